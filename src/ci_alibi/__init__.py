@@ -1,0 +1,1 @@
+"""Alibi: did my pull request break this?"""

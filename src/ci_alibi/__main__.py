@@ -1,0 +1,5 @@
+import sys
+
+from ci_alibi.cli import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""How to select and run tests, one module for each test runner."""

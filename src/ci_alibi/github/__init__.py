@@ -1,0 +1,1 @@
+"""Every call of the GitHub API, and the context that Actions provides."""

@@ -1,0 +1,134 @@
+"""What one job found. These classes are the result file: a field's name and meaning never change."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+FORMAT = 1
+
+Kind = Literal["consistent", "flaky", "order-dependent", "unknown"]
+Origin = Literal["introduced", "preexisting", "unknown"]
+Side = Literal["head", "base"]
+Setting = Literal["alone", "in-order"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Counts:
+    """The first run: distinct tests, those that ended failed, those that failed and then passed within it."""
+
+    tests: int = 0
+    failed: int = 0
+    flaky: int = 0
+    skipped: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tally:
+    """The reruns of one test on one commit. The first run is not among them."""
+
+    side: Side
+    setting: Setting
+    failed: int
+    runs: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """The verdict on one test that failed."""
+
+    test: str
+    blocking: bool
+    kind: Kind = "unknown"
+    origin: Origin = "unknown"
+    culprits: tuple[str, ...] = ()
+    message: str = ""
+    """The error's own message."""
+    alibi: str | None = None
+    """Why it does not block: `disabled`, `broken-on-base`, `flaky` or `polluted-on-base`."""
+    reason: str = ""
+    """The verdict in a sentence or two, with any confidence that time cost. The counts are in `evidence`."""
+    remedy: str = ""
+    """How to supply the evidence that was missing."""
+    evidence: tuple[Tally, ...] = ()
+    excerpt: str = ""
+    """The error's telling lines."""
+    cause: str = ""
+    """An opaque key that findings with one cause share, in any job. Empty: it shares its cause with nothing."""
+    file: str | None = None
+    """Where it failed, from the top of the repository, with forward slashes."""
+    line: int | None = None
+    reproduce: str = ""
+    """A shell command, to be run from the top of the repository."""
+    issue: str | None = None
+    """The issue, as `#41` or a URL, that disables or disabled this test."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Problem:
+    """A failure that belongs to no test, such as a coverage gate or a crash at exit. It always blocks."""
+
+    message: str
+    remedy: str = ""
+    excerpt: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Claim:
+    """What became of the pull request's claim to have fixed a disabled test."""
+
+    test: str
+    status: Literal["holds", "fails", "unproven"]
+    issue: str | None = None
+    failed: int = 0
+    runs: int = 0
+    reason: str = ""
+    """Why it is unproven."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ListChange:
+    """An entry of the disabled list that the pull request itself adds or widens."""
+
+    test: str
+    change: Literal["added", "widened"]
+    platforms: tuple[str, ...] = ()
+    """Empty means every platform."""
+    issue: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Origination:
+    """The GitHub Actions run that wrote a result."""
+
+    workflow: str = ""
+    run_id: int = 0
+    attempt: int = 1
+    job_id: str = ""
+    """The job's key in the workflow file."""
+    runner: str = ""
+    head_sha: str | None = None
+    """The pull request's own newest commit. `Result.commit` is usually its merge with the target branch."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    format: int
+    job: str
+    commit: str | None = None
+    base: str | None = None
+    platforms: tuple[str, ...] = ()
+    blocking: bool
+    complete: bool = True
+    """False in the blocking result that stands while the job is at work, or after it was interrupted."""
+    counts: Counts
+    findings: tuple[Finding, ...]
+    problems: tuple[Problem, ...] = ()
+    notes: tuple[str, ...] = ()
+    """What the reader should know and what does not block, such as why there was no base."""
+    disabled: int = 0
+    """How many tests the disabled lists turned off or excused."""
+    claims: tuple[Claim, ...] = ()
+    list_changes: tuple[ListChange, ...] = ()
+    seconds: float = 0.0
+    github: Origination | None = None

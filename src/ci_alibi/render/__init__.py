@@ -1,0 +1,1 @@
+"""Results out: terminal, Markdown and workflow commands."""
