@@ -1,0 +1,103 @@
+"""Streams an XML file as start and end events, without the characters that XML forbids."""
+
+from __future__ import annotations
+
+import codecs
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import cast
+from xml.etree.ElementTree import Element, XMLPullParser
+from xml.parsers import expat
+
+Event = tuple[str, Element]
+
+_CHUNK = 16 * 1024
+_CONTROLS = bytes(set(range(32)) - set(b"\t\n\r"))
+_COLOUR = re.compile(rb"(?:\x1b|&#0*27;|&#x0*1[bB];)\[[0-9;:?]*[A-Za-z]")
+_REFERENCE = re.compile(rb"&#(?:x([0-9a-fA-F]{1,6})|([0-9]{1,7}));")
+_UNFINISHED = re.compile(rb"(?:(?:\x1b|&#0*27;|&#x0*1[bB];)(?:\[[0-9;:?]*)?|&(?:#\w*)?)\Z")
+
+
+class EntityDeclared(Exception):
+    """The file declares an entity, which no test runner does and which can expand without bound."""
+
+
+class _RootFound(Exception):
+    pass
+
+
+def root_tag(path: Path) -> str:
+    """The root's name as `namespace}name` or `name`. Reads no further, so no entity is ever expanded."""
+
+    def found(name: str, _attributes: object) -> None:
+        raise _RootFound(name)
+
+    def refuse(*_declaration: object) -> None:
+        raise EntityDeclared
+
+    parser = expat.ParserCreate(namespace_separator="}")
+    parser.StartElementHandler = found
+    parser.EntityDeclHandler = refuse
+    try:
+        for chunk in _clean_chunks(path):
+            parser.Parse(chunk)
+        parser.Parse(b"", True)
+    except _RootFound as root:
+        return str(root)
+    raise AssertionError("expat accepted a document with no root")
+
+
+def event_batches(path: Path, *, namespaced: bool) -> Iterator[Iterable[Event]]:
+    """`iterparse`, a chunk at a time: its own loop costs two more generator steps for every element."""
+    parser: XMLPullParser[Element] = XMLPullParser(("start", "end"))
+    held = bytearray()
+    wanted = 0
+    for chunk in _clean_chunks(path):
+        held += chunk
+        if len(held) < wanted:
+            continue
+        parser.feed(bytes(held))
+        batch = _take(parser, namespaced)
+        # Before 2.6, expat rereads an unfinished tag at each feed. Doubling keeps a huge attribute linear.
+        wanted = 0 if batch else 2 * len(held)
+        held.clear()
+        yield batch
+    parser.feed(bytes(held))
+    parser.close()
+    yield _take(parser, namespaced)
+
+
+def _take(parser: XMLPullParser[Element], namespaced: bool) -> list[Event]:
+    batch = cast("list[Event]", list(parser.read_events()))
+    if namespaced:
+        for _, element in batch:
+            element.tag = element.tag.rpartition("}")[2]
+    return batch
+
+
+def _clean_chunks(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        data = file.read(_CHUNK).lstrip()
+        if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # its bytes below 32 are halves of characters
+            yield data
+            yield from iter(lambda: file.read(_CHUNK), b"")
+            return
+        while more := file.read(_CHUNK):
+            unfinished = _UNFINISHED.search(data, max(0, len(data) - 48))
+            cut = unfinished.start() if unfinished else len(data)
+            yield _clean(data[:cut])
+            data = data[cut:] + more
+        yield _clean(data)
+
+
+def _clean(data: bytes) -> bytes:
+    if b"\x1b" in data or b"&#" in data:
+        data = _REFERENCE.sub(_if_allowed, _COLOUR.sub(b"", data))
+    return data.translate(None, _CONTROLS)
+
+
+def _if_allowed(reference: re.Match[bytes]) -> bytes:
+    code = int(reference[1], 16) if reference[1] else int(reference[2])
+    allowed = code in (9, 10, 13) or 0x20 <= code < 0xD800 or 0xE000 <= code < 0xFFFE or 0x10000 <= code < 0x110000
+    return reference[0] if allowed else b""
