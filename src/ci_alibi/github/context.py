@@ -1,0 +1,127 @@
+"""What GitHub Actions tells a job about itself, through its variables and the event file."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+
+from ci_alibi.errors import AlibiError
+from ci_alibi.model.result import Origination
+
+API_URL = "https://api.github.com"
+SERVER_URL = "https://github.com"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Context:
+    in_actions: bool = False
+    api_url: str = API_URL
+    server_url: str = SERVER_URL
+    repository: str | None = None
+    token: str | None = field(default=None, repr=False)
+    event_name: str | None = None
+    pull_number: int | None = None
+    head_sha: str | None = None
+    """The pull request's own newest commit when the event fired."""
+    target_branch: str | None = None
+    queue_base_sha: str | None = None
+    default_branch: str | None = None
+    ref_name: str | None = None
+    pull_body: str | None = None
+    """As it was when the event fired: a re-run replays the old one."""
+    origination: Origination | None = None
+    check_run_id: int = 0
+    """The number in the address of this job's log. Only the action knows it."""
+    summary_file: Path | None = None
+    output_file: Path | None = None
+
+    @classmethod
+    def from_env(cls, environ: Mapping[str, str]) -> Context:
+        env = {name: value for name, value in environ.items() if value}
+        event = _read_event(env.get("GITHUB_EVENT_PATH"))
+        pull = event.pull_request or _Pull()
+        return cls(
+            in_actions=env.get("GITHUB_ACTIONS") == "true",
+            api_url=env.get("GITHUB_API_URL", API_URL).rstrip("/"),
+            server_url=env.get("GITHUB_SERVER_URL", SERVER_URL).rstrip("/"),
+            repository=env.get("GITHUB_REPOSITORY"),
+            token=env.get("ALIBI_GITHUB_TOKEN", env.get("GITHUB_TOKEN", "")).strip() or None,
+            event_name=env.get("GITHUB_EVENT_NAME"),
+            pull_number=(pull.number or event.number) if event.pull_request else None,
+            head_sha=pull.head.sha,
+            target_branch=pull.base.ref or env.get("GITHUB_BASE_REF"),
+            queue_base_sha=event.merge_group.base_sha if event.merge_group else None,
+            default_branch=event.repository.default_branch if event.repository else None,
+            ref_name=env.get("GITHUB_REF_NAME"),
+            pull_body=pull.body,
+            origination=_origination(env, pull.head.sha),
+            check_run_id=_number(env, "ALIBI_CHECK_RUN_ID", 0),
+            summary_file=_path(env, "GITHUB_STEP_SUMMARY"),
+            output_file=_path(env, "GITHUB_OUTPUT"),
+        )
+
+
+class _Branch(msgspec.Struct, frozen=True):
+    sha: str | None = None
+    ref: str | None = None
+
+
+class _Pull(msgspec.Struct):
+    number: int | None = None
+    body: str | None = None
+    head: _Branch = _Branch()
+    base: _Branch = _Branch()
+
+
+class _MergeGroup(msgspec.Struct):
+    base_sha: str | None = None
+
+
+class _Repository(msgspec.Struct):
+    default_branch: str | None = None
+
+
+class _Event(msgspec.Struct):
+    number: int | None = None
+    pull_request: _Pull | None = None
+    merge_group: _MergeGroup | None = None
+    repository: _Repository | None = None
+
+
+def _read_event(path: str | None) -> _Event:
+    if path is None:
+        return _Event()
+    remedy = "Point GITHUB_EVENT_PATH at the event's JSON payload, or unset it."
+    try:
+        return msgspec.json.decode(Path(path).read_text("utf-8-sig", "replace"), type=_Event)
+    except OSError as error:
+        raise AlibiError(f"Cannot read the event file {path}: {error.strerror}. {remedy}") from None
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise AlibiError(f"{path} is not a GitHub event: {error}. {remedy}") from None
+
+
+def _origination(env: Mapping[str, str], head_sha: str | None) -> Origination | None:
+    if "GITHUB_RUN_ID" not in env and head_sha is None:
+        return None
+    return Origination(
+        workflow=env.get("GITHUB_WORKFLOW", ""),
+        run_id=_number(env, "GITHUB_RUN_ID", 0),
+        attempt=_number(env, "GITHUB_RUN_ATTEMPT", 1),
+        job_id=env.get("GITHUB_JOB", ""),
+        runner=env.get("RUNNER_NAME", ""),
+        head_sha=head_sha,
+    )
+
+
+def _number(env: Mapping[str, str], name: str, default: int) -> int:
+    try:
+        return int(env.get(name, default))
+    except ValueError:
+        raise AlibiError(f"{name} is {env[name]!r}, which is not a number. Correct it or unset it.") from None
+
+
+def _path(env: Mapping[str, str], name: str) -> Path | None:
+    return Path(env[name]) if name in env else None

@@ -1,0 +1,150 @@
+"""Sorts the findings of many jobs into sections, with one entry for each test or shared cause."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+
+from ci_alibi.model.result import Finding, Result
+
+
+class Section(StrEnum):
+    """Worst first. A test with different verdicts in different jobs goes under the worst."""
+
+    INTRODUCED = "introduced"
+    UNEXCUSED = "unexcused"
+    BROKEN = "broken-on-base"
+    POLLUTED = "polluted-on-base"
+    FLAKY = "flaky"
+    DISABLED = "disabled"
+    EXCUSED = "excused"
+
+    @property
+    def blocks(self) -> bool:
+        return self in (Section.INTRODUCED, Section.UNEXCUSED)
+
+
+_RANK = {section: rank for rank, section in enumerate(Section)}
+_ALIBIS = {section.value: section for section in Section if not section.blocks}
+
+
+def section_of(finding: Finding) -> Section:
+    if finding.blocking:
+        return Section.INTRODUCED if finding.origin == "introduced" else Section.UNEXCUSED
+    if finding.alibi:
+        return _ALIBIS.get(finding.alibi, Section.EXCUSED)
+    if finding.kind == "flaky":
+        return Section.FLAKY
+    if finding.origin == "preexisting":
+        return Section.POLLUTED if finding.kind == "order-dependent" else Section.BROKEN
+    return Section.EXCUSED
+
+
+def blocks(result: Result) -> bool:
+    """Any sign of trouble counts, even in a result whose own `blocking` denies it."""
+    return (
+        result.blocking
+        or not result.complete
+        or bool(result.problems)
+        or any(finding.blocking for finding in result.findings)
+        or any(claim.status == "fails" for claim in result.claims)
+    )
+
+
+@dataclass(frozen=True)
+class Job:
+    result: Result
+    log_url: str | None = None
+    omitted: Mapping[str, int] = field(default_factory=dict)
+    """What was cut from `result` to store it: findings by section, and its other lists by field name."""
+    stamp: str = ""
+    """A checksum of the whole result, by which it is known again after it was cut."""
+
+
+@dataclass(frozen=True)
+class Sighting:
+    job: Job
+    finding: Finding
+    section: Section
+
+
+@dataclass(frozen=True)
+class Entry:
+    section: Section
+    tests: tuple[str, ...]
+    sightings: tuple[Sighting, ...]
+    """Worst first."""
+
+    @property
+    def lead(self) -> Finding:
+        """The finding that speaks for the entry."""
+        return self.sightings[0].finding
+
+
+@dataclass(frozen=True)
+class Total:
+    number: int
+    exact: bool = True
+    """False when it is a lower bound, because tests whose names were cut may or may not be the same ones."""
+
+
+@dataclass(frozen=True)
+class Digest:
+    jobs: Sequence[Job]
+    awaited: Sequence[str] = ()
+    """Jobs that blocked the previous commit and have not reported on this one."""
+
+    @cached_property
+    def blocking(self) -> bool:
+        return any(blocks(job.result) for job in self.jobs)
+
+    @cached_property
+    def entries(self) -> dict[Section, list[Entry]]:
+        by_test: dict[str, list[Sighting]] = defaultdict(list)
+        for job in self.jobs:
+            for finding in job.result.findings:
+                by_test[finding.test].append(Sighting(job, finding, section_of(finding)))
+        by_section: dict[Section, list[list[Sighting]]] = {section: [] for section in Section}
+        for sightings in by_test.values():
+            sightings.sort(key=_worst_first)
+            by_section[sightings[0].section].append(sightings)
+        return {
+            section: sorted(_by_cause(section, tests), key=lambda entry: -len(entry.tests))
+            for section, tests in by_section.items()
+        }
+
+    def total(self, *sections: Section) -> Total:
+        """How many distinct tests the sections hold."""
+        named = sum(len(entry.tests) for section in sections for entry in self.entries[section])
+        cut = [job for job in self.jobs if any(job.omitted.get(section) for section in sections)]
+        largest = max((_size(job, sections) for job in cut), default=0)
+        failing = sum(_size(job, tuple(Section)) > 0 for job in self.jobs) if cut else 0
+        return Total(max(named, largest), exact=failing <= 1)
+
+    def omitted(self, name: str) -> int:
+        return sum(job.omitted.get(name, 0) for job in self.jobs)
+
+
+def _size(job: Job, sections: Iterable[Section]) -> int:
+    kept = Counter(map(section_of, job.result.findings))
+    return sum(kept[section] + job.omitted.get(section, 0) for section in sections)
+
+
+def _worst_first(sighting: Sighting) -> tuple[int, bool]:
+    return _RANK[sighting.section], not sighting.finding.evidence
+
+
+def _by_cause(section: Section, tests: Sequence[list[Sighting]]) -> Iterator[Entry]:
+    """Put each test with the cause that it shares most widely. Chaining causes would join unrelated tests."""
+    causes = [sorted({s.finding.cause for s in test if s.section is section and s.finding.cause}) for test in tests]
+    spread = Counter(cause for own in causes for cause in own)
+    groups: dict[str | int, list[list[Sighting]]] = defaultdict(list)
+    for index, (test, own) in enumerate(zip(tests, causes, strict=True)):
+        groups[max(own, key=spread.__getitem__) if own else index].append(test)
+    for cause, group in groups.items():
+        sightings = [sighting for test in group for sighting in test]
+        sightings.sort(key=lambda s: (s.section is not section, s.finding.cause != cause, *_worst_first(s)))
+        yield Entry(section, tuple(dict.fromkeys(s.finding.test for s in sightings)), tuple(sightings))

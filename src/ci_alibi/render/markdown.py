@@ -1,0 +1,208 @@
+"""The verdict as Markdown, for the pull request's comment and the job summary."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
+
+from ci_alibi.model.result import Claim, ListChange, Problem, Result
+from ci_alibi.render import wording
+from ci_alibi.render.digest import Digest, Entry, Job, Section, blocks
+from ci_alibi.render.layout import Item, Part, fit, fold, size
+from ci_alibi.render.links import Links
+from ci_alibi.render.markup import block, code, link, prose
+from ci_alibi.render.text import abridge, count, printable, some
+
+T = TypeVar("T")
+
+SUMMARY_BYTES = 1_000_000  # GitHub drops a step's summary above 1 MiB.
+_MOST_JOBS = 8
+_MOST_TESTS = 20
+_LONGEST_COMMAND = 2000
+_CLAIM_ORDER = {"fails": "❌", "unproven": "❔", "holds": "✅"}
+_ICONS = {
+    Section.BROKEN: "🚧",
+    Section.POLLUTED: "🔀",
+    Section.FLAKY: "🎲",
+    Section.DISABLED: "🔕",
+    Section.EXCUSED: "☑️",
+}
+
+
+def markdown(digest: Digest, links: Links, limit: int = SUMMARY_BYTES) -> str:
+    """At most `limit` bytes, for any limit from 30,000 up. The totals count what was left out too."""
+    opening = [f"## {_icon(digest)} {wording.headline(digest)}", *_standfirst(digest)]
+    closing = f"<sub>Alibi · {' · '.join(_footer(digest))}</sub>"
+    parts = [part for part in _parts(digest, links) if part.total]
+    room = limit - size("\n\n".join([*opening, closing])) - 3
+    return "\n\n".join([*opening, *fit(parts, room), closing]) + "\n"
+
+
+def _icon(digest: Digest) -> str:
+    if digest.blocking:
+        return "❌"
+    return "⏳" if digest.awaited else "✅"
+
+
+def _standfirst(digest: Digest) -> Iterator[str]:
+    excused = digest.total(*wording.EXCUSED)
+    if excused.number and digest.blocking:
+        verbs = "has an alibi and does" if excused.number == 1 else "have an alibi and do"
+        yield f"{wording.amount(excused, 'other failing test').capitalize()} {verbs} not block."
+    if digest.awaited:
+        names = some([code(name, 80) for name in digest.awaited], _MOST_JOBS)
+        yield f"Blocked an earlier commit and not yet heard from on this one: {names}."
+
+
+def _footer(digest: Digest) -> Iterator[str]:
+    yield wording.scope(digest)
+    results = [job.result for job in digest.jobs]
+    heads = [(result.github and result.github.head_sha) or result.commit for result in results]
+    for label, commits in (("commit", heads), ("base", [result.base for result in results])):
+        short = dict.fromkeys(sha[:7] for sha in commits if sha and re.fullmatch("[0-9a-f]{7,64}", sha))
+        if short:
+            yield f"{label} {some([code(sha) for sha in short], 3)}"
+
+
+def _parts(digest: Digest, links: Links) -> Iterator[Part]:
+    yield _findings(digest, Section.INTRODUCED, links)
+    yield _findings(digest, Section.UNEXCUSED, links)
+    problems = [_problem(*pair) for pair in _across(digest, lambda result: result.problems)]
+    yield _listing("Failed outside any test", problems, digest.omitted("problems"))
+    unfinished = [job for job in digest.jobs if not job.result.complete]
+    yield _listing("Jobs that did not finish", [Item(f"{_job(job)}: {wording.UNFINISHED}") for job in unfinished])
+    yield _listing("Claimed fixes", list(_claims(digest, links)), digest.omitted("claims"))
+    changes = [_list_change(change, links) for change, _ in _across(digest, lambda result: result.list_changes)]
+    yield _listing("Tests that this change disables", changes, digest.omitted("list_changes"))
+    for section in wording.EXCUSED:
+        yield _findings(digest, section, links)
+    notes = [_note(*pair, digest) for pair in _across(digest, lambda result: result.notes)]
+    yield _listing("📝 Notes", notes, digest.omitted("notes"), folded=True)
+    if len(digest.jobs) > 1:
+        worst_first = sorted(digest.jobs, key=lambda job: not blocks(job.result))
+        yield _listing("🖥️ Jobs", [_job_status(job) for job in worst_first], folded=True)
+
+
+def _listing(title: str, items: Sequence[Item], omitted: int = 0, *, folded: bool = False) -> Part:
+    total = len(items) + omitted
+    return Part(title=f"{title} ({total:,})", total=total, items=items, folded=folded)
+
+
+def _findings(digest: Digest, section: Section, links: Links) -> Part:
+    total = digest.total(section)
+    title = f"{wording.TITLES[section]} ({wording.amount(total, 'test')})"
+    return Part(
+        title=title if section.blocks else f"{_ICONS[section]} {title}",
+        total=total.number,
+        items=(_entry(entry, links) for entry in digest.entries[section]),
+        folded=not section.blocks,
+    )
+
+
+def _entry(entry: Entry, links: Links) -> Item:
+    lead = entry.lead
+    others = len(entry.tests) - 1
+    name = code(lead.test) + (f" and {count(others, 'more test')} with the same cause" if others else "")
+    error = lead.excerpt.strip() or lead.message.strip()
+    paragraphs = [
+        f"#### {name}",
+        prose(lead.reason),
+        error and block(abridge(lead.excerpt if lead.excerpt.strip() else error)),
+        "\n".join(f"- **{label}:** {fact}" for label, fact in _facts(entry, links) if fact),
+        _command(lead.reproduce),
+        fold(f"All {len(entry.tests):,} tests", _tests(entry.tests)) if others else "",
+    ]
+    brief = f"{name}: {code(lead.message, 100)}" if lead.message.strip() else name
+    return Item(brief, "\n\n".join(filter(None, paragraphs)), weight=len(entry.tests))
+
+
+def _facts(entry: Entry, links: Links) -> Iterator[tuple[str, str]]:
+    lead = entry.lead
+    yield "Reruns", wording.evidence(entry)
+    yield "Depends on", some([code(test) for test in lead.culprits], 5)
+    yield "Issue", _issue(lead.issue, links)
+    verdicts: dict[int, str] = {}
+    for sighting in entry.sightings:
+        other = "" if sighting.section is entry.section else f" ({wording.TITLES[sighting.section].lower()})"
+        if id(sighting.job) not in verdicts:
+            verdicts[id(sighting.job)] = _job(sighting.job) + other
+    yield "Failed in", some(list(verdicts.values()), _MOST_JOBS)
+    yield "To settle it", prose(lead.remedy)
+
+
+def _command(command: str) -> str:
+    if len(command) > _LONGEST_COMMAND or printable(command) != command:
+        return "The command that reproduces it cannot be shown here. It is in the job's result file."
+    return command and block(command, "sh")
+
+
+def _tests(tests: Sequence[str]) -> str:
+    rest = [f"- … and {len(tests) - _MOST_TESTS:,} more"] if tests[_MOST_TESTS:] else []
+    return "\n".join([f"- {code(test, 150)}" for test in tests[:_MOST_TESTS]] + rest)
+
+
+def _across(digest: Digest, pick: Callable[[Result], Iterable[T]]) -> list[tuple[T, list[Job]]]:
+    """Each distinct value, with the jobs that have it."""
+    jobs: dict[T, list[Job]] = defaultdict(list)
+    for job in digest.jobs:
+        for value in dict.fromkeys(pick(job.result)):
+            jobs[value].append(job)
+    return list(jobs.items())
+
+
+def _problem(problem: Problem, jobs: Sequence[Job]) -> Item:
+    facts = [("Failed in", _jobs(jobs)), ("To settle it", prose(problem.remedy))]
+    paragraphs = [
+        prose(problem.message),
+        problem.excerpt.strip() and block(abridge(problem.excerpt)),
+        "\n".join(f"- **{label}:** {fact}" for label, fact in facts if fact),
+    ]
+    return Item(prose(problem.message, 200), "\n\n".join(filter(None, paragraphs)))
+
+
+def _claims(digest: Digest, links: Links) -> Iterator[Item]:
+    by_test: dict[str, list[tuple[Claim, list[Job]]]] = defaultdict(list)
+    claims = _across(digest, lambda result: result.claims)
+    for claim, jobs in sorted(claims, key=lambda pair: list(_CLAIM_ORDER).index(pair[0].status)):
+        by_test[claim.test].append((claim, jobs))
+    for test, outcomes in by_test.items():
+        worst = outcomes[0][0]
+        told = [
+            f"**{wording.claim_outcome(claim)}** in {_jobs(jobs)}. {prose(claim.reason, 300)}".rstrip()
+            for claim, jobs in outcomes
+        ]
+        rest = f" And {count(len(told) - 4, 'more outcome')}." if told[4:] else ""
+        yield Item(f"{_CLAIM_ORDER[worst.status]} {_named(test, worst.issue, links)}: {' '.join(told[:4])}{rest}")
+
+
+def _list_change(change: ListChange, links: Links) -> Item:
+    return Item(f"{_named(change.test, change.issue, links)} is {prose(wording.list_change(change), 200)}")
+
+
+def _note(note: str, jobs: Sequence[Job], digest: Digest) -> Item:
+    return Item(prose(note) + (f" ({_jobs(jobs)})" if len(jobs) < len(digest.jobs) else ""))
+
+
+def _job_status(job: Job) -> Item:
+    return Item(f"{'❌' if blocks(job.result) else '✅'} {_job(job)}: {wording.scope(Digest([job]))}")
+
+
+def _named(test: str, issue: str | None, links: Links) -> str:
+    return code(test) + (f" ({_issue(issue, links)})" if issue else "")
+
+
+def _issue(reference: str | None, links: Links) -> str:
+    if not reference:
+        return ""
+    name, url = links.issue(reference)
+    return link(code(name), url)
+
+
+def _job(job: Job) -> str:
+    return link(code(job.result.job, 80), job.log_url)
+
+
+def _jobs(jobs: Sequence[Job]) -> str:
+    return some([_job(job) for job in jobs], _MOST_JOBS)

@@ -1,0 +1,81 @@
+"""The verdict as plain text."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from textwrap import indent
+
+from ci_alibi.model.result import Result
+from ci_alibi.render import wording
+from ci_alibi.render.digest import Digest, Entry, Job, Section
+from ci_alibi.render.text import abridge, count, one_line, printable, some
+
+_MOST_ENTRIES = 50
+# The runner obeys `::command::` after leading blanks, and `##[command]` anywhere in a line.
+_COMMAND = re.compile(r"^([^\S\n]*:)(?=:)|(##)(?=\[)", re.MULTILINE)
+
+
+def inert(text: str) -> str:
+    """Make untrusted text harmless in a terminal and in an Actions log."""
+    return _COMMAND.sub(r"\g<0> ", printable(text))
+
+
+def describe(*results: Result) -> str:
+    """The verdict. The answer comes last, where the end of a log shows it."""
+    digest = Digest([Job(result) for result in results])
+    paragraphs = [paragraph for section in Section for paragraph in _section(digest, section)]
+    for result in results:
+        label = f"[{one_line(result.job, 100)}] " if len(results) > 1 else ""
+        paragraphs.append("\n".join(label + remark for remark in _remarks(result)))
+    verdict = "BLOCKED" if digest.blocking else "CLEAR"
+    paragraphs.append(f"{verdict}. {wording.headline(digest)}. ({wording.scope(digest)})")
+    return inert("\n\n".join(filter(None, paragraphs)))
+
+
+def _section(digest: Digest, section: Section) -> Iterator[str]:
+    entries = digest.entries[section]
+    if entries:
+        yield f"{wording.TITLES[section]} ({wording.amount(digest.total(section), 'test')})"
+    for entry in entries[:_MOST_ENTRIES]:
+        details = "\n".join(filter(None, _details(entry, name_jobs=len(digest.jobs) > 1)))
+        yield f"  {one_line(entry.lead.test, 500)}\n{indent(details, '    ')}".rstrip()
+    if rest := sum(len(entry.tests) for entry in entries[_MOST_ENTRIES:]):
+        yield f"  … and {count(rest, 'more test')}. The result file (--json) has them all."
+
+
+def _details(entry: Entry, *, name_jobs: bool) -> Iterator[str]:
+    lead = entry.lead
+    if others := entry.tests[1:]:
+        yield f"Same cause: {some([one_line(test, 200) for test in others], 3)}"
+    yield _quote(lead.excerpt or lead.message)
+    yield lead.reason
+    yield wording.evidence(entry)
+    if lead.culprits:
+        yield f"Depends on: {some(lead.culprits, 5)}"
+    if lead.issue:
+        yield f"Issue: {lead.issue}"
+    if name_jobs:
+        yield f"In: {some(list(dict.fromkeys(s.job.result.job for s in entry.sightings)), 8)}"
+    yield lead.remedy
+    if lead.reproduce:
+        yield f"Reproduce: {lead.reproduce}"
+
+
+def _remarks(result: Result) -> Iterator[str]:
+    if not result.complete:
+        yield f"The job did not finish. {wording.UNFINISHED}"
+    for problem in result.problems:
+        details = "\n".join(filter(None, [_quote(problem.excerpt), problem.remedy]))
+        yield f"Problem: {problem.message}\n{indent(details, '    ')}".rstrip()
+    for claim in result.claims:
+        issue = f" ({claim.issue})" if claim.issue else ""
+        yield f"Claimed fix of {claim.test}{issue}: {wording.claim_outcome(claim)}. {claim.reason}".rstrip()
+    for change in result.list_changes:
+        yield f"{change.test} is {wording.list_change(change)}."
+    for note in result.notes:
+        yield f"Note: {note}"
+
+
+def _quote(excerpt: str) -> str:
+    return indent(abridge(excerpt), "| ")

@@ -1,0 +1,103 @@
+"""The sentences of a verdict, in plain text, for the terminal, the comment and the annotations alike."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+
+from ci_alibi.model.result import Claim, ListChange, Tally
+from ci_alibi.render.digest import Digest, Entry, Section, Total
+from ci_alibi.render.text import count, some
+
+TITLES = {
+    Section.INTRODUCED: "Introduced by this change",
+    Section.UNEXCUSED: "Blocking, with no alibi",
+    Section.BROKEN: "Already broken on the base",
+    Section.POLLUTED: "Order-dependent on the base too",
+    Section.FLAKY: "Flaky",
+    Section.DISABLED: "Disabled",
+    Section.EXCUSED: "Excused",
+}
+EXCUSED = tuple(section for section in Section if not section.blocks)
+UNFINISHED = "It was cancelled, timed out or is still at work, so it blocks. Re-run it."
+
+
+def amount(total: Total, noun: str) -> str:
+    return ("" if total.exact else "at least ") + count(total.number, noun)
+
+
+def headline(digest: Digest) -> str:
+    """The answer to "is it me?"."""
+    if digest.blocking:
+        return _blocked(digest)
+    so_far = " so far" if digest.awaited else ""
+    excused = digest.total(*EXCUSED)
+    if excused.number:
+        verb = "has" if excused.number == 1 else "have"
+        return f"Not this change{so_far}: {amount(excused, 'failing test')} {verb} an alibi"
+    return f"No test fails{so_far}"
+
+
+def _blocked(digest: Digest) -> str:
+    results = [job.result for job in digest.jobs]
+    if (introduced := digest.total(Section.INTRODUCED)).number:
+        return f"This change breaks {amount(introduced, 'test')}"
+    if any(claim.status == "fails" for result in results for claim in result.claims):
+        return "This change claims a fix that does not hold"
+    if (unexcused := digest.total(Section.UNEXCUSED)).number:
+        verb = "has" if unexcused.number == 1 else "have"
+        return f"It may be this change: {amount(unexcused, 'failing test')} {verb} no alibi"
+    if unfinished := sum(not result.complete for result in results):
+        return f"No verdict: {count(unfinished, 'job')} did not finish"
+    return "It may be this change: the run failed outside any test"
+
+
+def scope(digest: Digest) -> str:
+    """What the first runs covered."""
+    results = [job.result for job in digest.jobs]
+    tests = sum(result.counts.tests for result in results)
+    parts = [count(tests, "test") if len(results) == 1 else f"{count(tests, 'test run')} in {len(results):,} jobs"]
+    others = {
+        "failed": sum(result.counts.failed for result in results),
+        "passed on a retry": sum(result.counts.flaky for result in results),
+        "skipped": sum(result.counts.skipped for result in results),
+        "disabled": sum(result.disabled for result in results),
+    }
+    return ", ".join(parts + [f"{number:,} {what}" for what, number in others.items() if number])
+
+
+def evidence(entry: Entry) -> str:
+    """The reruns of the entry's leading test, added up over the jobs that reached the same verdict."""
+    same = (s.finding for s in entry.sightings if s.section is entry.section and s.finding.test == entry.lead.test)
+    return tallies(tally for finding in same for tally in finding.evidence)
+
+
+def tallies(rows: Iterable[Tally]) -> str:
+    failed: Counter[tuple[str, str]] = Counter()
+    runs: Counter[tuple[str, str]] = Counter()
+    for tally in rows:
+        failed[tally.setting, tally.side] += tally.failed
+        runs[tally.setting, tally.side] += tally.runs
+    sentences = []
+    for setting, label in (("alone", "Alone"), ("in-order", "In suite order")):
+        sides = [
+            f"{failed[setting, side]}/{runs[setting, side]} {place}"
+            for side, place in (("head", "here"), ("base", "on the base"))
+            if runs[setting, side]
+        ]
+        if sides:
+            sentences.append(f"{label}: failed {', '.join(sides)}.")
+    return " ".join(sentences)
+
+
+def claim_outcome(claim: Claim) -> str:
+    if claim.status == "holds":
+        return f"fix holds: {claim.runs - claim.failed}/{claim.runs}"
+    if claim.status == "fails":
+        return f"still fails {claim.failed}/{claim.runs}" if claim.runs else "still fails"
+    return "unproven"
+
+
+def list_change(change: ListChange) -> str:
+    where = f"on {some(change.platforms, 12)}" if change.platforms else "everywhere"
+    return f"{'newly' if change.change == 'added' else 'now'} disabled {where}"

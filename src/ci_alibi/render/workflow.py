@@ -1,0 +1,81 @@
+"""What the Actions runner reads: workflow commands and step outputs."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
+
+from ci_alibi.render import wording
+from ci_alibi.render.digest import Digest, Entry, Section
+from ci_alibi.render.terminal import inert
+from ci_alibi.render.text import abridge, clip, count, one_line
+
+_MOST_PER_LEVEL = 10  # The runner drops the rest.
+_MOST_CHARACTERS = 4000
+
+
+@contextmanager
+def commands_stopped() -> Iterator[None]:
+    """Keep the runner from obeying anything that is printed inside the block."""
+    token = os.urandom(16).hex()
+    print(f"::stop-commands::{token}", flush=True)
+    try:
+        yield
+    finally:
+        # The output may have ended in the middle of a line, where the runner would not see the token.
+        print(f"\n::{token}::", flush=True)
+
+
+def annotation(level: str, message: str, *, title: str, file: str | None = None, line: int | None = None) -> str:
+    properties = {"title": one_line(title, 250), "file": file, "line": line if file else None}
+    listed = ",".join(f"{name}={_escape_property(str(value))}" for name, value in properties.items() if value)
+    return f"::{level} {listed}::{_escape(clip(message, _MOST_CHARACTERS))}"
+
+
+def annotations(digest: Digest) -> list[str]:
+    """An error for what blocks and a notice for what is excused, each at its failing line."""
+    excused = (_annotate("notice", entry) for section in wording.EXCUSED for entry in digest.entries[section])
+    return [*islice(_errors(digest), _MOST_PER_LEVEL), *islice(excused, _MOST_PER_LEVEL)]
+
+
+def outputs(digest: Digest) -> str:
+    """Lines for GITHUB_OUTPUT. No value holds untrusted text."""
+    values = {
+        "blocking": str(digest.blocking).lower(),
+        "introduced": digest.total(Section.INTRODUCED).number,
+        "excused": digest.total(*wording.EXCUSED).number,
+        "headline": wording.headline(digest),
+    }
+    return "".join(f"{name}={value}\n" for name, value in values.items())
+
+
+def _errors(digest: Digest) -> Iterator[str]:
+    for entry in digest.entries[Section.INTRODUCED] + digest.entries[Section.UNEXCUSED]:
+        yield _annotate("error", entry)
+    for job in digest.jobs:
+        if not job.result.complete:
+            yield annotation("error", wording.UNFINISHED, title=f"Did not finish: {job.result.job}")
+        for problem in job.result.problems:
+            yield annotation("error", f"{problem.message}\n{problem.remedy}".strip(), title="Failed outside any test")
+        for claim in job.result.claims:
+            if claim.status == "fails":
+                yield annotation("error", f"{claim.test} {wording.claim_outcome(claim)}", title="Claimed fix")
+
+
+def _annotate(level: str, entry: Entry) -> str:
+    lead = entry.lead
+    others = f"{count(len(entry.tests) - 1, 'more test')} with the same cause." if entry.tests[1:] else ""
+    parts = [abridge(lead.message or lead.excerpt), lead.reason, wording.evidence(entry), others, lead.remedy]
+    message = "\n".join(filter(None, parts)) or lead.test
+    title = f"{wording.TITLES[entry.section]}: {lead.test}"
+    return annotation(level, message, title=title, file=lead.file, line=lead.line)
+
+
+def _escape(text: str) -> str:
+    return inert(text).replace("%", "%25").replace("\n", "%0A")
+
+
+def _escape_property(text: str) -> str:
+    return _escape(text).replace(":", "%3A").replace(",", "%2C")
