@@ -24,7 +24,7 @@ def publish(results: Sequence[Result], context: Context, *, comment: bool) -> No
     if context.output_file:
         _append(context.output_file, workflow.outputs(digest), context)
     if context.in_actions:
-        for line in workflow.annotations(digest):
+        for line in workflow.annotate(digest):
             print(line)
     if comment:
         _comment(digest.jobs, context)

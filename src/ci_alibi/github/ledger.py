@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import json
 import re
 import zlib
 from collections import Counter
@@ -61,7 +62,7 @@ def _is_same(job: Job, other: Job) -> bool:
 
 
 def stamp(job: Job) -> Job:
-    return replace(job, stamp=f"{zlib.crc32(msgspec.json.encode(job.result)):08x}")
+    return replace(job, stamp=f"{zlib.crc32(_encode(job.result)):08x}")
 
 
 def outline(ledger: Ledger) -> list[tuple[str, str]]:
@@ -86,12 +87,17 @@ def unpack(body: str) -> Ledger | None:
 def pack(ledger: Ledger) -> str:
     """The marker line, of at most MOST_BYTES. Details go first, then names; counts and verdicts stay."""
     for smaller in _ever_smaller(ledger):
-        data = msgspec.json.encode(smaller)
+        data = _encode(smaller)
         if len(data) <= _MOST_UNPACKED:
             line = f"<!-- alibi:comment {base64.b64encode(zlib.compress(data)).decode()} -->"
             if len(line) <= MOST_BYTES:
                 return line
     return "<!-- alibi:comment -->"
+
+
+def _encode(value: object) -> bytes:
+    # msgspec's encoder refuses the lone surrogates that undecodable output leaves in a message.
+    return json.dumps(msgspec.to_builtins(value), ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
 
 
 def _marker(body: str) -> re.Match[str] | None:

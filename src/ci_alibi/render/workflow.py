@@ -34,9 +34,9 @@ def annotation(level: str, message: str, *, title: str, file: str | None = None,
     return f"::{level} {listed}::{_escape(clip(message, _MOST_CHARACTERS))}"
 
 
-def annotations(digest: Digest) -> list[str]:
+def annotate(digest: Digest) -> list[str]:
     """An error for what blocks and a notice for what is excused, each at its failing line."""
-    excused = (_annotate("notice", entry) for section in wording.EXCUSED for entry in digest.entries[section])
+    excused = (_at_failing_line("notice", entry) for section in wording.EXCUSED for entry in digest.entries[section])
     return [*islice(_errors(digest), _MOST_PER_LEVEL), *islice(excused, _MOST_PER_LEVEL)]
 
 
@@ -53,7 +53,7 @@ def outputs(digest: Digest) -> str:
 
 def _errors(digest: Digest) -> Iterator[str]:
     for entry in digest.entries[Section.INTRODUCED] + digest.entries[Section.UNEXCUSED]:
-        yield _annotate("error", entry)
+        yield _at_failing_line("error", entry)
     for job in digest.jobs:
         if not job.result.complete:
             yield annotation("error", wording.UNFINISHED, title=f"Did not finish: {job.result.job}")
@@ -64,7 +64,7 @@ def _errors(digest: Digest) -> Iterator[str]:
                 yield annotation("error", f"{claim.test} {wording.claim_outcome(claim)}", title="Claimed fix")
 
 
-def _annotate(level: str, entry: Entry) -> str:
+def _at_failing_line(level: str, entry: Entry) -> str:
     lead = entry.lead
     others = f"{count(len(entry.tests) - 1, 'more test')} with the same cause." if entry.tests[1:] else ""
     parts = [abridge(lead.message or lead.excerpt), lead.reason, wording.evidence(entry), others, lead.remedy]
