@@ -1,0 +1,35 @@
+"""Puts GitHub's OpenAPI description in .tools/, where the tests' loopback GitHub checks its replies against it."""
+
+import shutil
+import subprocess
+import sys
+import tarfile
+import tempfile
+from pathlib import Path
+
+PACKAGE = "@octokit/openapi@24.0.0"
+MEMBER = "package/generated/api.github.com.json"
+TARGET = Path(__file__).resolve().parent.parent / ".tools" / "github-openapi.json"
+
+
+def fetch() -> str | None:
+    """Return why the description could not be had."""
+    if TARGET.exists():
+        return None
+    if not (npm := shutil.which("npm")):
+        return "npm is not installed"
+    TARGET.parent.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=TARGET.parent) as folder:
+        packing = subprocess.run([npm, "pack", "--loglevel=error", PACKAGE], cwd=folder, stdout=subprocess.DEVNULL)
+        if packing.returncode:
+            return f"`npm pack {PACKAGE}` failed"
+        draft = Path(folder, TARGET.name)
+        with tarfile.open(next(Path(folder).glob("*.tgz"))) as archive:
+            draft.write_bytes(archive.extractfile(MEMBER).read())
+        draft.replace(TARGET)
+    return None
+
+
+if __name__ == "__main__":
+    if reason := fetch():
+        sys.exit(f"Cannot fetch GitHub's OpenAPI description: {reason}.")

@@ -1,0 +1,121 @@
+"""Pull requests, their comments, and who a token belongs to."""
+
+from dataclasses import dataclass, field
+from itertools import count
+
+from loopback.server import NOT_ACCESSIBLE, Refusal, Reply, route, user
+
+LONGEST_BODY = 65_536
+_READ = ("issues: read", "pull-requests: read")
+_WRITE = ("issues: write", "pull-requests: write")
+
+
+@dataclass
+class Pull:
+    head_sha: str
+    body: str | None = None
+    base_ref: str = "main"
+
+
+class Pulls(dict[int, Pull]):
+    def open(self, number, head_sha, **details):
+        self[number] = Pull(head_sha, **details)
+        return self[number]
+
+
+@dataclass
+class Comment:
+    id: int
+    number: int
+    author: str
+    body: str
+
+
+@dataclass
+class Comments:
+    by_id: dict[int, Comment] = field(default_factory=dict)
+    _ids: count = field(default_factory=lambda: count(1001))
+
+    def add(self, number, author, body):
+        comment = Comment(next(self._ids), number, author, body)
+        self.by_id[comment.id] = comment
+        return comment
+
+    def on(self, number):
+        return [comment for comment in self.by_id.values() if comment.number == number]
+
+
+@route("GET", "/repos/{owner}/{repo}/pulls/{pull_number}", "pull-requests: read", "contents: read")
+def get_pull(request, pull_number):
+    github, number = request.github, int(pull_number)
+    pull = _found(github.state(Pulls).get(number))
+    return {
+        "url": f"{github.repository_url}/pulls/{number}",
+        "issue_url": f"{github.repository_url}/issues/{number}",
+        "html_url": f"{github.html_url}/pull/{number}",
+        "number": number,
+        "state": "open",
+        "body": pull.body,
+        "head": {"sha": pull.head_sha},
+        "base": {"ref": pull.base_ref},
+    }
+
+
+@route("GET", "/repos/{owner}/{repo}/issues/{issue_number}/comments", *_READ)
+def list_comments(request, issue_number):
+    comments = request.github.state(Comments).on(int(issue_number))
+    return request.page([_describe(request.github, comment) for comment in comments])
+
+
+@route("POST", "/repos/{owner}/{repo}/issues/{issue_number}/comments", *_WRITE)
+def create_comment(request, issue_number):
+    comment = request.github.state(Comments).add(int(issue_number), request.token.login, _body(request))
+    return Reply(_describe(request.github, comment), 201)
+
+
+@route("PATCH", "/repos/{owner}/{repo}/issues/comments/{comment_id}", *_WRITE)
+def update_comment(request, comment_id):
+    comment = _found(request.github.state(Comments).by_id.get(int(comment_id)))
+    comment.body = _body(request)
+    return _describe(request.github, comment)
+
+
+@route("DELETE", "/repos/{owner}/{repo}/issues/comments/{comment_id}", *_WRITE)
+def delete_comment(request, comment_id):
+    _found(request.github.state(Comments).by_id.pop(int(comment_id), None))
+    return Reply(status=204)
+
+
+@route("GET", "/user")
+def get_user(request):
+    if request.token.login.endswith("[bot]"):
+        raise Refusal(403, NOT_ACCESSIBLE)
+    return user(request.token.login) | {"user_view_type": "private"}
+
+
+@route("POST", "/graphql", described=False)
+def graphql(request):
+    assert request.body["query"] == "query { viewer { login } }", "Only the viewer's login is served"
+    return {"data": {"viewer": {"login": request.token.login}}}
+
+
+def _found(value):
+    if value is None:
+        raise Refusal(404, "Not Found")
+    return value
+
+
+def _body(request):
+    if not 0 < len(request.body["body"]) <= LONGEST_BODY:
+        raise Refusal(422, "Validation Failed")
+    return request.body["body"]
+
+
+def _describe(github, comment):
+    return {
+        "id": comment.id,
+        "url": f"{github.repository_url}/issues/comments/{comment.id}",
+        "html_url": f"{github.html_url}/pull/{comment.number}#issuecomment-{comment.id}",
+        "user": user(comment.author),
+        "body": comment.body,
+    }
