@@ -53,7 +53,7 @@ def _comment(jobs: Sequence[Job], context: Context) -> None:
         "GITHUB_TOKEN": context.token,
     }
     if missing := [name for name, value in needed.items() if not value]:
-        _warn(f"Cannot comment without a pull request and a token. Set {', '.join(missing)}.", context)
+        _no_comment(f"Cannot comment without a pull request and a token. Set {', '.join(missing)}.", context)
         return
 
     from ci_alibi.github.client import GitHubUnavailable
@@ -62,9 +62,13 @@ def _comment(jobs: Sequence[Job], context: Context) -> None:
     try:
         print(f"alibi: {inert(keep_comment(jobs, context))}", file=sys.stderr)
     except GitHubUnavailable as fault:
-        _warn(f"{fault} The verdict stands.", context)
-        if context.summary_file:
-            _append(context.summary_file, f"\n> {prose(str(fault))}\n", context)
+        _no_comment(str(fault), context)
+
+
+def _no_comment(why: str, context: Context) -> None:
+    _warn(f"{why} The verdict stands.", context)
+    if context.summary_file:
+        _append(context.summary_file, f"\n> {prose(why)}\n", context)
 
 
 def _append(path: Path, text: str, context: Context) -> None:

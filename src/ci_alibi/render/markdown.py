@@ -21,7 +21,7 @@ SUMMARY_BYTES = 1_000_000  # GitHub drops a step's summary above 1 MiB.
 _MOST_JOBS = 8
 _MOST_TESTS = 20
 _LONGEST_COMMAND = 2000
-_CLAIM_ORDER = {"fails": "❌", "unproven": "❔", "holds": "✅"}
+_CLAIM_ICONS = {"fails": "❌", "unproven": "❔", "holds": "✅"}
 _ICONS = {
     Section.BROKEN: "🚧",
     Section.POLLUTED: "🔀",
@@ -47,13 +47,22 @@ def _icon(digest: Digest) -> str:
 
 
 def _standfirst(digest: Digest) -> Iterator[str]:
-    excused = digest.total(*wording.EXCUSED)
-    if excused.number and digest.blocking:
-        verbs = "has an alibi and does" if excused.number == 1 else "have an alibi and do"
-        yield f"{wording.amount(excused, 'other failing test').capitalize()} {verbs} not block."
+    if others := list(_other_failures(digest)):
+        yield " ".join(others)
     if digest.awaited:
         names = some([code(name, 80) for name in digest.awaited], _MOST_JOBS)
         yield f"Blocked an earlier commit and not yet heard from on this one: {names}."
+
+
+def _other_failures(digest: Digest) -> Iterator[str]:
+    """Those that the headline leaves out."""
+    unexcused, excused = digest.total(Section.UNEXCUSED), digest.total(*wording.EXCUSED)
+    if unexcused.number and digest.total(Section.INTRODUCED).number:
+        verbs = "has no alibi and blocks" if unexcused.number == 1 else "have no alibi and block"
+        yield f"{wording.amount(unexcused, 'more failing test').capitalize()} {verbs} too."
+    if excused.number and digest.blocking:
+        verbs = "has an alibi and does" if excused.number == 1 else "have an alibi and do"
+        yield f"{wording.amount(excused, 'other failing test').capitalize()} {verbs} not block."
 
 
 def _footer(digest: Digest) -> Iterator[str]:
@@ -105,13 +114,12 @@ def _entry(entry: Entry, links: Links) -> Item:
     lead = entry.lead
     others = len(entry.tests) - 1
     name = code(lead.test) + (f" and {count(others, 'more test')} with the same cause" if others else "")
-    error = lead.excerpt.strip() or lead.message.strip()
+    error = abridge(lead.excerpt) or abridge(lead.message)
     paragraphs = [
         f"#### {name}",
         prose(lead.reason),
-        error and block(abridge(lead.excerpt if lead.excerpt.strip() else error)),
-        "\n".join(f"- **{label}:** {fact}" for label, fact in _facts(entry, links) if fact),
-        _command(lead.reproduce),
+        error and block(error),
+        _labelled(_facts(entry, links)),
         fold(f"All {len(entry.tests):,} tests", _tests(entry.tests)) if others else "",
     ]
     brief = f"{name}: {code(lead.message, 100)}" if lead.message.strip() else name
@@ -120,7 +128,7 @@ def _entry(entry: Entry, links: Links) -> Item:
 
 def _facts(entry: Entry, links: Links) -> Iterator[tuple[str, str]]:
     lead = entry.lead
-    yield "Reruns", wording.evidence(entry)
+    yield from wording.reruns(entry)
     yield "Depends on", some([code(test) for test in lead.culprits], 5)
     yield "Issue", _issue(lead.issue, links)
     verdicts: dict[int, str] = {}
@@ -130,12 +138,17 @@ def _facts(entry: Entry, links: Links) -> Iterator[tuple[str, str]]:
             verdicts[id(sighting.job)] = _job(sighting.job) + other
     yield "Failed in", some(list(verdicts.values()), _MOST_JOBS)
     yield "To settle it", prose(lead.remedy)
+    yield "To reproduce", _command(lead.reproduce)
+
+
+def _labelled(facts: Iterable[tuple[str, str]]) -> str:
+    return "\n".join(f"- **{label}:** {fact}" for label, fact in facts if fact)
 
 
 def _command(command: str) -> str:
     if len(command) > _LONGEST_COMMAND or printable(command) != command:
-        return "The command that reproduces it cannot be shown here. It is in the job's result file."
-    return command and block(command, "sh")
+        return "the command cannot be shown here. It is in the job's result file."
+    return command and f"from the top of the repository, run\n\n{block(command, 'sh')}"
 
 
 def _tests(tests: Sequence[str]) -> str:
@@ -153,11 +166,10 @@ def _across(digest: Digest, pick: Callable[[Result], Iterable[T]]) -> list[tuple
 
 
 def _problem(problem: Problem, jobs: Sequence[Job]) -> Item:
-    facts = [("Failed in", _jobs(jobs)), ("To settle it", prose(problem.remedy))]
     paragraphs = [
         prose(problem.message),
         problem.excerpt.strip() and block(abridge(problem.excerpt)),
-        "\n".join(f"- **{label}:** {fact}" for label, fact in facts if fact),
+        _labelled([("Failed in", _jobs(jobs)), ("To settle it", prose(problem.remedy))]),
     ]
     return Item(prose(problem.message, 200), "\n\n".join(filter(None, paragraphs)))
 
@@ -165,7 +177,7 @@ def _problem(problem: Problem, jobs: Sequence[Job]) -> Item:
 def _claims(digest: Digest, links: Links) -> Iterator[Item]:
     by_test: dict[str, list[tuple[Claim, list[Job]]]] = defaultdict(list)
     claims = _across(digest, lambda result: result.claims)
-    for claim, jobs in sorted(claims, key=lambda pair: list(_CLAIM_ORDER).index(pair[0].status)):
+    for claim, jobs in sorted(claims, key=lambda pair: list(_CLAIM_ICONS).index(pair[0].status)):
         by_test[claim.test].append((claim, jobs))
     for test, outcomes in by_test.items():
         worst = outcomes[0][0]
@@ -174,7 +186,7 @@ def _claims(digest: Digest, links: Links) -> Iterator[Item]:
             for claim, jobs in outcomes
         ]
         rest = f" And {count(len(told) - 4, 'more outcome')}." if told[4:] else ""
-        yield Item(f"{_CLAIM_ORDER[worst.status]} {_named(test, worst.issue, links)}: {' '.join(told[:4])}{rest}")
+        yield Item(f"{_CLAIM_ICONS[worst.status]} {_named(test, worst.issue, links)}: {' '.join(told[:4])}{rest}")
 
 
 def _list_change(change: ListChange, links: Links) -> Item:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterator
 
-from ci_alibi.model.result import Claim, ListChange, Tally
+from ci_alibi.model.result import Claim, ListChange
 from ci_alibi.render.digest import Digest, Entry, Section, Total
 from ci_alibi.render.text import count, some
 
@@ -66,28 +65,22 @@ def scope(digest: Digest) -> str:
     return ", ".join(parts + [f"{number:,} {what}" for what, number in others.items() if number])
 
 
-def evidence(entry: Entry) -> str:
-    """The reruns of the entry's leading test, added up over the jobs that reached the same verdict."""
+def reruns(entry: Entry) -> Iterator[tuple[str, str]]:
+    """How the entry's leading test was rerun, and the counts, added up over the jobs with the same verdict."""
     same = (s.finding for s in entry.sightings if s.section is entry.section and s.finding.test == entry.lead.test)
-    return tallies(tally for finding in same for tally in finding.evidence)
-
-
-def tallies(rows: Iterable[Tally]) -> str:
-    failed: Counter[tuple[str, str]] = Counter()
-    runs: Counter[tuple[str, str]] = Counter()
-    for tally in rows:
-        failed[tally.setting, tally.side] += tally.failed
-        runs[tally.setting, tally.side] += tally.runs
-    sentences = []
-    for setting, label in (("alone", "Alone"), ("in-order", "In suite order")):
+    tallies = [tally for finding in same for tally in finding.evidence if tally.runs]
+    for setting, label in (("alone", "Run alone"), ("in-order", "Run in suite order")):
         sides = [
-            f"{failed[setting, side]}/{runs[setting, side]} {place}"
+            f"{sum(tally.failed for tally in alike)}/{sum(tally.runs for tally in alike)} {place}"
             for side, place in (("head", "here"), ("base", "on the base"))
-            if runs[setting, side]
+            if (alike := [tally for tally in tallies if (tally.setting, tally.side) == (setting, side)])
         ]
         if sides:
-            sentences.append(f"{label}: failed {', '.join(sides)}.")
-    return " ".join(sentences)
+            yield label, f"failed {', '.join(sides)}"
+
+
+def evidence(entry: Entry) -> str:
+    return "\n".join(f"{label}: {counts}" for label, counts in reruns(entry))
 
 
 def claim_outcome(claim: Claim) -> str:
