@@ -12,21 +12,21 @@ MEMBER = "package/generated/api.github.com.json"
 TARGET = Path(__file__).resolve().parent.parent / ".tools" / "github-openapi.json"
 
 
-def fetch() -> str | None:
-    """Return why the description could not be had."""
-    if TARGET.exists():
+def fetch(package: str = PACKAGE, member: str = MEMBER, target: Path = TARGET) -> str | None:
+    """Take one file out of an npm package. Return why it could not be had."""
+    if target.exists():
         return None
     if not (npm := shutil.which("npm")):
         return "npm is not installed"
-    TARGET.parent.mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=TARGET.parent) as folder:
-        packing = subprocess.run([npm, "pack", "--loglevel=error", PACKAGE], cwd=folder, stdout=subprocess.DEVNULL)
+    target.parent.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
+        packing = subprocess.run([npm, "pack", "--loglevel=error", package], cwd=folder, stdout=subprocess.DEVNULL)
         if packing.returncode:
-            return f"`npm pack {PACKAGE}` failed"
-        draft = Path(folder, TARGET.name)
+            return f"`npm pack {package}` failed"
+        draft = Path(folder, target.name)
         with tarfile.open(next(Path(folder).glob("*.tgz"))) as archive:
-            draft.write_bytes(archive.extractfile(MEMBER).read())
-        draft.replace(TARGET)
+            draft.write_bytes(archive.extractfile(member).read())
+        draft.replace(target)
     return None
 
 
