@@ -11,7 +11,7 @@ from loopback.comments import Comments, Pulls
 from render.samples import HEAD, NEWER, Page, flake, regression, result
 
 from ci_alibi.github.comment import ACTIONS_BOT, comment_body
-from ci_alibi.github.ledger import Ledger
+from ci_alibi.github.ledger import Ledger, unpack
 from ci_alibi.model.result import Claim, ListChange, Origination
 from ci_alibi.render.digest import Job
 from ci_alibi.render.links import Links
@@ -180,6 +180,15 @@ def test_a_failed_post_ends_in_exactly_one_comment(github, report, fault):
     assert "breaks 1 test" in only_comment(github)
     assert len(github.calls(WRITES)) == (1 if fault else 2)
     assert "::warning" not in done.stdout
+
+
+def test_secrets_reach_neither_the_comment_nor_its_hidden_line(github, report):
+    leak = f"E   Denied: {TOKEN}, hunter2-hunter2, postgres"
+    variables = {"SERVICE_API_KEY": "hunter2-hunter2", "DB_PASSWORD": "postgres"}
+    report(result(regression(message=leak, excerpt=leak, reproduce=f"pytest --key {TOKEN}")), **variables)
+    body = only_comment(github)
+    assert "E   Denied: ***, ***, postgres" in body
+    assert not any(secret in body + repr(unpack(body)) for secret in (TOKEN, "hunter2"))
 
 
 def test_a_damaged_marker_is_still_ours(github, report):

@@ -10,6 +10,7 @@ import random
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 
 from github import GithubException
@@ -19,6 +20,7 @@ from ci_alibi.github import ledger
 from ci_alibi.github.client import GitHubUnavailable, connect, translate_faults, within_deadline
 from ci_alibi.github.context import Context
 from ci_alibi.github.ledger import Ledger
+from ci_alibi.github.redact import redact
 from ci_alibi.render.digest import Digest, Job, blocks
 from ci_alibi.render.layout import size
 from ci_alibi.render.links import Links
@@ -35,7 +37,7 @@ _MOST_FAULTS = 3
 
 def keep_comment(jobs: Sequence[Job], context: Context) -> str:
     """Merge `jobs` into the comment, and say what came of it. Raises `GitHubUnavailable`."""
-    stamped = [ledger.stamp(job) for job in jobs]
+    stamped = [ledger.stamp(replace(job, result=redact(job.result, context.secrets))) for job in jobs]
     with translate_faults(_PURPOSE, permission=_PERMISSION):
         thread = _Thread(context)
     return within_deadline(_PURPOSE, lambda: _converge(thread, stamped))

@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from ci_alibi.errors import AlibiError
+from ci_alibi.github.redact import secrets_in
 from ci_alibi.model.result import Origination
 
 API_URL = "https://api.github.com"
@@ -22,6 +23,8 @@ class Context:
     server_url: str = SERVER_URL
     repository: str | None = None
     token: str | None = field(default=None, repr=False)
+    secrets: tuple[str, ...] = field(default=(), repr=False)
+    """The values of variables whose names suggest a secret."""
     event_name: str | None = None
     pull_number: int | None = None
     head_sha: str | None = None
@@ -49,6 +52,7 @@ class Context:
             server_url=env.get("GITHUB_SERVER_URL", SERVER_URL).rstrip("/"),
             repository=env.get("GITHUB_REPOSITORY"),
             token=env.get("ALIBI_GITHUB_TOKEN", env.get("GITHUB_TOKEN", "")).strip() or None,
+            secrets=secrets_in(env),
             event_name=env.get("GITHUB_EVENT_NAME"),
             pull_number=(pull.number or event.number) if event.pull_request else None,
             head_sha=pull.head.sha,
