@@ -1,0 +1,117 @@
+name: Alibi
+description: Did my pull request break this? Sorts introduced test failures from flaky and already broken ones.
+branding:
+  icon: search
+  color: purple
+
+inputs:
+  run:
+    description: The bash command that runs the tests, such as `pytest tests`.
+  junit:
+    description: JUnit XML files, folders or globs, one a line. Without `run`, the reports of an earlier step.
+  command:
+    description: With `junit`, the bash command that wrote the reports. Without it nothing is rerun.
+  exit-status:
+    description: With `junit`, the number that the earlier step's command exited with.
+  base:
+    description: The commit to compare with. By default, the one that the change would be merged into.
+  base-setup:
+    description: A command that builds or installs the base in its own checkout.
+  budget:
+    description: Seconds to spend on reruns. By default, ten minutes plus the length of the first run.
+  test-timeout:
+    description: Seconds after which a test counts as hung.
+  disabled:
+    description: Lists of disabled tests, one a line.
+  platforms:
+    description: Names for this job's platform besides the detected ones, with commas between.
+  pr-body:
+    description: A file to read as the pull request's description.
+  name:
+    description: This job's name in the comment. By default, its key and its matrix values.
+  json:
+    description: Where to write the result file. By default, in the runner's temporary folder.
+  comment:
+    description: Whether to keep a comment on the pull request. Needs the permission to write to pull requests.
+    default: "true"
+  github-token:
+    description: The token for GitHub's API. It is left out of the tests' environment.
+    default: ${{ github.token }}
+  working-directory:
+    description: The folder in which commands run and from which paths are read.
+    default: .
+
+outputs:
+  blocking:
+    description: "`false` when nothing blocks, and otherwise `true`."
+    value: ${{ steps.alibi.outputs.blocking || 'true' }}
+  introduced:
+    description: How many tests the change broke.
+    value: ${{ steps.alibi.outputs.introduced }}
+  excused:
+    description: How many failing tests have an alibi.
+    value: ${{ steps.alibi.outputs.excused }}
+  headline:
+    description: The verdict in one line.
+    value: ${{ steps.alibi.outputs.headline }}
+  json:
+    description: The absolute path of the result file.
+    value: ${{ steps.alibi.outputs.json }}
+
+runs:
+  using: composite
+  steps:
+    - id: python
+      uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
+      # Some containers and self-hosted runners have no build to download. Their own Python may do.
+      continue-on-error: true
+      with:
+        python-version: 3.11 - 3.14
+        update-environment: false
+
+    - id: install
+      name: Install Alibi
+      shell: bash
+      env:
+        ALIBI_ACTION_PYTHON: ${{ steps.python.outputs.python-path }}
+      run: |
+        for python in "$ALIBI_ACTION_PYTHON" python3 python python3.14 python3.13 python3.12 python3.11; do
+          if "$python" -I -c 'import ensurepip, tomllib' 2>/dev/null; then
+            exec "$python" -I "$GITHUB_ACTION_PATH/scripts/action_install.py"
+          fi
+        done
+        echo "::error title=Alibi::No Python 3.11 or later was found. Install one, with venv, on this runner."
+        exit 2
+
+    - id: alibi
+      name: Run Alibi
+      shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      env:
+        ALIBI_ACTION_PYTHON: ${{ steps.install.outputs.python }}
+        ALIBI_ACTION_MATRIX: ${{ toJSON(matrix) }}
+        ALIBI_CHECK_RUN_ID: ${{ job.check_run_id }}
+        ALIBI_GITHUB_TOKEN: ${{ inputs.github-token }}
+        ALIBI_INPUT_RUN: ${{ inputs.run }}
+        ALIBI_INPUT_JUNIT: ${{ inputs.junit }}
+        ALIBI_INPUT_COMMAND: ${{ inputs.command }}
+        ALIBI_INPUT_EXIT_STATUS: ${{ inputs.exit-status }}
+        ALIBI_INPUT_BASE: ${{ inputs.base }}
+        ALIBI_INPUT_BASE_SETUP: ${{ inputs.base-setup }}
+        ALIBI_INPUT_BUDGET: ${{ inputs.budget }}
+        ALIBI_INPUT_TEST_TIMEOUT: ${{ inputs.test-timeout }}
+        ALIBI_INPUT_DISABLED: ${{ inputs.disabled }}
+        ALIBI_INPUT_PLATFORMS: ${{ inputs.platforms }}
+        ALIBI_INPUT_PR_BODY: ${{ inputs.pr-body }}
+        ALIBI_INPUT_NAME: ${{ inputs.name }}
+        ALIBI_INPUT_JSON: ${{ inputs.json }}
+        ALIBI_INPUT_COMMENT: ${{ inputs.comment }}
+        # Git's bash would rewrite any input that looks like a POSIX path on its way to Python.
+        MSYS2_ENV_CONV_EXCL: ALIBI_INPUT_
+      # `exec`, because the runner signals a cancellation to this process only.
+      run: |
+        bash=bash
+        if [[ "$OSTYPE" == msys* || "$OSTYPE" == cygwin* ]]; then
+          bash=$(cygpath --windows "$BASH") # To Windows itself, plain `bash` means WSL.
+        fi
+        exec "$ALIBI_ACTION_PYTHON" -I "$GITHUB_ACTION_PATH/scripts/action_launch.py" "$bash"

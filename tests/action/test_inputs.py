@@ -1,0 +1,141 @@
+"""The action's last step, run as the runner would run it, but with the Alibi under test already installed."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import psutil
+import pytest
+from loopback import TOKEN, LoopbackGitHub
+from loopback.comments import Comments, Pulls
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from ruamel.yaml import YAML
+
+ROOT = Path(__file__).resolve().parents[2]
+ACTION = YAML(typ="safe").load(ROOT / "action.yml")
+STEP = ACTION["runs"]["steps"][-1]
+GREEN = "python -m pytest -k environment"
+
+
+@pytest.fixture
+def start(tmp_path, pull_request):
+    def run(matrix=None, variables=None, **inputs):
+        values = {f"inputs.{name.replace('_', '-')}": value for name, value in inputs.items()}
+        values |= {"toJSON(matrix)": json.dumps(matrix), "steps.install.outputs.python": sys.executable}
+        env = {name: value for name, value in os.environ.items() if not name.startswith(("GITHUB_", "ALIBI_"))}
+        env |= {
+            name: re.sub(r"\$\{\{ (.*) }}", lambda match: values.get(match[1], ""), template)
+            for name, template in STEP["env"].items()
+        }
+        env |= {
+            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{env['PATH']}",
+            "GITHUB_ACTION_PATH": str(ROOT),
+            "GITHUB_JOB": "unit",
+            "GITHUB_OUTPUT": str(tmp_path / "outputs"),
+            "RUNNER_TEMP": str(tmp_path),
+        }
+        command = ["bash", "-eo", "pipefail", "-c", STEP["run"]]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "encoding": "utf-8"}
+        return subprocess.Popen(command, cwd=pull_request.origin, env=env | (variables or {}), **pipes)
+
+    return run
+
+
+def finish(step):
+    output = step.communicate(timeout=300)[0]
+    print(output)
+    return step.returncode, output
+
+
+def results(tmp_path):
+    paths = re.findall("^json=(.*)", (tmp_path / "outputs").read_text("utf-8"), re.MULTILINE)
+    return [json.loads(Path(path).read_bytes()) for path in paths]
+
+
+def test_every_input_is_wired_and_documented_and_none_reaches_a_script():
+    manual = (ROOT / "docs" / "action.md").read_text("utf-8")
+    wired = {*STEP["env"].values(), STEP["working-directory"]}
+    assert [name for name in ACTION["inputs"] if f"${{{{ inputs.{name} }}}}" not in wired] == []
+    assert [name for name in [*ACTION["inputs"], *ACTION["outputs"]] if f"| `{name}` |" not in manual] == []
+    assert not any("${{" in step.get("run", "") for step in ACTION["runs"]["steps"])
+
+
+def test_the_locks_satisfy_pyproject():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
+    pins = {}
+    for lock, wanted in {"action": project["project"]["dependencies"], **project["dependency-groups"]}.items():
+        pins |= re.findall(r"^([\w-]+)==(\S+)", (ROOT / "requirements" / f"{lock}.txt").read_text(), re.MULTILINE)
+        for requirement in map(Requirement, wanted):
+            pin = pins.get(canonicalize_name(requirement.name))
+            assert pin and pin in requirement.specifier, f"{requirement} is not locked. Run scripts/lock.py."
+
+
+@pytest.mark.parametrize(
+    ("inputs", "complaint"),
+    [
+        ({}, "Set `run` to the test command"),
+        ({"command": "pytest"}, "or `junit` to an earlier step's reports"),
+        ({"run": "pytest", "command": "pytest"}, "`command` describes an earlier test step"),
+        ({"junit": "a.xml", "exit_status": "failure"}, "Give it the number"),
+        ({"run": "pytest", "comment": "no"}, "Set it to true or false"),
+        ({"junit": "gone.xml"}, "gone.xml"),
+    ],
+)
+def test_bad_inputs_are_exit_2(start, inputs, complaint):
+    status, output = finish(start(**inputs))
+    assert status == 2
+    assert complaint in output
+
+
+def test_each_leg_and_each_use_has_its_own_name_and_result(start, tmp_path):
+    for _ in range(2):
+        assert finish(start(run=GREEN, matrix={"os": "linux", "with": {"python": 3.12, "gpu": False}}))[0] == 0
+    names = [result["job"] for result in results(tmp_path)]
+    assert names == ["unit (linux, 3.12, false)", "unit (linux, 3.12, false) [2]"]
+
+
+def test_every_option_is_one_that_the_command_takes(start, tmp_path):
+    (tmp_path / "body.md").write_text("A description.")
+    for name in ("a.yml", "b.yml"):
+        (tmp_path / name).write_text("- test: test_shop.py::test_" + ("total" if name == "a.yml" else "already_broken"))
+    options = {"base": "main", "base_setup": "true", "budget": "60", "test_timeout": "60", "platforms": "gpu"}
+    options |= {"pr_body": "../body.md", "disabled": "../a.yml\n../b.yml\n", "json": "out/r.json", "name": "-n"}
+    script = "python -m pytest --junitxml=a.xml\ncp a.xml b.xml"
+    assert finish(start(run=script, junit="a.xml\n b.xml\n", **options))[0] == 0
+    (result,) = results(tmp_path)
+    assert (result["job"], result["disabled"]) == ("-n", 2)
+    assert "gpu" in result["platforms"]
+
+
+@pytest.mark.parametrize("script", [f"false\n{GREEN}", f"false | {GREEN}"])
+def test_a_script_fails_as_a_bash_step_would(start, script):
+    assert finish(start(run=script))[0] in (1, 2)
+
+
+@pytest.mark.parametrize(("comment", "posted"), [("true", 1), ("false", 0)])
+def test_the_comment_can_be_turned_off(start, tmp_path, pull_request, comment, posted):
+    event = tmp_path / "event.json"
+    event.write_text(json.dumps({"pull_request": {"number": 7, "head": {"sha": pull_request.head_sha}}}))
+    with LoopbackGitHub() as github:
+        github.state(Pulls).open(7, pull_request.head_sha)
+        variables = github.env(token="") | {"GITHUB_EVENT_PATH": str(event)}
+        step = start(run="python -m pytest", budget="0", comment=comment, github_token=TOKEN, variables=variables)
+        assert finish(step)[0] == 1
+    assert len(github.state(Comments).on(7)) == posted
+    assert results(tmp_path)[0]["counts"]["failed"] == 2
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no such signal.")
+def test_a_cancellation_reaches_alibi_and_ends_the_tests(start, tmp_path):
+    step = start(run="echo started $$; exec sleep 600")
+    tests = psutil.Process(next(int(line.split()[1]) for line in step.stdout if line.startswith("started")))
+    step.send_signal(signal.SIGTERM)
+    assert finish(step)[0] != 0
+    assert not tests.is_running() or tests.status() == psutil.STATUS_ZOMBIE
+    assert [(result["blocking"], result["complete"]) for result in results(tmp_path)] == [(True, False)]
