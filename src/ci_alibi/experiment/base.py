@@ -1,0 +1,106 @@
+"""Finds the commit to compare with."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from ci_alibi.errors import AlibiError
+from ci_alibi.experiment.git import GitError, Repository
+
+SAME_TREE = "The base is the very tree under test, so there is nothing to compare with."
+
+
+@dataclass(frozen=True, kw_only=True)
+class BaseClues:
+    ref: str | None = None
+    """From --base."""
+    pull_head: str | None = None
+    queue_base: str | None = None
+    branch: str | None = None
+    """The pull request's target, or else the default branch."""
+    on_trunk: bool = False
+    """A push to the default branch, or another run of it."""
+    in_ci: bool = False
+
+
+class NoBase(Exception):
+    """The message says why, and what would supply one."""
+
+
+class Base:
+    """Looks in the clone at once, and fetches only when the base is needed."""
+
+    def __init__(self, repository: Repository | None, clues: BaseClues) -> None:
+        self.repository = repository if repository and repository.head else None
+        self._clues = clues
+        self.known = self._look(self.repository) if self.repository else None
+        """The base's id, if it is known without fetching."""
+        if clues.ref and not self.repository:
+            raise AlibiError(f"--base {clues.ref} needs a git repository with a commit. Check one out, or drop --base.")
+        if self.repository and clues.ref and not self.known and not self.repository.commit(clues.ref):
+            self._insist()
+
+    def _look(self, repository: Repository) -> str | None:
+        clues = self._clues
+        if clues.ref:
+            names = [clues.ref, f"origin/{clues.ref}"]
+        elif clues.queue_base or clues.on_trunk:
+            return clues.queue_base
+        elif clues.pull_head and (parents := repository.parents())[1:] == [clues.pull_head]:
+            return parents[0]
+        elif clues.branch:
+            names = [f"origin/{clues.branch}", f"refs/heads/{clues.branch}"]
+        else:
+            names = ["origin/HEAD", "origin/main", "origin/master", "refs/heads/main", "refs/heads/master"]
+        target = next(filter(None, map(repository.commit, names)), None)
+        if target and target in repository.parents():
+            return target
+        return target and repository.ask("merge-base", "HEAD", target)
+
+    def _insist(self) -> None:
+        try:
+            self.commit()
+        except NoBase as why:
+            raise AlibiError(f"Unknown base `{self._clues.ref}`. {why}") from None
+
+    def commit(self) -> str:
+        """The base's id. Its files can be read once this returns."""
+        if isinstance(self._found, NoBase):
+            raise self._found
+        return self._found
+
+    @cached_property
+    def _found(self) -> str | NoBase:
+        repository, clues = self.repository, self._clues
+        if not repository:
+            return NoBase("There is no base, as this is not a git checkout.")
+        name = clues.ref or clues.branch
+        if not self.known and clues.on_trunk and not clues.ref:
+            return NoBase("A run of the default branch has no base.")
+        try:
+            if not self.known and name:
+                self.known = repository.fetch_merge_base(name.removeprefix("origin/"))
+            if not self.known:
+                return NoBase("No base was found. Name the target branch with --base.")
+            repository.obtain(self.known)
+        except GitError as error:
+            return NoBase(f"The base could not be fetched ({error}). Check its name, or fetch it before this step.")
+        # In CI, what differs from HEAD is the work of earlier steps. On a laptop it is the change.
+        return NoBase(SAME_TREE) if clues.in_ci and self.known == repository.head else self.known
+
+    def file(self, path: str) -> bytes | None:
+        """A file's content on the base: empty if the base lacks it, None if there is no base."""
+        try:
+            commit = self.commit()
+            assert self.repository
+            listed = self.repository.run("ls-tree", commit, "--", path)
+            return listed and self.repository.run("cat-file", "blob", f"{commit}:{path}")
+        except (NoBase, GitError):
+            return None
+
+    def commit_messages(self) -> list[str]:
+        """Those of the change, as far as the clone has them."""
+        if not (self.repository and self.known):
+            return []
+        return (self.repository.ask("log", "-z", "--format=%B", f"{self.known}..HEAD") or "").split("\0")

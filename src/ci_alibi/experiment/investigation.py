@@ -1,0 +1,97 @@
+"""Spends the budget on the runs that the open cases ask for, breadth first."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from ci_alibi.experiment.base import NoBase
+from ci_alibi.experiment.sampler import Sampler
+from ci_alibi.model.evidence import Attempt, Case
+from ci_alibi.model.result import Setting, Side
+from ci_alibi.verdict import signature
+from ci_alibi.verdict.assessment import Need, Verdict, assess
+
+_QUICK_REPLAY_S = 2.0
+_SECONDS_TO_LOAD_A_TEST = 0.002
+_MOST_BATCHES = 6
+_STEPS: tuple[Need, ...] = (("alone", "head"), ("alone", "base"), ("in-order", "head"), ("in-order", "base"))
+
+
+def open_cases(sampler: Sampler, failures: Mapping[str, Attempt]) -> list[Case]:
+    lab, first = sampler.lab, sampler.first
+    change = lab.workspace.change
+    lead_up = _lead_up(sampler)
+    loading = _SECONDS_TO_LOAD_A_TEST * len(first.collected or ())
+    cases = []
+    for test, attempt in failures.items():
+        quick = bool(first.seconds) and loading + lead_up.get(test, 0.0) <= _QUICK_REPLAY_S
+        case = Case(test=test, first=attempt, quick_replay=quick or not first.orders)
+        if isinstance(change, NoBase):
+            case.no_base = str(change)
+        elif lab.base_lacks(test):
+            case.alone.base.append(Attempt("absent"))
+            case.in_order.base.append(Attempt("absent"))
+        cases.append(case)
+    return cases
+
+
+def _lead_up(sampler: Sampler) -> dict[str, float]:
+    """For each test, how long the tests before it took."""
+    seconds = {}
+    for order in sampler.first.orders:
+        total = 0.0
+        for test in order:
+            seconds[test] = total
+            total += sampler.first.seconds.get(test, 0.0)
+    return seconds
+
+
+def investigate(sampler: Sampler, cases: Sequence[Case]) -> None:
+    """Add reruns to the cases until each has a verdict or the budget ends."""
+    venue = sampler.lab.venue
+    waiting, runs = list(cases), 0
+    while venue.budget.left > 0:
+        needs = {case.test: step for case in waiting if not isinstance(step := assess(case), Verdict)}
+        waiting = [case for case in waiting if case.test in needs]
+        if not waiting:
+            return
+        for setting, side in _STEPS:
+            for batch in _batches(sampler, setting, [case for case in waiting if (setting, side) in needs[case.test]]):
+                if venue.budget.left > 0:
+                    venue.progress(
+                        f"{len(cases) - len(waiting)} of {len(cases)} failures settled after {runs} reruns; "
+                        f"now {batch[0].test} {setting.replace('-', ' ')} on the {side}"
+                    )
+                    _sample(sampler, setting, side, batch)
+                    runs += 1
+
+
+def _sample(sampler: Sampler, setting: Setting, side: Side, batch: Sequence[Case]) -> None:
+    draw = len(batch[0].trial(setting).on(side))
+    run = sampler.alone if setting == "alone" else sampler.in_order
+    attempts, seconds = run(side, [case.test for case in batch], draw)
+    cut_off = sampler.lab.venue.budget.left <= 0
+    for case in batch:
+        if not (cut_off and attempts[case.test].outcome == "void"):
+            case.trial(setting).on(side).append(attempts[case.test])
+        case.trial(setting).seconds += seconds
+
+
+def _batches(sampler: Sampler, setting: Setting, cases: Sequence[Case]) -> Iterator[list[Case]]:
+    groups: dict[object, list[Case]] = defaultdict(list)
+    for case in cases:
+        groups[sampler.process(case.test) if setting == "in-order" else _batch_key(case, len(cases))].append(case)
+    found = list(groups.values())
+    if setting == "in-order" or len(found) <= _MOST_BATCHES:
+        yield from found
+        return
+    # Neighbours share a file, and loading files is most of a run. Nothing is cleared on these runs without a replay.
+    size = -(-len(found) // _MOST_BATCHES)
+    for start in range(0, len(found), size):
+        yield [case for group in found[start : start + size] for case in group]
+
+
+def _batch_key(case: Case, among: int) -> str:
+    few = among <= _MOST_BATCHES or not case.first.failures
+    return case.test if few else signature.cause(case.test, case.first.failures[0])

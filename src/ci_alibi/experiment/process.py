@@ -1,0 +1,107 @@
+"""Starts a command, and ends everything that it started."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from types import TracebackType
+
+import psutil
+
+from ci_alibi.errors import AlibiError
+from ci_alibi.frameworks.interface import Launch
+
+if sys.platform == "win32":
+    from ci_alibi.experiment.windows import Enclosure
+else:
+    from ci_alibi.experiment.posix import Enclosure
+
+_TICK_S = 0.02
+
+
+class Tree:
+    """A running command. Leaving the `with` block ends it with all its descendants.
+
+    Output goes straight to our own streams or to a file. With no pipe to drain, nothing can hold us by keeping one open.
+    """
+
+    def __init__(self, launch: Launch, log: Path | None = None) -> None:
+        self._enclosure = Enclosure()
+        program = _find(launch)
+        with log.open("ab") if log else open(os.devnull, "wb") as output:
+            try:
+                self._process = self._enclosure.start(
+                    [program, *launch.argv[1:]], launch.cwd, launch.env, output if log else None
+                )
+            except OSError as error:
+                raise AlibiError(f"Cannot start `{launch.argv[0]}`: {error.strerror}. Check the command.") from None
+        self.pid = self._process.pid
+        self._exited = threading.Event()
+        threading.Thread(target=self._reap, daemon=True).start()
+
+    def _reap(self) -> None:
+        self._process.wait()
+        self._exited.set()
+
+    def wait(self, limit: float | None = None, tick: Callable[[], object] = lambda: None) -> int | None:
+        """The exit status, or None if `limit` seconds passed or `tick`, which is called often, returned true."""
+        start = time.monotonic()
+        while not self._exited.wait(_TICK_S):
+            if tick() or (limit is not None and time.monotonic() - start > limit):
+                return None
+        return self._process.returncode
+
+    def __enter__(self) -> Tree:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, error: object, traceback: TracebackType | None) -> None:
+        self._enclosure.end(interrupted=kind is KeyboardInterrupt)
+        self._exited.wait(5)
+
+
+def _find(launch: Launch) -> str:
+    name = launch.argv[0]
+    if os.path.dirname(name):
+        return str(launch.cwd / name)
+    if found := shutil.which(name, path=launch.env.get("PATH")):
+        return found
+    hint = "Give the words of the command one by one, or use `sh -c '…'`." if " " in name else "Install it first."
+    raise AlibiError(f"Cannot find the command `{name}` on PATH. {hint}")
+
+
+def shell(script: str) -> list[str]:
+    """The command that runs a shell string."""
+    if bash := shutil.which("bash") if sys.platform != "win32" or "MSYSTEM" in os.environ else None:
+        return [bash, "--noprofile", "--norc", "-eo", "pipefail", "-c", script]
+    return ["cmd", "/d", "/c", script] if sys.platform == "win32" else ["sh", "-ec", script]
+
+
+def is_running(pid: int) -> bool:
+    with suppress(psutil.Error):
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+@contextmanager
+def signals_interrupt() -> Iterator[None]:
+    """Treat a cancelled job as Ctrl-C. Only the first signal counts, so that a second cannot cut the clean-up short."""
+    numbers = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)]
+
+    def interrupt(*_: object) -> None:
+        for number in numbers:
+            signal.signal(number, signal.SIG_IGN)
+        raise KeyboardInterrupt
+
+    before = [signal.signal(number, interrupt) for number in numbers]
+    try:
+        yield
+    finally:
+        for number, handler in zip(numbers, before, strict=True):
+            signal.signal(number, handler)

@@ -1,0 +1,131 @@
+"""Reruns a first run's tests, alone or after the tests that came before them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from ci_alibi.experiment.lab import Lab, Observation
+from ci_alibi.frameworks.interface import Request
+from ci_alibi.model.evidence import Attempt
+from ci_alibi.model.recording import Recording
+from ci_alibi.model.result import Side
+
+_MOST_CRASHES = 5
+_LEAST_TIMEOUT_S = 120
+
+
+@dataclass(frozen=True)
+class Skips:
+    """The disabled tests, each with its reason. They differ where the change disables or re-enables one."""
+
+    head: Mapping[str, str] = field(default_factory=dict)
+    base: Mapping[str, str] = field(default_factory=dict)
+
+
+class Sampler:
+    def __init__(self, lab: Lab, first: Recording, skips: Skips) -> None:
+        self.lab = lab
+        self.first = first
+        self._skips = skips
+        self._shuffled = first.shuffled
+        self._base_collection: Observation | None = None
+        self._process = {test: number for number, order in enumerate(first.orders) for test in order}
+        crashers = {test for test, attempt in first.attempts.items() if attempt.crashed}
+        self._crashers: dict[Side, set[str]] = {"head": crashers, "base": set()}
+
+    def process(self, test: str) -> int:
+        """Tests with the same number can share a replay. A file that failed to load has -1."""
+        return self._process.get(test, -1)
+
+    def before(self, test: str) -> list[str]:
+        """What ran before the test in its process."""
+        order = self.first.orders[self.process(test)] if test in self._process else [test]
+        return order[: order.index(test)]
+
+    def run(self, side: Side, order: Sequence[str], targets: Sequence[str], *, load_all: bool, draw: int) -> Observation:
+        """Run `order` in one process. Only the targets may be disabled and still run."""
+        skip = self._skips.head if side == "head" else self._skips.base
+        longest = max((self.first.seconds.get(test, 0.0) for test in order), default=0.0)
+        request = Request(
+            select=[test for test in order if test in self._process or test not in self.first.attempts],
+            load=None if load_all else order,
+            skip={test: skip[test] for test in skip.keys() - set(targets)},
+            draw=draw,
+            test_timeout=self.lab.venue.test_timeout or (_LEAST_TIMEOUT_S + 10 * longest if self.first.seconds else None),
+        )
+        return self.lab.observe(side, request)
+
+    def alone(self, side: Side, tests: Sequence[str], draw: int) -> tuple[dict[str, Attempt], float]:
+        attempts: dict[str, Attempt] = {}
+        seconds = 0.0
+        while waiting := [test for test in tests if test not in attempts]:
+            seen = self.run(side, waiting, waiting, load_all=False, draw=draw)
+            seconds += seen.seconds
+            # After a crash, the tests that it cut off get a process of their own.
+            crashed = any(seen.attempt(test).crashed for test in waiting)
+            attempts |= {test: seen.attempt(test) for test in waiting if not crashed or test in seen.recording.attempts}
+        return attempts, seconds
+
+    def in_order(self, side: Side, tests: Sequence[str], draw: int) -> tuple[dict[str, Attempt], float]:
+        """One replay serves all of `tests`, which share a process."""
+        attempts: dict[str, Attempt] = {}
+        seconds = 0.0
+        for crashes in range(_MOST_CRASHES + 1):
+            waiting = [test for test in tests if test not in attempts]
+            order = [test for test in self.order(side, waiting) if test in waiting or test not in self._crashers[side]]
+            order = [test for test in order if test not in attempts or not attempts[test].crashed]
+            seen = self._whole(self.run(side, order, waiting, load_all=True, draw=draw), waiting)
+            seconds += seen.seconds
+            crashers = {test for test, attempt in seen.recording.attempts.items() if attempt.crashed}
+            self._crashers[side] |= crashers
+            again = crashers and crashes < _MOST_CRASHES
+            attempts |= {test: seen.attempt(test) for test in waiting if not again or test in seen.recording.attempts}
+            if len(attempts) == len(tests):
+                break
+        return attempts, seconds
+
+    def _whole(self, seen: Observation, targets: Sequence[str]) -> Observation:
+        """A pass in a replay that left out an earlier test may be a pass without the polluter."""
+        lost = [test for test in seen.recording.missing if test not in targets]
+        if lost and seen.side == "head":
+            return replace(seen, doubt=seen.doubt or f"The replay could not find {lost[0]}, which ran before it.")
+        return seen
+
+    def order(self, side: Side, tests: Sequence[str]) -> list[str]:
+        """That commit's own order, up to the last of `tests`."""
+        if self.process(tests[0]) < 0:
+            return list(tests)
+        order = self.first.orders[self.process(tests[0])]
+        if side == "base":
+            order = self._base_order(order)
+        wanted = set(tests)
+        last = max((index for index, test in enumerate(order) if test in wanted), default=-1)
+        return order[: last + 1]
+
+    def _base_order(self, ran: Sequence[str]) -> list[str]:
+        if self._base_collection is None:
+            self._base_collection = self.lab.observe("base", Request(collect_only=True))
+            self._shuffled |= self._order_is_unsteady(self._base_collection.recording.collected or [])
+        own = self._base_collection.recording.collected
+        if own is None:
+            return list(ran)
+        if len(self.first.orders) == 1 and not (self._shuffled or self.first.distributed):
+            return own
+        # The base has no one order, so it gets this process's, and the tests that the change removed go first.
+        place = {test: index for index, test in enumerate(ran)}
+        here = set(self.first.collected or ())
+        kept = [test for test in own if test in place or test not in here]
+        if self._shuffled:
+            return sorted(kept, key=lambda test: place.get(test, -1))
+        files = {test.partition("::")[0]: index for test, index in reversed(place.items())}
+        return sorted(kept, key=lambda test: files.get(test.partition("::")[0], -1))
+
+    def _order_is_unsteady(self, on_base: Sequence[str]) -> bool:
+        """If the two commits collect in different orders, find out whether the change or chance is the cause."""
+        here = self.first.collected or []
+        common = set(here) & set(on_base)
+        if self._shuffled or [test for test in here if test in common] == [test for test in on_base if test in common]:
+            return False
+        again = self.lab.observe("head", Request(collect_only=True, draw=1)).recording.collected
+        return again is not None and again != here and sorted(again) == sorted(here)

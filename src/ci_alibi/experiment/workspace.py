@@ -1,0 +1,187 @@
+"""The two throwaway checkouts in which reruns happen: one of the tested tree, one of the base."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+from ci_alibi.experiment import inputs
+from ci_alibi.experiment.base import Base, NoBase
+from ci_alibi.experiment.base_setup import OwnEnvironment, run_setup
+from ci_alibi.experiment.budget import Budget
+from ci_alibi.experiment.caches import Caches
+from ci_alibi.experiment.change import Change, read_change
+from ci_alibi.experiment.git import GitError
+from ci_alibi.experiment.installed import InstalledCopies
+from ci_alibi.experiment.inventory import Inventory, take_inventory
+from ci_alibi.experiment.mirror import Mirror
+from ci_alibi.experiment.scratch import remove, subfolder
+from ci_alibi.experiment.verify import BaseCheck, HeadCheck
+from ci_alibi.frameworks.interface import Runner, Site
+from ci_alibi.model.result import Side
+
+# Files through which a step speaks to the runner. A rerun has nothing to tell it.
+_RUNNER_FILES = ("GITHUB_OUTPUT", "GITHUB_ENV", "GITHUB_PATH", "GITHUB_STATE", "GITHUB_STEP_SUMMARY")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Venue:
+    """What all the experiments of one job share."""
+
+    home: Path
+    scratch: Path
+    base: Base
+    budget: Budget
+    command: Sequence[str]
+    base_setup: str | None = None
+    test_timeout: float | None = None
+    say: Callable[[str], None]
+    progress: Callable[[str], None]
+    """Like `say`, for lines of which one now and then is enough."""
+
+
+@dataclass
+class Checkout:
+    mirror: Mirror
+    moves: list[tuple[Path, Path]] = field(default_factory=list)
+    """Installed copies of the project, and their stand-ins."""
+    variables: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def site(self) -> Site:
+        return self.mirror.site
+
+
+class Workspace:
+    def __init__(self, venue: Venue, runner: Runner, since: float, wrapper: Sequence[str]) -> None:
+        """`wrapper` is the part of the command that is not the test runner's."""
+        self._venue = venue
+        self._runner = runner
+        self._since = since
+        self._wrapper = wrapper
+        self.folder = subfolder(venue.scratch, "w")
+        self.temp = venue.scratch / "t"  # Short, because a socket's path has at most about 100 characters.
+        self.head_check = HeadCheck(since=since, scratch=venue.scratch, env=runner.env)
+        self.base_check: BaseCheck | None = None
+
+    def root(self, side: Side) -> Path:
+        return self.folder / side / self._venue.home.name
+
+    @cached_property
+    def inventory(self) -> Inventory:
+        venue = self._venue
+        return take_inventory(venue.home, venue.base.repository, self._since, venue.scratch)
+
+    @cached_property
+    def _caches(self) -> Caches:
+        return Caches(self._runner.env, self._since, {self._venue.home, self._venue.scratch})
+
+    def checkout(self, side: Side) -> Checkout:
+        """Raises NoBase."""
+        found = self._head if side == "head" else self._base
+        if isinstance(found, NoBase):
+            raise found
+        return found
+
+    @cached_property
+    def change(self) -> Change | NoBase:
+        base = self._venue.base
+        try:
+            commit = base.commit()
+            assert base.repository
+            return read_change(base.repository, commit, self.inventory, subfolder(self.folder, "old"))
+        except NoBase as why:
+            return why
+
+    def fresh_env(self, checkout: Checkout) -> dict[str, str]:
+        """Put the checkout back as it was, and return the first run's environment as it applies there."""
+        checkout.mirror.restore()
+        remove(self.temp)
+        self.temp.mkdir(exist_ok=True)
+        env = {name: checkout.site.moved(value) for name, value in self._runner.env.items()}
+        env |= dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(self.temp))
+        env |= {name: str(self.folder / name) for name in _RUNNER_FILES if name in env}
+        env["COVERAGE_FILE"] = str(self.folder / "coverage")
+        return env | self._caches.stand_ins(self.folder / "caches") | checkout.variables
+
+    def _mirror(self, side: Side, sources: dict[str, Path], commit: str | None) -> Mirror:
+        home, repository = self._venue.home, self._venue.base.repository
+        site = Site(home=home, root=self.root(side), shared=tuple(home / name for name in self.inventory.shared))
+        site.root.mkdir(parents=True)
+        if repository and commit:
+            with suppress(GitError):
+                repository.borrow(site.root, commit)
+        return Mirror(site, sources, list(self.inventory.folders))
+
+    @cached_property
+    def _head(self) -> Checkout:
+        found, repository = self.inventory, self._venue.base.repository
+        sources = found.ignored | found.untracked | found.tracked
+        return Checkout(self._mirror("head", sources, repository and repository.head))
+
+    @cached_property
+    def _base(self) -> Checkout | NoBase:
+        try:
+            return self.change if isinstance(self.change, NoBase) else self._make_base(self.change)
+        except NoBase as why:
+            return why
+
+    def _make_base(self, change: Change) -> Checkout:
+        found, venue = self.inventory, self._venue
+        sources = {name: path for name, path in found.tracked.items() if name not in change}
+        sources |= {name: versions.base for name, versions in change.items() if versions.base}
+        checkout = Checkout(self._mirror("base", sources, venue.base.known))
+        copies = InstalledCopies(change, found, self._runner.import_path)
+        borrowed = self._set_up(checkout, change, venue.base_setup) if venue.base_setup else []
+        # A file that git neither tracks nor ignores may be a part of the change that is not committed yet.
+        products = found.ignored | {name: path for name, path in found.untracked.items() if not _is_source(name)}
+        lent = {name: path for name, path in products.items() if name not in checkout.mirror.sources}
+        checkout.mirror.sources |= lent
+        checkout.moves = copies.rewind(self.folder)
+        self.base_check = BaseCheck(
+            change=change,
+            inventory=found,
+            root=checkout.site.root,
+            scratch=venue.scratch,
+            since=self._since,
+            lent=set(lent),
+            installed=copies.files(),
+            standing_doubt=self._standing_doubt(change),
+            borrowed=borrowed,
+        )
+        return checkout
+
+    def _standing_doubt(self, change: Change) -> str | None:
+        if scripts := inputs.wrappers(change, self._wrapper):
+            return f"The change touches {scripts[0]}, which starts the tests and so shapes the base's runs too."
+        if not self._venue.base_setup and (built := inputs.build_inputs(change)):
+            return f"The change touches {built[0]}, which an earlier step may have built, installed or applied."
+        return None
+
+    def _set_up(self, checkout: Checkout, change: Change, script: str) -> list[str]:
+        venue, python = self._venue, self._runner.python
+        venue.say("setting up the base")
+        own = OwnEnvironment(python, self.folder / "env", change) if python else None
+        if own:
+            checkout.variables = own.variables({"PATH": checkout.site.moved(self._runner.env.get("PATH", ""))})
+            checkout.mirror.site = replace(checkout.site, python=own.python)
+        # pip obeys PIP_PYTHON whichever environment's pip the script calls.
+        env = self.fresh_env(checkout) | ({"PIP_PYTHON": own.python} if own else {})
+        script = checkout.site.moved(own.adapt(script) if own else script)
+        cwd, start = Path(checkout.site.moved(str(Path.cwd()))), time.time()
+        try:
+            run_setup(script, cwd, env, self.folder / "setup.log", venue.budget.left)
+        finally:
+            self.head_check.setup_time = (start - 0.01, time.time())
+        checkout.mirror.adopt(subfolder(self.folder, "built"))
+        if own:
+            own.complete()
+        return own.borrowed if own else []
+
+
+def _is_source(name: str) -> bool:
+    return name.endswith(".py") and not inputs.is_metadata(name)

@@ -1,0 +1,39 @@
+"""Makes a run's text fit for a pull request's comment, which GitHub does not mask as it does a log."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from ci_alibi.frameworks.interface import Site
+
+_SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|(API|ACCESS|PRIVATE)_?KEY", re.IGNORECASE)
+_SECRET_OPTION = re.compile(r"(--[\w-]*(?:token|secret|password|api-key)[= ])\S+|(://[^/\s:@]+:)[^/\s@]+(?=@)")
+_SHORTEST_SECRET = 8
+
+
+class Display:
+    def __init__(self, site: Site, env: Mapping[str, str]) -> None:
+        self._site = site
+        secrets = [value for name, value in env.items() if _SECRET_NAME.search(name) and len(value) >= _SHORTEST_SECRET]
+        self._secrets = sorted(secrets, key=len, reverse=True)
+
+    def locate(self, file: str) -> str | None:
+        """The file's path from the top of the repository, if it is one of the project's own."""
+        path = Path(os.path.abspath(file))
+        for root in (self._site.root, self._site.home):
+            if path.is_relative_to(root) and "site-packages" not in path.parts:
+                return path.relative_to(root).as_posix()
+        return None
+
+    def tidy(self, text: str) -> str:
+        for root in (self._site.root, self._site.home):
+            text = text.replace(f"{root}{os.sep}", "")
+        return self.without_secrets(text).encode("utf-8", "backslashreplace").decode("utf-8")
+
+    def without_secrets(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, "***")
+        return _SECRET_OPTION.sub(lambda found: f"{found[1] or found[2]}***", text)

@@ -1,0 +1,103 @@
+"""What an experiment needs from a test runner."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Protocol
+
+from ci_alibi.model.recording import Recording
+from ci_alibi.verdict.signature import Noise
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """One rerun."""
+
+    select: Sequence[str] | None = None
+    """Exactly these tests, in this order and in one process. None: what the user's command runs, in its way."""
+    load: Collection[str] | None = None
+    """Load only the files of these tests. None: everything that the user's command loads."""
+    without: Collection[str] = ()
+    """Tests and files to leave out."""
+    expected: Collection[str] = ()
+    """Tests whose failure must not fail the run."""
+    skip: Mapping[str, str] = field(default_factory=dict)
+    """Disabled tests, each with its reason."""
+    collect_only: bool = False
+    draw: int = 0
+    """Which random seeds to use, the same on both commits. 0 stands for the first run's."""
+    test_timeout: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Site:
+    """The checkout in which a run happens."""
+
+    home: Path
+    """The user's checkout."""
+    root: Path
+    """The copy that stands in for it."""
+    shared: tuple[Path, ...] = ()
+    """Folders inside the user's checkout that are used where they are, such as a virtual environment."""
+    python: str | None = None
+    """An interpreter to use in place of the first run's."""
+
+    def moved(self, text: str) -> str:
+        """`text`, with its paths into the user's checkout leading into the copy."""
+        return self._into_home.sub(lambda _: str(self.root), text)
+
+    @cached_property
+    def _into_home(self) -> re.Pattern[str]:
+        end = r"(?![\w.@+-])"
+        spellings = {str(self.home), self.home.as_posix(), *_as_the_shell_has_it(self.home)}
+        kept = [re.escape(str(folder.relative_to(self.home))) for folder in self.shared]
+        exceptions = rf"(?![\\/](?:{'|'.join(kept)}){end})" if kept else ""
+        return re.compile(rf"(?<![\w.])(?:{'|'.join(map(re.escape, spellings))}){end}{exceptions}")
+
+
+def _as_the_shell_has_it(home: Path) -> list[str]:
+    """$PWD keeps the symbolic links that the user came through."""
+    shell = Path(os.environ.get("PWD", home))
+    return [str(folder) for folder in [shell, *shell.parents] if folder.resolve() == home]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Launch:
+    argv: Sequence[str]
+    cwd: Path
+    env: dict[str, str]
+
+
+class Runner(Protocol):
+    """Repeats parts of one first run."""
+
+    @property
+    def env(self) -> Mapping[str, str]:
+        """The first run's environment."""
+
+    @property
+    def cwd(self) -> Path: ...
+
+    @property
+    def python(self) -> str | None:
+        """The project's interpreter, if the runner is a Python program."""
+
+    @property
+    def import_path(self) -> Sequence[str]:
+        """The folders in which an installed copy of the project could be found."""
+
+    def launch(self, request: Request, site: Site, env: dict[str, str], folder: Path) -> Launch:
+        """How to start a rerun that leaves its record in `folder`. `env` is already adapted to the site."""
+
+    def read(self, folder: Path, status: int | None, site: Site, noise: Noise) -> Recording: ...
+
+    def source(self, test: str) -> tuple[Path, str] | None:
+        """The test's file in the user's checkout, and a word that the file holds if it defines the test."""
+
+    def reproduce(self, tests: Sequence[str], home: Path, *, times: int = 1) -> str:
+        """A shell command, for the top of the repository, that runs the tests in this order."""

@@ -1,0 +1,1 @@
+"""pytest, driven through the probe."""

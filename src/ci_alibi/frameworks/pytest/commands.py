@@ -1,0 +1,48 @@
+"""Writes the command with which a person reproduces a failure."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from ci_alibi.frameworks.pytest.invocation import Invocation
+
+# Options that concern the whole run, or would trip over a run of one test.
+_WITH_VALUE = (
+    "-n|--numprocesses|--dist|--maxfail|--junit-?xml|--html|--report-log|--basetemp|--durations|--reruns"
+    "|--splits|--group|--shard-id|--num-shards|--cov-report|--cov-fail-under|--cov-config"
+)
+_DROPPED = re.compile(rf"(?:{_WITH_VALUE})(?:=.*)?|-n\w+|-x|--exitfirst|--cov(?:[=-].*)?|--pyargs|--[lf]f|--sw")
+_TAKES_VALUE = re.compile(rf"{_WITH_VALUE}|--cov")
+
+
+def reproduce(
+    first: Invocation, targets: Sequence[str], tests: Sequence[tuple[str, Path]], home: Path, times: int
+) -> str:
+    def relative(path: str | Path, start: str | Path = first.cwd) -> str:
+        return Path(os.path.relpath(path, start)).as_posix()
+
+    options = [word.replace(str(home), relative(home)) for word in _options(first.args, targets)]
+    launcher = ["python", *first.flags, "-m", "pytest"] if first.cwd in first.front or first.flags else ["pytest"]
+    if times > 1:
+        words = ["alibi", "rerun", *(test for test, _ in tests), "--times", str(times), "--", *launcher, *options]
+        words += dict.fromkeys(relative(file) for _, file in tests)
+    else:
+        ids = [relative(file) + "".join(test.partition("::")[1:]) for test, file in tests]
+        words = [*launcher, *options, *(f"./{each}" if each.startswith(("-", "@")) else each for each in ids)]
+    entries = [Path(first.cwd, entry) for entry in first.env.get("PYTHONPATH", "").split(os.pathsep) if entry]
+    own = os.pathsep.join(relative(entry) for entry in entries if entry.is_relative_to(home))
+    folder = relative(first.cwd, home)
+    lead = [f"cd {shlex.quote(folder)} &&"] * (folder != ".") + [f"PYTHONPATH={shlex.quote(own)}"] * bool(own)
+    return " ".join([*lead, shlex.join(words)])
+
+
+def _options(args: Sequence[str], targets: Sequence[str]) -> Iterator[str]:
+    for before, word in zip(["", *args], args, strict=False):
+        is_value = _TAKES_VALUE.fullmatch(before) and not word.startswith("-")
+        is_target = word in targets and before not in ("-k", "-m", "-p", "-c", "--rootdir", "--confcutdir")
+        if not (is_value or is_target or _DROPPED.fullmatch(word)):
+            yield word

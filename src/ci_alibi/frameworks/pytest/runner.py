@@ -1,0 +1,105 @@
+"""Repeats parts of a recorded pytest run, with its interpreter, folder, options and environment."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from random import Random
+
+from ci_alibi.frameworks import probe
+from ci_alibi.frameworks.display import Display
+from ci_alibi.frameworks.interface import Launch, Request, Site
+from ci_alibi.frameworks.pytest import commands
+from ci_alibi.frameworks.pytest.events import events, read_recording
+from ci_alibi.frameworks.pytest.failures import Translator
+from ci_alibi.frameworks.pytest.invocation import Invocation, invocations
+from ci_alibi.model.recording import Recording
+from ci_alibi.verdict.signature import Noise
+
+_LAUNCHER = "import alibi_probe.launch as launch; launch.main()"
+
+
+class Pytest:
+    def __init__(self, invocation: Invocation) -> None:
+        self.invocation = invocation
+        self._files: dict[str, Path] = {}
+        self._seeds: Mapping[str, object] = {}
+        self._targets: Sequence[str] = ()
+
+    @property
+    def env(self) -> Mapping[str, str]:
+        return self.invocation.env
+
+    @property
+    def cwd(self) -> Path:
+        return Path(self.invocation.cwd)
+
+    @property
+    def python(self) -> str:
+        return self.invocation.python
+
+    @property
+    def import_path(self) -> Sequence[str]:
+        return self.invocation.path
+
+    def first_run(self, status: int | None, site: Site, noise: Noise) -> Recording:
+        return self._read(self.invocation, status, site, noise)
+
+    def read(self, folder: Path, status: int | None, site: Site, noise: Noise) -> Recording:
+        main = next((each for each in invocations(folder) if each.parent is None), None)
+        return self._read(main, status, site, noise) if main else Recording()
+
+    def _read(self, main: Invocation, status: int | None, site: Site, noise: Noise) -> Recording:
+        recording = read_recording(
+            main, status, self.translator(site, noise), lambda path: path.replace(str(site.root), str(site.home))
+        )
+        self._files = {**recording.files, **self._files}
+        if main is self.invocation or not self._targets:
+            configured = next((event for event in events(main.process) if event["event"] == "configured"), {})
+            self._targets = [each.replace(str(site.root), str(site.home)) for each in configured.get("targets", ())]
+            self._seeds = configured.get("seeds", {}) if main is self.invocation else {}
+        return recording
+
+    def translator(self, site: Site, noise: Noise) -> Translator:
+        display = Display(site, self.env)
+        return Translator(noise, display.locate, display.tidy)
+
+    def launch(self, request: Request, site: Site, env: dict[str, str], folder: Path) -> Launch:
+        first = self.invocation
+
+        def files(tests: Iterable[str]) -> list[str]:
+            return sorted({site.moved(str(self._file(test))) for test in tests})
+
+        drawn = str(Random(f"{first.hash_seed} {request.draw}").randrange(1, 2**32))
+        env = probe.inject(
+            env,
+            folder,
+            drawn if request.draw else first.hash_seed,
+            rerun=True,
+            args=list(map(site.moved, first.args)),
+            front=list(map(site.moved, first.front)),
+            alias=[str(site.root), str(site.home)],
+            select=None if request.select is None else list(map(str, request.select)),
+            files=None if request.load is None else files(request.load),
+            without=list(request.without),
+            without_files=files(test for test in request.without if "::" not in test),
+            expected=list(request.expected),
+            skip=dict(request.skip),
+            collect_only=request.collect_only,
+            seeds={} if request.draw else self._seeds,
+            test_timeout=request.test_timeout,
+        )
+        argv = [site.python or first.python, *first.flags, "-c", _LAUNCHER]
+        return Launch(argv=argv, cwd=Path(site.moved(first.cwd)), env=env)
+
+    def _file(self, test: str) -> Path:
+        name = test.partition("::")[0]
+        return self._files.get(name) or Path(self.invocation.rootdir, name)
+
+    def source(self, test: str) -> tuple[Path, str] | None:
+        return self._file(test), test.partition("[")[0].rpartition("::")[2] if "::" in test else ""
+
+    def reproduce(self, tests: Sequence[str], home: Path, *, times: int = 1) -> str:
+        files = [self._file(test) for test in tests]
+        command = commands.reproduce(self.invocation, self._targets, list(zip(tests, files, strict=True)), home, times)
+        return Display(Site(home=home, root=home), self.env).without_secrets(command)

@@ -1,0 +1,84 @@
+"""What experiments observe and verdicts weigh."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ci_alibi.model.result import Setting, Side
+
+Outcome = Literal["passed", "failed", "skipped", "xfailed", "absent", "void"]
+"""`absent`: that commit has no such test. `void`: the experiment went wrong and shows nothing."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Failure:
+    """One error of a test. A field left as None is unknown, and differs from nothing."""
+
+    phase: str = "call"
+    """`collect`, `setup`, `call`, `teardown` or `crash`."""
+    message: str
+    gist: str
+    """The message without what changes from run to run."""
+    partial: bool = False
+    """The report kept only the beginning of the message."""
+    exception: str | None = None
+    place: tuple[str, ...] | None = None
+    """The statements that led there, outermost first, without line numbers."""
+    behind: tuple[str, ...] | None = None
+    """The gists of the exceptions that this one wraps."""
+    excerpt: str = ""
+    file: str | None = None
+    line: int | None = None
+
+
+@dataclass(frozen=True)
+class Attempt:
+    outcome: Outcome
+    failures: tuple[Failure, ...] = ()
+    note: str = ""
+    """Why it is void or, for a failure on the base, why the run may not have tested the base."""
+
+    @property
+    def failed(self) -> bool:
+        return self.outcome == "failed"
+
+    @property
+    def passed(self) -> bool:
+        return self.outcome == "passed"
+
+    @property
+    def crashed(self) -> bool:
+        return any(failure.phase == "crash" for failure in self.failures)
+
+
+PASSED = Attempt("passed")
+
+
+@dataclass
+class Trial:
+    """The reruns of one test in one setting."""
+
+    head: list[Attempt] = field(default_factory=list)
+    base: list[Attempt] = field(default_factory=list)
+    seconds: float = 0.0
+
+    def on(self, side: Side) -> list[Attempt]:
+        return self.head if side == "head" else self.base
+
+
+@dataclass(kw_only=True)
+class Case:
+    """Everything that is known about one failed test."""
+
+    test: str
+    first: Attempt
+    quick_replay: bool
+    """Replaying the tests before it costs little more than running it alone."""
+    no_base: str | None = None
+    """Why there is no base to compare with."""
+    alone: Trial = field(default_factory=Trial)
+    in_order: Trial = field(default_factory=Trial)
+
+    def trial(self, setting: Setting) -> Trial:
+        return self.alone if setting == "alone" else self.in_order

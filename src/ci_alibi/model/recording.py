@@ -1,0 +1,58 @@
+"""What happened in one start of a test runner."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ci_alibi.model.evidence import Attempt, Outcome
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ending:
+    """How the runner meant to exit."""
+
+    status: int
+    explained: bool
+    """The failed tests alone account for the status."""
+    detail: str = ""
+
+
+@dataclass(kw_only=True)
+class Recording:
+    attempts: dict[str, Attempt] = field(default_factory=dict)
+    """Each test's first attempt. A file that failed to load, or skipped itself, stands here as a test."""
+    final: dict[str, Outcome] = field(default_factory=dict)
+    """Each test's outcome after the runner's own retries."""
+    seconds: dict[str, float] = field(default_factory=dict)
+    orders: list[list[str]] = field(default_factory=list)
+    """For each process, its tests in the order that they ran."""
+    collected: list[str] | None = None
+    """None if the runner did not get that far."""
+    loaded: set[str] = field(default_factory=set)
+    """The files, and other containers of tests, that loaded."""
+    missing: list[str] = field(default_factory=list)
+    """Tests that were asked for and not found."""
+    files: dict[str, Path] = field(default_factory=dict)
+    """The file behind the part of a test's name that comes before `::`."""
+    shuffled: bool = False
+    distributed: bool = False
+    gates: list[str] = field(default_factory=list)
+    """Checks that can fail the run, and whose outcome a failing test hides."""
+    coverage_gate: bool = False
+    ending: Ending | None = None
+    """None if the process died."""
+
+    @property
+    def failures(self) -> dict[str, Attempt]:
+        return {test: attempt for test, attempt in self.attempts.items() if attempt.failed}
+
+    @property
+    def unrun(self) -> list[str]:
+        return [test for test in self.collected or () if test not in self.attempts]
+
+    @property
+    def unloaded(self) -> list[str]:
+        """The files that failed to load."""
+        collected = set(self.collected or ())
+        return [test for test in self.failures if test not in collected]

@@ -1,0 +1,54 @@
+"""Runs inside the project's interpreter (Python 3.9 and later), with the standard library alone.
+
+Two variables switch it on. Each names a folder that Alibi shares with the process:
+
+ALIBI_PROBE  Record the test run and follow `plan.json`. Hidden from the tests, so it stays out of what they start.
+ALIBI_WATCH  Point imports at a throwaway checkout and log what is opened. Child processes inherit it.
+
+PYTEST_DONT_REWRITE
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+
+HOME = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+PLUGIN = "alibi_probe.plugin"
+
+site_path: list[str] = []
+"""sys.path as the interpreter set it up, before the program added to it."""
+since = 0.0
+"""When the test runner began to load. A file that is newer may be the run's own work."""
+
+
+def start() -> None:
+    if site_path:
+        return
+    if "ALIBI_WATCH" in os.environ:
+        from alibi_probe import watch
+
+        watch.install(os.environ["ALIBI_WATCH"])
+    site_path.extend(sys.path)
+    if "_pytest" in sys.modules:
+        offer_plugin()
+    else:
+        sys.meta_path.insert(0, _PytestArrival())
+
+
+def offer_plugin() -> None:
+    """Name the plugin in PYTEST_PLUGINS, which pytest obeys even when it loads no entry points."""
+    global since
+    since = time.time()
+    named = [name for name in os.environ.get("PYTEST_PLUGINS", "").split(",") if name]
+    if "ALIBI_PROBE" in os.environ and PLUGIN not in named:
+        os.environ["PYTEST_PLUGINS"] = ",".join([*named, PLUGIN])
+
+
+class _PytestArrival:
+    """Waits for pytest's import. Set any earlier, PYTEST_PLUGINS would break a pytest that lost our PYTHONPATH."""
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        if name == "_pytest":
+            offer_plugin()

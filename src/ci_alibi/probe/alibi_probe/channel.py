@@ -1,0 +1,63 @@
+"""The probe's line to Alibi: a plan to read, a log of events to append to, and questions that wait for a reply.
+
+Tests patch `os`, `json` and `time` freely, so the functions needed later are bound now.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from os import kill, write
+from time import sleep, time_ns
+from typing import Any
+
+_encode = json.JSONEncoder(separators=(",", ":"), default=str).encode
+APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0)
+
+
+def load(path: str) -> dict[str, Any]:
+    with open(path, encoding="utf-8") as file:
+        content: dict[str, Any] = json.load(file)
+    return content
+
+
+def line(value: object) -> bytes:
+    return _encode(value).encode("ascii") + b"\n"
+
+
+class Channel:
+    def __init__(self, folder: str) -> None:
+        self.plan = load(os.path.join(folder, "plan.json"))
+        self.name = f"{time_ns():020}-{os.getpid()}"
+        self.stem = os.path.join(folder, self.name)
+        self._log = os.open(self.stem + ".events", APPEND)
+
+    def emit(self, event: str, **fields: object) -> None:
+        """Unbuffered, so that the event outlives a crash."""
+        data = line({"event": event, **fields})
+        while data:
+            data = data[write(self._log, data) :]
+
+    def ask(self, question: str) -> dict[str, Any]:
+        """Wait for Alibi's reply. It is empty if the plan does not call for the question, or Alibi is gone."""
+        if question not in self.plan["questions"]:
+            return {}
+        os.close(os.open(f"{self.stem}.{question}.ask", APPEND))
+        reply = f"{self.stem}.{question}.reply"
+        while not os.path.exists(reply):
+            if not _alive(self.plan["alibi_pid"]):
+                return {}
+            sleep(0.005)
+        return load(reply)
+
+
+def _alive(pid: int) -> bool:
+    # On Windows os.kill would end the process, and there we die with Alibi's job object anyway.
+    if os.name != "nt":
+        try:
+            kill(pid, 0)
+        except ProcessLookupError:
+            return False
+        except PermissionError:
+            pass
+    return True

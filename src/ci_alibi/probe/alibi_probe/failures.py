@@ -1,0 +1,89 @@
+"""Describes an exception: what was raised, where, and what lay behind it."""
+
+from __future__ import annotations
+
+import linecache
+import os
+import re
+import subprocess
+import sysconfig
+import traceback
+from contextlib import suppress
+from types import FrameType
+from typing import Any
+
+from alibi_probe import HOME
+
+_RUNNER = re.compile(r"[\\/](_pytest|pluggy|unittest|importlib)[\\/]|^<frozen")
+_INSTALLED = re.compile(r"[\\/](site|dist)-packages[\\/]|^<")
+_STDLIB = os.path.dirname(os.__file__) if hasattr(os, "__file__") else sysconfig.get_path("stdlib")
+_EXIT_STATUS = re.compile(r"return_?code|exit.?(status|code)", re.IGNORECASE)
+_MOST_CAUSES = 20
+
+
+def is_own(file: str) -> bool:
+    """Whether `file` is the project's rather than Python's or a dependency's."""
+    return not (_INSTALLED.search(file) or file.startswith((_STDLIB, HOME)))
+
+
+def describe(error: BaseException, stderr: str = "") -> dict[str, Any]:
+    frames = [
+        (frame, number)
+        for frame, number in traceback.walk_tb(error.__traceback__)
+        if not _RUNNER.search(frame.f_code.co_filename) and not frame.f_code.co_filename.startswith(HOME)
+    ]
+    own = [(frame, number) for frame, number in frames if is_own(frame.f_code.co_filename)]
+    test_file = own[0][0].f_code.co_filename if own else None
+    place = [_statement(frame, number) for frame, number in own if frame.f_code.co_filename == test_file][:10]
+    if frames and frames[-1][0].f_code.co_filename != test_file:
+        code = frames[-1][0].f_code
+        place.append(f"{os.path.basename(code.co_filename)}:{code.co_name}")
+    stack = [[frame.f_code.co_filename, number, frame.f_code.co_name, _source(frame, number)] for frame, number in own]
+    if isinstance(error, SyntaxError) and error.filename and is_own(error.filename):
+        stack.append([error.filename, error.lineno, "<module>", (error.text or "").strip()])
+    behind = _causes(error)
+    if _EXIT_STATUS.search(_text(error)):
+        behind += _child_errors(error, [frame for frame, _ in frames[-3:]], stderr)
+    return {"exception": type(error).__name__, "place": place, "behind": behind, "stack": stack[:1] + stack[1:][-2:]}
+
+
+def _source(frame: FrameType, number: int) -> str:
+    return linecache.getline(frame.f_code.co_filename, number or 0).strip()
+
+
+def _statement(frame: FrameType, number: int) -> str:
+    """Names a line without its number: by its text, and how many twins stand above it in its function."""
+    text = _source(frame, number)
+    twins = sum(_source(frame, above) == text for above in range(frame.f_code.co_firstlineno, number or 0))
+    plain = re.sub(r"\s+#[^'\"]*$|\s+", "", text).replace("'", '"')
+    return f"{plain}#{twins}"
+
+
+def _text(error: BaseException) -> str:
+    with suppress(Exception):
+        return f"{type(error).__name__}: {error}"[:2000]
+    return type(error).__name__
+
+
+def _causes(error: BaseException) -> list[str]:
+    """A wrapper ("request failed", "2 sub-exceptions") reads the same whatever went wrong inside it."""
+    found = [error]
+    for each in found:
+        cause = each.__cause__ or (None if each.__suppress_context__ else each.__context__)
+        members = each.exceptions if type(each).__name__.endswith("ExceptionGroup") else ()  # type: ignore[attr-defined]
+        for inner in [cause, *members]:
+            if inner is not None and len(found) <= _MOST_CAUSES and not any(inner is known for known in found):
+                found.append(inner)
+    return [_text(each) for each in found[1:]]
+
+
+def _child_errors(error: BaseException, frames: list[FrameType], stderr: str) -> list[str]:
+    """An exit status is no signature, so add the last line that the child process wrote."""
+    values = [error, *(value for frame in frames for value in list(frame.f_locals.values()))]
+    outputs = [
+        value.stderr or value.stdout
+        for value in values
+        if type(value) in (subprocess.CompletedProcess, subprocess.CalledProcessError) and value.returncode
+    ]
+    texts = [each.decode("utf-8", "replace") if isinstance(each, bytes) else each for each in [*outputs, stderr] if each]
+    return list(dict.fromkeys(text.strip().splitlines()[-1][:500] for text in texts if text.strip()))

@@ -1,0 +1,183 @@
+"""The pytest plugin: records how pytest was started and how it ended, and holds its exit for the verdict.
+
+Hooks use the old wrapper style, which pytest 7 needs. PYTEST_DONT_REWRITE
+"""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+from collections.abc import Generator
+from typing import Any
+
+import pytest
+
+import alibi_probe
+from alibi_probe import gates, selection
+from alibi_probe.channel import Channel
+from alibi_probe.recorder import Recorder
+
+_SEEDS = ("randomly_seed", "random_order_seed")
+
+
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, Any, None]:
+    if "ALIBI_PROBE" not in os.environ:
+        yield
+        return
+    probe = Probe(early_config)
+    early_config.pluginmanager.register(probe, "alibi")
+    outcome = yield
+    if outcome.excinfo:
+        error = outcome.excinfo[1]
+        probe.channel.emit("exit", status=pytest.ExitCode.USAGE_ERROR, error=f"{type(error).__name__}: {error}")
+        probe.show()
+
+
+class Probe:
+    def __init__(self, config: pytest.Config) -> None:
+        self._folder = os.environ["ALIBI_PROBE"]
+        self.channel = Channel(self._folder)
+        self._plan = self.channel.plan
+        self._parent = os.environ.pop("ALIBI_PARENT", None)
+        self._session: pytest.Session | None = None
+        self._failed_reports = 0
+        self._error = ""
+        self._hidden: dict[str, str] = {}
+        hash_seed = os.environ.get("PYTHONHASHSEED")
+        self._hide()
+        self.channel.emit(
+            "session",
+            parent=self._parent,
+            pid=os.getpid(),
+            since=alibi_probe.since,
+            python=sys.executable,
+            flags=subprocess._args_from_interpreter_flags(),  # type: ignore[attr-defined]
+            args=list(map(str, config.invocation_params.args)),
+            cwd=config.invocation_params.dir,
+            rootdir=config.rootpath,
+            env=dict(os.environ),
+            path=sys.path,
+            front=_added_to_path(config),
+            hash_seed=hash_seed if "PYTHONHASHSEED" in self._hidden else None,
+            is_main=_pytest_is_main(),
+        )
+
+    def _hide(self) -> None:
+        """Give the tests the environment that they would have without us."""
+        cuts = {"ALIBI_PROBE": None, "PYTEST_PLUGINS": (alibi_probe.PLUGIN, ",")}
+        if "ALIBI_WATCH" not in os.environ:
+            cuts["PYTHONPATH"] = (alibi_probe.HOME, os.pathsep)
+        if os.environ.get("PYTHONHASHSEED") == self._plan["hash_seed"]:
+            cuts["PYTHONHASHSEED"] = None
+        for name in cuts.keys() & os.environ.keys():
+            self._hidden[name] = value = os.environ.pop(name)
+            cut = cuts[name]
+            if cut and (rest := cut[1].join(part for part in value.split(cut[1]) if part != cut[0])):
+                os.environ[name] = rest
+
+    def show(self) -> None:
+        """Undo `_hide`, for xdist's workers and for a program that calls pytest again."""
+        path = [alibi_probe.HOME, *filter(None, [os.environ.get("PYTHONPATH")])]
+        os.environ.update(self._hidden, PYTHONPATH=os.pathsep.join(path))
+        os.environ.pop("ALIBI_PARENT", None)
+        alibi_probe.offer_plugin()
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, Any, None]:
+        if self._parent is None:
+            leave = self.channel.ask("start")
+            if "status" in leave:
+                os._exit(leave["status"])  # No clean-up: it would write reports of a run that never was.
+        self._follow_plan(config)
+        outcome = yield
+        if outcome.excinfo:
+            self._error = f"{outcome.excinfo[0].__name__}: {outcome.excinfo[1]}"
+        status = pytest.ExitCode.INTERNAL_ERROR if outcome.excinfo else outcome.get_result()
+        session = self._session
+        self.channel.emit(
+            "exit",
+            status=int(status or 0),
+            error=self._error,
+            unexplained=session.testsfailed - self._failed_reports if session else 0,
+            stopped=bool(session and (session.shouldfail or session.shouldstop)),
+        )
+        if self._parent is None:
+            for stream in (sys.stdout, sys.stderr):
+                stream.flush()
+            reply = self.channel.ask("exit")
+            if "status" in reply and not outcome.excinfo:
+                outcome.force_result(reply["status"])
+        self.show()
+
+    def _follow_plan(self, config: pytest.Config) -> None:
+        plan = self._plan
+        if plan["rerun"]:
+            selection.spare_reports(config, self._folder)
+            selection.run_to_the_end(config)
+            vars(config.option).update(plan["seeds"])
+        if plan["select"] is not None or plan["collect_only"]:
+            selection.run_in_this_process(config)
+        if plan["collect_only"]:
+            config.option.collectonly = True
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_configure(self, config: pytest.Config) -> None:
+        plugins = config.pluginmanager
+        distributes = plugins.has_plugin("dsession")
+        shuffles = getattr(config.option, "randomly_reorganize", False) or getattr(
+            config.option, "random_order_enabled", False
+        )
+        self.channel.emit(
+            "configured",
+            distributes=distributes,
+            shuffles=bool(shuffles),
+            seeds={name: getattr(config.option, name) for name in _SEEDS if hasattr(config.option, name)},
+            targets=config.args,
+        )
+        if distributes:
+            self.show()
+            os.environ["ALIBI_PARENT"] = self.channel.name
+            return
+        recorder = Recorder(self.channel)
+        plugins.register(recorder, "alibi-recorder")
+        if self._plan["rerun"]:
+            plugins.register(recorder.selection, "alibi-selection")
+
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        self._session = session
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._failed_reports += report.failed
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        self._failed_reports += report.failed
+
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        if excinfo.typename != "Interrupted":  # That one is pytest's own way to stop early.
+            self._error = excinfo.exconly()
+
+    def pytest_internalerror(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        self._error = excinfo.exconly()
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        config = session.config
+        self.channel.emit("gates", hidden=gates.hidden_gates(config), coverage=gates.has_coverage_gate(config))
+
+
+def _added_to_path(config: pytest.Config) -> list[str]:
+    """What the launching program put on sys.path: `python -m pytest` adds the working folder, `pytest` does not."""
+    added = list(sys.path)
+    for entry in [*alibi_probe.site_path, *map(str, config.getini("pythonpath"))]:
+        if entry in added:
+            added.remove(entry)
+    return added
+
+
+def _pytest_is_main() -> bool:
+    """Whether the process ends when pytest does, unlike a script that calls `pytest.main` and goes on."""
+    script = os.path.normpath(sys.argv[0]).split(os.sep)
+    return script[-2:] == ["pytest", "__main__.py"] or script[-1] in ("pytest", "py.test", "pytest.exe")

@@ -1,0 +1,138 @@
+"""Writes an event as each test starts and ends, so that even a crash or a hang names its test."""
+
+from __future__ import annotations
+
+import faulthandler
+import os
+import re
+from collections.abc import Generator
+from typing import Any
+
+import pytest
+
+from alibi_probe import failures
+from alibi_probe.channel import APPEND, Channel
+from alibi_probe.selection import Selection
+
+_XDIST_GROUP = re.compile(r"@[^]:/]*(?<!\.py)$")
+_MOST_TEXT = 20_000
+_MOST_FAILURES = 1000
+
+
+class Recorder:
+    """A plugin, for every process that runs tests."""
+
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self._plan = channel.plan
+        self._timeout = self._plan["test_timeout"]
+        self._expected = set(self._plan["expected"])
+        self._alias = self._plan["alias"]
+        self._stack = os.open(channel.stem + ".stack", APPEND)
+        self.selection = Selection(self._plan, self.name)
+        self._begin()
+
+    def name(self, nodeid: str) -> str:
+        """The id as a plain run in the user's checkout has it: xdist appends @group, and a parameter can be a path."""
+        if "@" in nodeid:
+            nodeid = _XDIST_GROUP.sub("", nodeid)
+        return nodeid.replace(*self._alias) if self._alias else nodeid
+
+    def _begin(self) -> None:
+        self._outcome = "passed"
+        self._failures: list[dict[str, Any]] = []
+        self._seconds = 0.0
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionstart(self) -> None:
+        faulthandler.enable(self._stack)
+
+    def pytest_collectstart(self, collector: pytest.Collector) -> None:
+        if isinstance(collector, pytest.File):
+            self._channel.emit("collecting", test=collector.nodeid, file=collector.path)
+            self._watch_clock()
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, None]:
+        report = (yield).get_result()
+        if report.failed:
+            info = getattr(getattr(report, "call", None), "excinfo", None)
+            error = info and ((info.value.__cause__ if info.typename == "CollectError" else None) or info.value)
+            found = [_failure(report, "collect", failures.describe(error) if error else {})]
+            self._channel.emit("loaded", test=collector.nodeid, file=collector.path, outcome="failed", failures=found)
+        elif report.skipped or isinstance(collector, pytest.File) or self._plan["rerun"]:
+            self._channel.emit("loaded", test=collector.nodeid, file=collector.path, outcome=report.outcome)
+        self._stop_clock()
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        names = [self.name(item.nodeid) for item in session.items]
+        files = {name.partition("::")[0]: item.path for name, item in zip(names, session.items)}
+        self._channel.emit("collected", tests=names, files=files, missing=self.selection.missing)
+        skip = self._channel.ask("skip").get("skip", self._plan["skip"])
+        for name, item in zip(names, session.items) if skip else ():
+            if name in skip:
+                item.add_marker(pytest.mark.skip(reason=skip[name]), append=False)
+
+    def pytest_runtest_logstart(self, nodeid: str) -> None:
+        self._channel.emit("start", test=self.name(nodeid))
+        self._watch_clock()
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
+        report = (yield).get_result()
+        if not report.failed:
+            return
+        # On the report, because under pytest-forked only the report leaves the process.
+        report.alibi = failures.describe(call.excinfo.value, report.capstderr) if call.excinfo else {}
+        if self.name(item.nodeid) in self._expected:
+            report.outcome, report.wasxfail = "skipped", "Alibi excused this failure"
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._seconds += report.duration
+        outcome: str = report.outcome
+        if outcome == "passed":
+            return
+        subtest = hasattr(report, "context")
+        if outcome != "skipped":  # "failed", or a retry plugin's "rerun"
+            details = dict(getattr(report, "alibi", {}))
+            if subtest:
+                details["place"] = [*details.get("place", []), report.head_line]
+            if len(self._failures) < _MOST_FAILURES:
+                self._failures.append(_failure(report, report.when, details))
+            self._outcome = "failed" if outcome == "failed" else "retried"
+            if outcome != "failed":
+                self.pytest_runtest_logfinish(report.nodeid)
+        elif self._outcome == "passed" and not subtest:
+            self._outcome = "xfailed" if hasattr(report, "wasxfail") else "skipped"
+
+    def pytest_runtest_logfinish(self, nodeid: str) -> None:
+        self._stop_clock()
+        self._channel.emit(
+            "end", test=self.name(nodeid), outcome=self._outcome, seconds=self._seconds, failures=self._failures
+        )
+        self._begin()
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_exception_interact(self) -> None:
+        self._watch_clock()  # pytest has just cancelled the timer, and the teardown is still to come.
+
+    def _watch_clock(self) -> None:
+        if self._timeout:
+            faulthandler.dump_traceback_later(self._timeout, file=self._stack, exit=True)
+
+    def _stop_clock(self) -> None:
+        if self._timeout:
+            faulthandler.cancel_dump_traceback_later()
+
+
+def _failure(report: Any, phase: str, details: dict[str, Any]) -> dict[str, Any]:
+    crash = getattr(report.longrepr, "reprcrash", None)
+    message = crash.message if crash and phase != "collect" else str(report.longrepr)
+    return {"phase": phase, "message": _shortened(message), **details}
+
+
+def _shortened(text: str) -> str:
+    half = _MOST_TEXT // 2
+    return text if len(text) <= _MOST_TEXT else f"{text[:half]}\n...\n{text[-half:]}"

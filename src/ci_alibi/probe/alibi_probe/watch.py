@@ -1,0 +1,114 @@
+"""Logs a rerun's first use of each file, so that Alibi can verify which commit it really tested.
+
+A line is [use, path, time of the file's last change]. The uses are read, write, look (stat) and, for a
+child process that this module cannot follow into, blind.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from _thread import get_ident
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from os import close, fsdecode, getcwd, stat, write
+from os import open as open_file
+from os.path import isabs, join, normpath
+from stat import S_ISREG
+from typing import Any
+
+from alibi_probe import HOME
+from alibi_probe.channel import APPEND, line, load
+from alibi_probe.redirect import Redirect
+
+_FILE_EVENTS = frozenset({"open", "ctypes.dlopen", "sqlite3.connect", "subprocess.Popen"})
+_PYTHON_ALONE = re.compile(r"python[\w.]*\"? (-\w+ )*-[a-zA-Z]*[IES]")
+
+
+class Watcher:
+    def __init__(self, folder: str) -> None:
+        self.log = join(folder, "seen")
+        self._seen: set[str] = set()
+        self._busy: set[int] = set()
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        thread = get_ident()
+        nested = thread in self._busy
+        self._busy.add(thread)
+        try:
+            yield
+        finally:
+            if not nested:
+                self._busy.discard(thread)
+
+    def note(self, use: str, target: object) -> None:
+        if get_ident() in self._busy or not isinstance(target, (str, bytes, os.PathLike)):
+            return
+        # Whatever goes wrong here must not surface in the test that was being watched.
+        with self.paused(), suppress(Exception):
+            path = fsdecode(target)
+            path = normpath(path if isabs(path) else join(getcwd(), path))
+            key = path + "?" if use == "look" else path
+            if key in self._seen or path in self._seen:
+                return
+            self._seen.add(key)
+            changed = 0.0
+            with suppress(OSError):
+                status = stat(path)
+                changed = max(status.st_mtime, status.st_ctime) if S_ISREG(status.st_mode) else 0.0
+            self._append([use, path, changed])
+
+    def _append(self, record: list[object]) -> None:
+        # Opened anew each time: a test may close every descriptor that it does not know.
+        log = open_file(self.log, APPEND)
+        write(log, line(record))
+        close(log)
+
+    def audit(self, event: str, args: tuple[Any, ...]) -> None:
+        if event not in _FILE_EVENTS:
+            return
+        if event == "subprocess.Popen":
+            self._child(args[1], args[3])
+        elif event == "open" and args[2] & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL):
+            self.note("write", args[0])
+        else:
+            self.note("read", args[0])
+
+    def _child(self, command: Any, env: Any) -> None:
+        words = command if isinstance(command, (list, tuple)) else [command]
+        for word in words[:20]:
+            self.note("read", word)
+        with self.paused(), suppress(Exception):
+            env = os.environ if env is None else env
+            text = " ".join(map(fsdecode, words))
+            if "ALIBI_WATCH" not in env or HOME not in env.get("PYTHONPATH", "") or _PYTHON_ALONE.search(text):
+                self._append(["blind", text[:200], 0.0])
+
+
+watcher: Watcher | None = None
+
+
+def install(folder: str) -> None:
+    global watcher
+    watcher = this = Watcher(folder)
+    redirect = Redirect(load(join(folder, "moves.json"))["moves"], this.paused, lambda path: this.note("read", path))
+    sys.path[:] = [redirect.moved(entry) if isabs(entry) else entry for entry in sys.path]
+    sys.meta_path.insert(0, redirect)
+    sys.addaudithook(this.audit)
+
+    class WatchedStat:
+        """`exists()` raises no audit event. A function would turn into a method where pathlib stores it in a class."""
+
+        __name__ = "stat"
+
+        def __call__(self, path: Any, *args: Any, **options: Any) -> os.stat_result:
+            this.note("look", path)
+            return stat(path, *args, **options)
+
+    watched = WatchedStat()
+    for functions in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks):
+        if stat in functions:
+            functions.add(watched)
+    os.stat = watched

@@ -1,0 +1,105 @@
+"""Weighs all that is known about a failure: a verdict, or the runs that would get closer to one.
+
+Runs alone are cheap, and runs in order are what the job really does. Where a replay is quick, it decides.
+Elsewhere runs alone decide what blocks, and a replay must agree before anything is cleared.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ci_alibi.model.evidence import Case
+from ci_alibi.model.result import Kind, Setting, Side
+from ci_alibi.verdict.comparison import Reading, compare, score, ways
+
+Need = tuple[Setting, Side]
+_TELLING_RUNS = 3
+
+
+@dataclass(frozen=True)
+class Verdict:
+    reading: Reading
+    setting: Setting
+    """The setting whose runs gave the reading."""
+
+
+def assess(case: Case, *, spent: bool = False) -> Verdict | list[Need]:
+    """With `spent`, no more runs can be had, and the answer is always a Verdict."""
+    step = _in(case, "in-order", spent) if case.quick_replay else _alone_first(case, spent)
+    if isinstance(step, Verdict) and not spent:
+        return _to_tell_kind(case, step) or step
+    return step
+
+
+def conclude(case: Case) -> Verdict:
+    verdict = assess(case, spent=True)
+    assert isinstance(verdict, Verdict)
+    return verdict
+
+
+def _in(case: Case, setting: Setting, spent: bool, *, known_on_base: bool = False) -> Verdict | list[Need]:
+    step = compare(case, case.trial(setting), spent=spent, known_on_base=known_on_base)
+    return Verdict(step, setting) if isinstance(step, Reading) else [(setting, side) for side in step]
+
+
+def _alone_first(case: Case, spent: bool) -> Verdict | list[Need]:
+    head = score(case.alone.head)
+    if head.failed >= _TELLING_RUNS and not ways(case.alone.head).cover(case.first.failures):
+        return _in(case, "in-order", spent)  # Alone it fails for some other reason.
+    step = _in(case, "alone", spent)
+    if isinstance(step, Verdict):
+        if step.reading is Reading.NO_RERUN:
+            return _in(case, "in-order", spent)
+        return _confirmed(case, step, spent) if step.reading.clears else step
+    # Breadth first: once it looks like an alibi, do not leave the replay until the budget is gone.
+    so_far = _in(case, "alone", spent=True)
+    if head.runs >= 2 and isinstance(so_far, Verdict) and so_far.reading.clears:
+        replay = _confirmed(case, so_far, spent=False)
+        step += replay if isinstance(replay, list) and not (case.in_order.head or case.in_order.base) else []
+    return step
+
+
+def _confirmed(case: Case, alone: Verdict, spent: bool) -> Verdict | list[Need]:
+    replays = case.in_order
+    if alone.reading is Reading.BROKEN_ON_BOTH:
+        if not replays.base:
+            return Verdict(Reading.OUT_OF_TIME, "in-order") if spent else [("in-order", "base")]
+        sound = all(attempt.failed and not attempt.note for attempt in replays.base)
+        if sound and ways(replays.base).cover(case.first.failures):
+            return alone
+        return _in(case, "in-order", spent)
+    if alone.reading is not Reading.QUIET and score(replays.head).passed:
+        return alone
+    step = _in(case, "in-order", spent, known_on_base=True)
+    return alone if step == Verdict(Reading.QUIET, "in-order") else step
+
+
+def _to_tell_kind(case: Case, verdict: Verdict) -> list[Need]:
+    alone, in_order = score(case.alone.head), score(case.in_order.head)
+    if verdict.reading is Reading.NO_RERUN or in_order.passed:
+        return []
+    if not alone.failed and len(case.alone.head) < _TELLING_RUNS:
+        return [("alone", "head")]
+    if not alone.failed and len(case.in_order.head) < _TELLING_RUNS:
+        return [("in-order", "head")]
+    if verdict == Verdict(Reading.WORSE, "in-order") and not alone.passed and not case.alone.base:
+        return [("alone", "base")]
+    return []
+
+
+def kind(case: Case) -> Kind:
+    alone, in_order = score(case.alone.head), score(case.in_order.head)
+    if in_order.passed or (alone.passed and alone.failed):
+        return "flaky"
+    if alone.passed:
+        return "order-dependent" if in_order.failed else "unknown"
+    if masked_on_base(case):
+        return "order-dependent"
+    return "consistent" if alone.failed or in_order.failed else "unknown"
+
+
+def masked_on_base(case: Case) -> bool:
+    """It fails alone on both commits, and on the base some earlier test makes it pass."""
+    alone, in_order = score(case.alone.base), score(case.in_order.base)
+    fails_alone = alone.failed and not alone.passed and ways(case.alone.base).cover(case.first.failures)
+    return bool(fails_alone and in_order.passed and not in_order.failed)

@@ -1,0 +1,135 @@
+"""Puts a verdict into words."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ci_alibi.model.evidence import Attempt, Case, Trial
+from ci_alibi.model.result import Finding, Origin, Setting, Side, Tally
+from ci_alibi.verdict import rule, signature
+from ci_alibi.verdict.assessment import Verdict, kind, masked_on_base
+from ci_alibi.verdict.comparison import Reading, base_gap, score
+
+MORE_TIME = "Raise `budget` (`--budget SECONDS`) to allow more runs."
+_SETTINGS: tuple[Setting, ...] = ("alone", "in-order")
+_SIDES: tuple[Side, ...] = ("head", "base")
+_GAPS: dict[str, tuple[Origin, str]] = {
+    "absent": ("introduced", "The base does not have this test, and a new test has to pass."),
+    "xfailed": ("introduced", "The base expects this test to fail, and this change expects it to pass."),
+    "skipped": ("unknown", "The base skips this test, and a skip is no evidence."),
+}
+
+
+def unexamined(test: str, first: Attempt, reason: str = "", remedy: str = "") -> Finding:
+    """A failure as the first run left it. It blocks."""
+    finding = Finding(test=test, blocking=True, reason=reason, remedy=remedy)
+    if not first.failures:
+        return finding
+    failure = first.failures[0]
+    return replace(
+        finding,
+        message=failure.message,
+        excerpt=failure.excerpt,
+        cause=signature.cause(test, failure),
+        file=failure.file,
+        line=failure.line,
+    )
+
+
+def finding(case: Case, verdict: Verdict) -> Finding:
+    draft = replace(unexamined(case.test, _most_telling(case)), kind=kind(case), evidence=tallies(case))
+    if verdict.reading.clears:
+        return _excused(draft, case, verdict)
+    origin, reason, remedy = _charge(case, verdict)
+    return replace(draft, origin=origin, reason=reason, remedy=remedy)
+
+
+def tallies(case: Case) -> tuple[Tally, ...]:
+    scores = [(setting, side, score(case.trial(setting).on(side))) for setting in _SETTINGS for side in _SIDES]
+    return tuple(
+        Tally(side=side, setting=setting, failed=failed, runs=runs) for setting, side, (failed, runs) in scores if runs
+    )
+
+
+def _most_telling(case: Case) -> Attempt:
+    """A report keeps less of a failure than the probe does, so prefer a rerun that failed the same way."""
+    if any(failure.place is not None for failure in case.first.failures):
+        return case.first
+    reruns = (attempt for attempt in [*case.in_order.head, *case.alone.head] if attempt.failed)
+    return next((each for each in reruns if signature.Ways(each.failures).cover(case.first.failures)), case.first)
+
+
+def _excused(draft: Finding, case: Case, verdict: Verdict) -> Finding:
+    trial = case.trial(verdict.setting)
+    head, base = score(trial.head), score(trial.base)
+    origin: Origin = "unknown"
+    alibi = "flaky"
+    if verdict.reading is Reading.BROKEN_ON_BOTH:
+        polluted = draft.kind == "order-dependent"
+        origin, alibi = "preexisting", "polluted-on-base" if polluted else "broken-on-base"
+        reason = "It fails on the base in the same way."
+        if polluted:
+            reason = "It passes alone and fails after earlier tests, and the base does the same."
+        if min(head.runs, base.runs) < rule.ALIKE_RUNS:
+            reason += f" Time allowed fewer than the usual {rule.ALIKE_RUNS} runs on each commit."
+    elif verdict.reading is Reading.PASSES:
+        reason = f"It passes on this very commit. {_why_no_base(case, trial)}"
+    else:
+        reason = "It failed once, and passed every rerun of this very commit."
+        if verdict.reading is Reading.FLAKY_ON_BOTH:
+            origin, reason = "preexisting", "It passes on this very commit, and fails now and then on the base too."
+        if head.runs < rule.QUIET_RUNS:
+            missed = rule.rate_missed(head.runs)
+            reason += f" Time allowed few runs: a rise in its failure rate of up to {missed:.0%} could go unseen."
+    return replace(draft, blocking=False, origin=origin, alibi=alibi, reason=reason)
+
+
+def _charge(case: Case, verdict: Verdict) -> tuple[Origin, str, str]:
+    trial = case.trial(verdict.setting)
+    match verdict.reading:
+        case Reading.NEW:
+            gap = base_gap(trial)
+            assert gap
+            return (*_GAPS[gap.outcome], "")
+        case Reading.WORSE:
+            return "introduced", _how_worse(case, trial), ""
+        case Reading.DIFFERENT:
+            theirs = next(attempt.failures[0].message for attempt in trial.base if attempt.failures)
+            return "introduced", f"It fails on the base too, but in another way: {theirs.partition(chr(10))[0][:200]}", ""
+        case Reading.NO_BASE:
+            return "unknown", f"It failed every rerun. {_why_no_base(case, trial)}", ""
+        case Reading.DOUBTFUL_BASE:
+            return (
+                "unknown",
+                f"It fails on the base in the same way, but that does not count. {_why_no_base(case, trial)}",
+                "Give `base-setup` (`--base-setup CMD`) a command that builds and installs the base from its checkout.",
+            )
+        case Reading.NO_RERUN:
+            last = next(attempt for attempt in reversed(trial.head) if not (attempt.passed or attempt.failed))
+            why = last.note or {"absent": "The rerun did not find it."}.get(last.outcome, "The rerun skipped it.")
+            return "unknown", f"No rerun of it counts. {why}", ""
+    return "unknown", f"The budget ended before it had an alibi.{_what_lacked(case, verdict)}", MORE_TIME
+
+
+def _how_worse(case: Case, trial: Trial) -> str:
+    if masked_on_base(case):
+        return "It fails alone on both commits. On the base an earlier test makes it pass, and here none does."
+    if score(trial.base).failed:
+        return "It fails clearly more often here than on the base."
+    if kind(case) == "order-dependent":
+        return "It passes alone and fails after earlier tests. On the base it passes in order."
+    return "It fails now and then here, and never on the base." if kind(case) == "flaky" else "It passes on the base."
+
+
+def _why_no_base(case: Case, trial: Trial) -> str:
+    noted = next((attempt.note for attempt in trial.base if attempt.note), "The base could not run it.")
+    return case.no_base or noted
+
+
+def _what_lacked(case: Case, verdict: Verdict) -> str:
+    trial = case.trial(verdict.setting)
+    if score(trial.head).failed and score(trial.base).runs and not score(trial.base).failed:
+        return " It failed again here, and never on the base."
+    if verdict.setting == "in-order" and not case.quick_replay:
+        return " Runs alone cannot clear it without a replay of the tests before it."
+    return ""

@@ -1,0 +1,142 @@
+"""Decides whether two failures are the same failure.
+
+Only what a run itself varies is set aside. A date, a duration or a hexadecimal number can also be the very
+value that a test checks, so each is recognised by its context, never by its shape alone.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from hashlib import sha256
+
+from ci_alibi.model.evidence import Failure
+
+_UNIT = r" ?(?:[nuµm]?s|secs?|seconds?|milliseconds?|minutes?)\b"
+_VARYING = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in [
+        (r"\x1b\[[0-9;]*m|#x1B\[[0-9;]*m", ""),
+        (r"(?m)^\s*\? [-+^ ]*$\n?", ""),  # a diff's markers follow the lengths of paths
+        (r"Skipping \d+ identical", "Skipping <n> identical"),
+        (r"(?:[\\/]+pytest-of-[^\\/]+[\\/]+pytest-\d+|[\\/]+basetemp-\d+)(?:[\\/]+popen-gw\d+)?", ""),
+        (r"(<tmp>[\\/]+test\w*?)\d+\b", r"\1"),
+        (r"(<tmp>[\\/]+[\w.-]*?)[a-z0-9_]{8}(?=\.\w+|[\\/'\"\s):,]|$)", r"\1<random>"),
+        (r"\btmp[a-z0-9_]{8}\b", "tmp<random>"),
+        (r"(?i)(?<=\bat )0x[0-9a-f]{4,}|\b0x(?:0000)?[57][0-9a-f]{11}\b", "<address>"),
+        (r"(?<=\.\.\.)[ at0-9a-fxA-F]{4,}(?=>)|(?<=\bat 0x)[0-9a-f]*(?=\.\.\.)", "<address>"),
+        (r"(?<=\bid=')\d{8,}|(?<=\.\.\.)\d{4,}(?='>)", "<address>"),
+        (r"(?i)\b(pid|process|thread)([ =:#(]+|-)\d+", r"\1\2<id>"),
+        (r"\b[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}\b", "<uuid>"),
+        (r"(localhost|127\.0\.0\.1|::1\]?)(:|', |', port=)[3-6]\d{4}\b", r"\1\2<port>"),
+        (rf"(?i)\b(took|after|in|elapsed:?|waited) \d+(?:\.\d+)?{_UNIT}", r"\1 <time>"),
+        (r"(\.\w{1,4}\"?,? line |\.(?:py|pyx|c|cc|cpp|h|cu|rs|go|java|[cm]?[jt]sx?):)\d+(?::\d+)?", r"\1<line>"),
+        (r"(?m)^\d{3,} (?= *(?:>>>|\.\.\.|\S|$))", ""),  # doctest's margin
+    ]
+]
+_CLOCK = r"(?:[T _]\d\d[:-]?\d\d(?:[:-]?\d\d(?:[.,]\d+)?)?)?"
+_CLOCK_ALONE = re.compile(r"\b(\d\d):(\d\d):\d\d(?:[.,]\d+)?\b")
+_EPOCH = re.compile(r"\b(\d{10})(?:\d{3}){0,3}(?:\.\d+)?\b")
+_CUT_PATH = re.compile(r"(?<=['\"])((?:/|[A-Z]:\\)[^'\"]{3,}?)\.\.\.[^'\"]*(?=['\"])")
+_WORD = re.compile(r"[+-]?\d[\d.]*(?:e[+-]?\d+)?\b|\w+|\S")
+_DAY_S = 86_400
+
+
+@dataclass(frozen=True, kw_only=True)
+class Noise:
+    """What is peculiar to one run."""
+
+    now: float
+    places: Mapping[str, str] = field(default_factory=dict)
+    """Folders, and the names that stand for them in every run."""
+    pid: int = 0
+
+    def gist(self, message: str) -> str:
+        text = _CUT_PATH.sub(self._cut_path, message)
+        for folder in sorted(self.places, key=len, reverse=True):
+            for spelling in {folder, folder.replace("\\", "\\\\"), folder.replace("\\", "/")}:
+                text = re.sub(rf"(?<![\w>]){re.escape(spelling)}(?![\w-])", self.places[folder], text)
+        text = self._dates.sub("<now>", text)
+        text = _EPOCH.sub(lambda found: "<now>" if abs(int(found[1]) - self.now) < _DAY_S else found[0], text)
+        text = _CLOCK_ALONE.sub(self._clock, text)
+        for pattern, replacement in _VARYING:
+            text = pattern.sub(replacement, text)
+        if self.pid > 999:
+            text = re.sub(rf"(?<![\d.]){self.pid}(?!\d)", "<id>", text)
+        return " ".join(text.split())
+
+    def _cut_path(self, found: re.Match[str]) -> str:
+        """pytest cuts the middle out of a long value, at a point that depends on the folder's length."""
+        start = found[1].replace("\\\\", "\\")
+        ours = any(folder.startswith(start) or start.startswith(folder) for folder in self.places)
+        return "<path>" if ours else found[0]
+
+    @cached_property
+    def _dates(self) -> re.Pattern[str]:
+        today = datetime.fromtimestamp(self.now, UTC)
+        days = [today + timedelta(days=shift) for shift in (-1, 0, 1)]
+        written = "|".join(f"{day:%Y}[-/]{day:%m}[-/]{day:%d}" for day in days)
+        shown = "|".join(f"{day.year}, {day.month}, {day.day}" for day in days)
+        return re.compile(rf"(?:{written}){_CLOCK}|(?<=datetime\()(?:{shown})(?:, \d+)+")
+
+    def _clock(self, found: re.Match[str]) -> str:
+        minutes = int(found[1]) * 60 + int(found[2])
+        clocks = (datetime.fromtimestamp(self.now, UTC), datetime.fromtimestamp(self.now))
+        gaps = [(clock.hour * 60 + clock.minute - minutes) % 1440 for clock in clocks]
+        return "<now>" if any(gap <= 90 or gap >= 1435 for gap in gaps) else found[0]
+
+
+class Ways:
+    """The ways in which a test has been seen to fail."""
+
+    def __init__(self, failures: Iterable[Failure]) -> None:
+        self._known = list(dict.fromkeys(failures))
+
+    def cover(self, failures: Iterable[Failure]) -> bool:
+        return all(map(self._covers, failures))
+
+    def _covers(self, failure: Failure) -> bool:
+        peers = [known for known in self._known if _same_spot(known, failure)]
+        if failure.partial:
+            return any(peer.gist.startswith(failure.gist) for peer in peers)
+        texts = {_text(peer, like=failure) for peer in peers}
+        own = _text(failure, like=failure)
+        return own in texts or _within_variation(_WORD.findall(own), [_WORD.findall(text) for text in texts])
+
+
+def _same_spot(one: Failure, other: Failure) -> bool:
+    pairs = [(one.exception, other.exception), (one.place, other.place)]
+    return one.phase == other.phase and all(a is None or b is None or a == b for a, b in pairs)
+
+
+def _text(failure: Failure, *, like: Failure) -> str:
+    return " ".join([failure.gist, *((failure.behind or ()) if like.behind is not None else ())])
+
+
+def _within_variation(words: Sequence[str], known: Sequence[Sequence[str]]) -> bool:
+    """A word may differ where the known failures differ among themselves, as a measured time or a random id does."""
+    alike = [other for other in known if len(other) == len(words)]
+    if len(alike) < 2:
+        return False
+    columns = [set(column) for column in zip(*alike, strict=True)]
+    return all(word in column or (len(column) > 1 and _is_noise(column)) for word, column in zip(words, columns, strict=True))
+
+
+def _is_noise(words: set[str]) -> bool:
+    return len(words) > 2 or all(any(map(str.isdigit, word)) for word in words)
+
+
+def cause(test: str, failure: Failure) -> str:
+    """A key that failures share when one fault lies behind them."""
+    function, parametrized, _ = test.partition("[")
+    spot = failure.place[-1] if failure.place else failure.file or test
+    if parametrized and failure.exception == "AssertionError":
+        return key(function, spot)
+    return key(failure.exception or "", failure.gist, spot)
+
+
+def key(*parts: str) -> str:
+    return sha256("\0".join(parts).encode("utf-8", "replace")).hexdigest()[:16]
