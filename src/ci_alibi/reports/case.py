@@ -16,18 +16,32 @@ class CaseFailure(msgspec.Struct, frozen=True, gc=False):
     text: str = ""
 
 
-# A report can hold a million of these. Outside the garbage collector they are smaller and are never scanned.
+class Place(msgspec.Struct, frozen=True, gc=False):
+    """What many tests share."""
+
+    file: str | None = None
+    source: int = 0
+
+
+# A report can hold a million of these. Outside the garbage collector, and with six fields, one takes 64 bytes.
 class Case(msgspec.Struct, gc=False):
     classname: str
     name: str
     outcome: Outcome
-    file: str | None = None
+    place: Place = Place()
     line: int | None = None
     """Counted from 1."""
-    source: int = 0
-    """An index into `Report.files`."""
     failures: tuple[CaseFailure, ...] = ()
     """A flaky test's are those of its failed attempts, where the report kept them."""
+
+    @property
+    def file(self) -> str | None:
+        return self.place.file
+
+    @property
+    def source(self) -> int:
+        """An index into `Report.files`."""
+        return self.place.source
 
 
 def case_key(classname: str, name: str) -> str:

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterable
+from functools import cache
 from xml.etree.ElementTree import Element
 
-from ci_alibi.reports.case import Case, CaseFailure
+from ci_alibi.reports.case import Case, CaseFailure, Place
+from ci_alibi.reports.index import CaseIndex
 from ci_alibi.reports.results import interpret, suite_failure
 from ci_alibi.reports.suite import SEVERITY, Suite, whole_number
 from ci_alibi.reports.xmlstream import Event
 
 MAX_DEPTH = 100
 SUITE_TAGS = ("testsuite", "testsuites")
+_INTERRUPTED = CaseFailure("error", message="pytest was stopped in the middle of a test, so later tests did not run.")
 
 
 class TooDeep(Exception):
@@ -28,7 +31,8 @@ class Reader:
         self._source = -1
         self._open: list[Suite] = []
         self._seconds_inside: list[float] = []
-        self._first_seen: dict[tuple[tuple[str, ...], str], dict[str, dict[str, Case]]] = {}
+        self._first_seen: dict[tuple[tuple[str, ...], str], CaseIndex] = {}
+        self._place = cache(Place)
         self._superseded: set[int] = set()
 
     def cases(self) -> list[Case]:
@@ -58,19 +62,19 @@ class Reader:
     def _add_test(self, element: Element) -> None:
         suite = self._open[-1]
         get = element.get
-        classname = sys.intern(get("classname", ""))
-        case = Case(classname, get("name", ""), "passed", suite.file, None, self._source)
+        if (classname := get("classname", "")) != suite.classname:
+            suite.classname, suite.table = sys.intern(classname), suite.index.table(classname)
+        case = Case(suite.classname or "", get("name", ""), "passed", suite.place)
         if len(element) or get("status"):
             case.outcome, case.failures = interpret(element)
             suite.held += len(case.failures)
+        elif not case.name and suite.by_pytest:  # pytest names an entry only once the test has ended
+            case.name, case.outcome, case.failures = "(interrupted)", "failed", (_INTERRUPTED,)
         if file := get("file"):
-            case.file = sys.intern(file)
+            case.place = self._place(file, self._source)
         if (line := get("line")) and (number := whole_number(line)) is not None:
             case.line = number + suite.by_pytest  # pytest counts from 0
-        names = suite.index.get(classname)
-        if names is None:
-            names = suite.index[classname] = {}
-        first = names.setdefault(case.name, case)
+        first = suite.table.setdefault(case.name, case)
         if first is not case and (first.file, first.line) == (case.file, case.line):
             suite.repeats.append((first, case))
         else:
@@ -87,7 +91,7 @@ class Reader:
             suite.by_go = True
 
     def _open_suite(self, element: Element, depth: int) -> None:
-        suite = Suite(element, self._open[-1] if self._open else None, depth)
+        suite = Suite(element, self._open[-1] if self._open else None, depth, self._source)
         self._open.append(suite)
         self._seconds_inside.append(0.0)
         self.hostname = self.hostname or suite.hostname or None
@@ -97,6 +101,7 @@ class Reader:
     def _close_suite(self) -> None:
         suite = self._open.pop()
         suite.settle_repeats()
+        suite.index.pack()
         if failure := suite.unlisted_failure():
             self._fail_suite(suite, failure)
             suite.held += 1
@@ -110,19 +115,18 @@ class Reader:
             self.seconds += seconds
 
     def _fail_suite(self, suite: Suite, failure: CaseFailure) -> None:
-        self._cases.append(Case("", suite.name or "(suite)", "failed", suite.file, None, self._source, (failure,)))
+        self._cases.append(Case("", suite.name or "(suite)", "failed", suite.place, None, (failure,)))
 
     def _merge_with_earlier_files(self, suite: Suite) -> None:
         """A test in two files is one test with the worse outcome: nothing shows that the second was a retry."""
         known = self._first_seen.setdefault((suite.path, suite.hostname), suite.index)
         if known is suite.index:
             return
-        for classname, names in suite.index.items():
-            known_names = known.setdefault(classname, {})
-            for name, case in names.items():
-                earlier = known_names.setdefault(name, case)
-                if earlier.source != case.source and earlier.file == case.file:
-                    known_names[name] = self._keep_worse(earlier, case)
+        for case in suite.index:
+            table = known.table(case.classname)
+            earlier = table.setdefault(case.name, case)
+            if earlier.source != case.source and earlier.file == case.file:
+                table[case.name] = self._keep_worse(earlier, case)
 
     def _keep_worse(self, earlier: Case, later: Case) -> Case:
         kept, dropped = (later, earlier) if SEVERITY[later.outcome] > SEVERITY[earlier.outcome] else (earlier, later)

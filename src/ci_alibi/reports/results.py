@@ -25,7 +25,7 @@ def interpret(element: Element) -> tuple[Outcome, tuple[CaseFailure, ...]]:
     status = element.get("status", "").lower()
     if status not in _FAILED and not any(child.tag not in ("system-out", "system-err") for child in element):
         return ("skipped" if status in _NOT_RUN else "passed"), ()
-    case = xunit2.TestCase.fromelem(element)
+    case = xunit2.TestCase.fromelem(element)  # type: ignore[no-untyped-call]
     results: list[Result] = list(case)
     final = [result for result in results if isinstance(result, Failure | Error)]
     reruns = [result for result in results if isinstance(result, xunit2.RerunFailure | xunit2.RerunError)]
@@ -43,7 +43,8 @@ def interpret(element: Element) -> tuple[Outcome, tuple[CaseFailure, ...]]:
 
 def suite_failure(element: Element) -> CaseFailure:
     """A `<failure>` or `<error>` that stands outside any test."""
-    return _failure((Error if element.tag == "error" else Failure).fromelem(element), xunit2.TestCase())
+    result = (Error if element.tag == "error" else Failure).fromelem(element)  # type: ignore[no-untyped-call]
+    return _failure(result, xunit2.TestCase())
 
 
 def _failure(result: Result, case: xunit2.TestCase) -> CaseFailure:

@@ -7,23 +7,26 @@ from collections import Counter
 from datetime import datetime
 from xml.etree.ElementTree import Element
 
-from ci_alibi.reports.case import Case, CaseFailure, Outcome
+from ci_alibi.reports.case import Case, CaseFailure, Outcome, Place
+from ci_alibi.reports.index import CaseIndex
 
 SEVERITY: dict[Outcome, int] = {"skipped": 0, "passed": 1, "flaky": 2, "failed": 3}
 
 
 class Suite:
-    def __init__(self, element: Element, parent: Suite | None, depth: int) -> None:
+    def __init__(self, element: Element, parent: Suite | None, depth: int, source: int) -> None:
         self.element = element
         self.depth = depth
         self.name = element.get("name", "")
         self.hostname: str = element.get("hostname") or (parent.hostname if parent else "")
-        self.file: str | None = element.get("file") or (parent.file if parent else None)
+        self.place: Place = Place(element.get("file") or (parent.place.file if parent else None), source)
         self.path: tuple[str, ...] = (*(parent.path if parent else ()), self.name)
         self.by_pytest: bool = self.name in ("pytest", "pytest tests") or bool(parent and parent.by_pytest)
         self.by_go = False
-        self.index: dict[str, dict[str, Case]] = {}
-        """By class, then by name."""
+        self.index = CaseIndex()
+        self.classname: str | None = None
+        """That of the latest test. `table` holds that class's tests."""
+        self.table: dict[str, Case] = {}
         self.repeats: list[tuple[Case, Case]] = []
         """The first entry of a test, and a later one."""
         self.held = 0
@@ -33,14 +36,13 @@ class Suite:
         """Fold each repeated entry into the first. A pass undoes a failure only where it is surely a retry."""
         if not self.repeats:
             return
-        firsts = [case for names in self.index.values() for case in names.values()]
+        firsts = list(self.index)
         hidden_retries = self.by_pytest and self._has_uncounted_passes(firsts)
         names_are_unique = self.by_go or self._count("tests") == len(firsts)
         for first, later in self.repeats:
             retry = not self.by_pytest and (names_are_unique or (first.file is not None and first.line is not None))
-            if (hidden_retries and first.outcome == later.outcome == "passed") or (
-                retry and (first.outcome, later.outcome) == ("failed", "passed")
-            ):
+            was_retried = retry if first.outcome == "failed" else hidden_retries and first.outcome == "passed"
+            if was_retried and later.outcome == "passed":
                 first.outcome = "flaky"
             elif SEVERITY[later.outcome] > SEVERITY[first.outcome]:
                 first.outcome = later.outcome
