@@ -35,7 +35,7 @@ def is_disabling(title: str) -> bool:
 def read_issue(issue: Issue) -> Listing:
     title = _TITLE.match(issue.title)
     subject = title[1].strip() if title else ""
-    body = _COMMENT.sub("", "\n".join(issue.body.removeprefix("\ufeff").splitlines()))
+    body = _COMMENT.sub("", "\n".join(issue.body.removeprefix("\ufeff").replace("\xa0", " ").splitlines()))
     if re.match(r"MULTIPLE\b", subject):
         return _read_multiple(issue, body)
     if names_one_test(test := _unquoted(subject)):
@@ -74,7 +74,7 @@ def _platforms(body: str) -> tuple[str, ...]:
     values: list[str] = []
     for number, line in enumerate(lines):
         if match := _PLATFORMS.match(line):
-            value = (match[1] or "").strip(" \t\xa0*_`") and match[1]
+            value = (match[1] or "").strip(" \t*_`") and match[1]
             values += [value] if value else _below(lines[number + 1 :], labelled=match[1] is not None)
     return _names(values)
 

@@ -55,15 +55,14 @@ class NodeMatcher:
             plain, bracket, parameters = test.partition("[")
             scope, _, method = plain.rpartition("::")
             stem, _, dtype = method.rpartition("_")
-            if method in methods or dtype in _DTYPES or (bracket and method + bracket + parameters in methods):
-                for spelling in methods & {method, method + bracket + parameters, _generic(method, stem, dtype)}:
+            spellings = method, method + bracket + parameters, _without_device(stem) if dtype in _DTYPES else method
+            if not methods.isdisjoint(spellings):
+                for spelling in methods.intersection(spellings):
                     found[spelling].append((scope.rpartition("::")[2].rpartition(".")[2], test))
         return found
 
 
-def _generic(method: str, stem: str, dtype: str) -> str:
-    if dtype not in _DTYPES:
-        return method
+def _without_device(stem: str) -> str:
     shorter, _, device = stem.rpartition("_")
     return shorter if device in _DEVICES else stem
 

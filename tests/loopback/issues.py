@@ -1,0 +1,160 @@
+"""Issues and their search, collaborators, a pull request's commits, and which files a branch has."""
+
+import re
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+
+from loopback.server import NOT_ACCESSIBLE, REPOSITORY, Refusal, route, user
+
+SEARCH_RESULTS = 1000
+LISTED_COMMITS = 250
+_FIRST_DAY = datetime(2020, 1, 1, tzinfo=UTC)
+_LEGACY_ROLES = {"admin": "admin", "maintain": "write", "write": "write", "triage": "read", "read": "read"}
+
+
+@dataclass
+class Issue:
+    number: int
+    title: str
+    body: str | None = None
+    author: str = "github-actions[bot]"
+    labels: tuple[str, ...] = ()
+    closed_days_ago: int | None = None
+    is_pull: bool = False
+
+    @property
+    def state(self):
+        return "open" if self.closed_days_ago is None else "closed"
+
+    @property
+    def created_at(self):
+        return _stamp(_FIRST_DAY + timedelta(minutes=self.number))
+
+    @property
+    def closed_at(self):
+        return None if self.state == "open" else _stamp(datetime.now(UTC) - timedelta(days=self.closed_days_ago))
+
+
+@dataclass
+class Issues:
+    by_number: dict[int, Issue] = field(default_factory=dict)
+    searches_left: int = 30
+    """Of the minute's limit."""
+    search_times_out: bool = False
+
+    def add(self, number, title, body=None, **details):
+        self.by_number[number] = Issue(number, title, body, **details)
+        return self.by_number[number]
+
+
+@dataclass
+class Collaborators:
+    roles: dict[str, str] = field(default_factory=dict)
+    listable: bool = True
+
+
+class CommitMessages(dict[int, list[str]]):
+    """By pull request."""
+
+
+class BranchFiles(dict[str, set[str]]):
+    """Paths by branch."""
+
+
+@route("GET", "/search/issues", "issues: read")
+def search_issues(request):
+    issues = request.github.state(Issues)
+    if issues.searches_left <= 0:
+        raise Refusal(403, "API rate limit exceeded for installation.", {"X-RateLimit-Remaining": "0"})
+    issues.searches_left -= 1
+    terms = request.query["q"].split()
+    assert {f"repo:{REPOSITORY}", "in:title"} <= set(terms), "Only a search of this repository's titles is served"
+    assert (request.query["sort"], request.query["order"]) == ("created", "asc"), "Only oldest first is served"
+    if (int(request.query.get("page", 1)) - 1) * int(request.query.get("per_page", 30)) >= SEARCH_RESULTS:
+        raise Refusal(422, "Only the first 1000 search results are available")
+    found = [issue for _, issue in sorted(issues.by_number.items()) if all(_meets(issue, term) for term in terms)]
+
+    def results(page):
+        items = [_describe(request.github, issue) | {"score": 1} for issue in page]
+        return {"total_count": len(found), "incomplete_results": issues.search_times_out, "items": items}
+
+    return request.page(found[:SEARCH_RESULTS], results)
+
+
+def _meets(issue, term):
+    match term.split(":", 1):
+        case ["repo" | "in", _]:
+            return True
+        case ["is", "issue"]:
+            return not issue.is_pull
+        case ["is", "open" | "closed" as state]:
+            return issue.state == state
+        case ["created" | "closed" as event, bound] if bound.startswith(">="):
+            return (getattr(issue, f"{event}_at") or "") >= bound[2:]
+        case [word]:
+            return word.lower() in re.findall(r"\w+", issue.title.lower())
+    raise AssertionError(f"The search term {term} is not served")
+
+
+@route("GET", "/repos/{owner}/{repo}/issues/{issue_number}", "issues: read")
+def get_issue(request, issue_number):
+    issue = request.github.state(Issues).by_number.get(int(issue_number))
+    if issue is None:
+        raise Refusal(404, "Not Found")
+    return _describe(request.github, issue)
+
+
+@route("GET", "/repos/{owner}/{repo}/collaborators", "metadata: read")
+def list_collaborators(request):
+    collaborators = request.github.state(Collaborators)
+    if not collaborators.listable:
+        raise Refusal(403, NOT_ACCESSIBLE)
+    return request.page(
+        [
+            user(login)
+            | {"permissions": {"pull": True, "push": _LEGACY_ROLES[role] != "read", "admin": role == "admin"}}
+            for login, role in collaborators.roles.items()
+        ]
+    )
+
+
+@route("GET", "/repos/{owner}/{repo}/collaborators/{username}/permission", "metadata: read")
+def get_permission(request, username):
+    if username.endswith("[bot]"):
+        raise Refusal(404, f"{username} is not a user")
+    role = request.github.state(Collaborators).roles.get(username, "read")
+    return {"permission": _LEGACY_ROLES[role], "role_name": role}
+
+
+@route("GET", "/repos/{owner}/{repo}/pulls/{pull_number}/commits", "pull-requests: read")
+def list_commits(request, pull_number):
+    messages = request.github.state(CommitMessages).get(int(pull_number), [])[:LISTED_COMMITS]
+    return request.page([{"sha": f"{n:040x}", "commit": {"message": text}} for n, text in enumerate(messages)])
+
+
+# The description has one `{path}` for what is several segments in an address.
+@route("GET", "/repos/{owner}/{repo}/contents/{folder}/{name}", "contents: read", described=False)
+def get_contents(request, folder, name):
+    if f"{folder}/{name}" not in request.github.state(BranchFiles).get(request.query["ref"], ()):
+        raise Refusal(404, "Not Found")
+    return {"type": "file", "name": name, "path": f"{folder}/{name}"}
+
+
+def _describe(github, issue):
+    return {
+        "url": f"{github.repository_url}/issues/{issue.number}",
+        "html_url": f"{github.html_url}/{'pull' if issue.is_pull else 'issues'}/{issue.number}",
+        "number": issue.number,
+        "title": issue.title,
+        "state": issue.state,
+        "user": user(issue.author),
+        "labels": [{"name": name} for name in issue.labels],
+        "created_at": issue.created_at,
+        "closed_at": issue.closed_at,
+        **({} if issue.body is None else {"body": issue.body}),
+        **({"pull_request": {}} if issue.is_pull else {}),
+    }
+
+
+def _stamp(moment):
+    return moment.strftime("%Y-%m-%dT%H:%M:%SZ")
