@@ -15,6 +15,8 @@ COMMANDS = {
     "run": "Run the tests, then investigate each failure.",
     "triage": "Investigate the failures in JUnit XML reports.",
     "report": "Merge the results of many jobs into one summary and one comment.",
+    "disabled": "List what is disabled here, where each entry came from, and what is stale.",
+    "rerun": "Run tests alone many times, disabled or not.",
     "demo": "Investigate a small generated pull request.",
 }
 

@@ -26,7 +26,8 @@ class OwnEnvironment:
     If the change touches dependencies, it starts empty: an installer would take the change's versions as satisfying.
     """
 
-    def __init__(self, python: str, folder: Path, change: Change) -> None:
+    def __init__(self, python: str, folder: Path, change: Change, env: Mapping[str, str]) -> None:
+        self._env = env
         self._shared_python = python
         self._folder = folder
         self._change = change
@@ -51,7 +52,9 @@ class OwnEnvironment:
         """A set-up that installed no test runner meant to use the job's."""
         if self._empty and not self._output(self.python, "-c", "import pytest; print(1)", check=False):
             names = set(_changed_words(self._change))
-            self.borrowed = [str(path).lower() for site in self._see_shared_packages() for path in _modules(site, names)]
+            self.borrowed = [
+                str(path).lower() for site in self._see_shared_packages() for path in _modules(site, names)
+            ]
 
     def _see_shared_packages(self) -> list[Path]:
         sites = self._output(self._shared_python, "-c", _SITES).splitlines()
@@ -60,8 +63,7 @@ class OwnEnvironment:
         return [Path(site).resolve() for site in sites]
 
     def _output(self, *argv: str, check: bool = True) -> str:
-        env = {name: value for name, value in os.environ.items() if not name.endswith("GITHUB_TOKEN")}
-        done = subprocess.run(argv, cwd=self._folder.parent, env=env, capture_output=True, text=True)
+        done = subprocess.run(argv, cwd=self._folder.parent, env=self._env, capture_output=True, text=True)
         if done.returncode and check:
             raise NoBase(f"No environment could be made for the base's set-up: {done.stderr.strip()[-200:]}")
         return done.stdout.strip()
@@ -82,7 +84,11 @@ def run_setup(script: str, cwd: Path, env: dict[str, str], log: Path, limit: flo
 def _changed_words(change: Change) -> Iterator[str]:
     for name in inputs.dependency_lists(change):
         head, base = (
-            set(path.read_text(encoding="utf-8", errors="replace").split("\n\n" if name.endswith(".lock") else "\n") if path else ())
+            set(
+                path.read_text(encoding="utf-8", errors="replace").split("\n\n" if name.endswith(".lock") else "\n")
+                if path
+                else ()
+            )
             for path in (change[name].head, change[name].base)
         )
         for line in head ^ base:

@@ -12,11 +12,15 @@ DEFAULT_S = 600
 class Budget:
     """By default ten minutes plus the length of the first run. The clock runs only inside `spending`."""
 
-    def __init__(self, seconds: float | None, first_run_s: float = 0.0) -> None:
+    def __init__(self, seconds: float | None) -> None:
         self._fixed = seconds
-        self._start = time.monotonic() - first_run_s
+        self._start = time.monotonic()
         self._spent = 0.0
         self._since: float | None = None
+
+    def count_first_run(self, seconds: float) -> None:
+        """For a first run that ended before we started."""
+        self._start -= seconds
 
     @contextmanager
     def spending(self) -> Iterator[None]:

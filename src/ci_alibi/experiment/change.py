@@ -32,17 +32,23 @@ def read_change(repository: Repository, commit: str, inventory: Inventory, folde
         raise NoBase(f"The base's files could not be read ({error}). Fetch it in full before this step.") from None
     if not names:
         raise NoBase(SAME_TREE)
-    change = {name: Versions(inventory.tracked.get(name), folder / name if there else None) for name, there in names.items()}
+    change = {
+        name: Versions(inventory.tracked.get(name), folder / name if there else None) for name, there in names.items()
+    }
     for name, versions in change.items():
         if _is_pointer(versions.base) and not _is_pointer(versions.head):
-            raise NoBase(f"The base's version of {name} is in Git LFS and was not fetched. Run `git lfs install` first.")
+            raise NoBase(
+                f"The base's version of {name} is in Git LFS and was not fetched. Run `git lfs install` first."
+            )
     return change
 
 
 def _export(repository: Repository, commit: str, prefix: str, reverted: set[str], folder: Path) -> dict[str, bool]:
     differing = {name: old for name, old in repository.differences(commit).items() if prefix + name not in reverted}
     if reverted:
-        differing |= {name: old for name, old in repository.differences(commit, "HEAD").items() if prefix + name in reverted}
+        differing |= {
+            name: old for name, old in repository.differences(commit, "HEAD").items() if prefix + name in reverted
+        }
     files = [name for name, (mode, _) in differing.items() if mode not in (_ABSENT, _SUBMODULE)]
     repository.export(commit, files, folder / prefix)
     names: dict[str, bool] = {}

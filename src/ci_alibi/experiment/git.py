@@ -7,6 +7,7 @@ import shutil
 import subprocess
 from base64 import b64encode
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -123,10 +124,8 @@ class Repository:
         """Fetch enough of `name` and of HEAD to find where they part."""
         for depth in _DEPTHS:
             self._fetch(depth, [f"+{name}:refs/target"])
-            try:
+            with suppress(GitError):  # If HEAD was never pushed, its history here is all there is.
                 self._fetch(depth, [str(self.head)])
-            except GitError:
-                pass  # HEAD was never pushed, so its history here is all there is.
             try:
                 return git(self._spare, "--git-dir=.", "merge-base", str(self.head), "refs/target").decode().strip()
             except GitError:

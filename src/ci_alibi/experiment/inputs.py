@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import tomllib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -52,9 +52,9 @@ def dependency_lists(change: Change) -> list[str]:
     ]
 
 
-def wrappers(change: Change, command: Sequence[str]) -> list[str]:
+def wrappers(change: Change, command: str) -> list[str]:
     """Changed scripts through which the command starts the tests. The base would inherit what they set up."""
-    words = {PurePosixPath(word).name for word in re.split(r"""[\s;&|()<>'"=]+""", " ".join(command))}
+    words = {PurePosixPath(word).name for word in re.split(r"""[\s;&|()<>'"=]+""", command)}
     tasks = words & {"make", "just", "tox", "nox", "invoke", "task"}
     return [
         name

@@ -13,7 +13,9 @@ from ci_alibi.experiment.scratch import remove, subfolder
 
 def same_content(one: Path | None, other: Path | None) -> bool:
     try:
-        return bool(one and other and one.stat().st_size == other.stat().st_size and one.read_bytes() == other.read_bytes())
+        return bool(
+            one and other and one.stat().st_size == other.stat().st_size and one.read_bytes() == other.read_bytes()
+        )
     except OSError:
         return False
 

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from ci_alibi.experiment.base import NoBase
 from ci_alibi.experiment.sampler import Sampler
 from ci_alibi.model.evidence import Attempt, Case
 from ci_alibi.model.result import Setting, Side
 from ci_alibi.verdict import signature
-from ci_alibi.verdict.assessment import Need, Verdict, assess
+from ci_alibi.verdict.assessment import Need
 
 _QUICK_REPLAY_S = 2.0
 _SECONDS_TO_LOAD_A_TEST = 0.002
@@ -25,8 +25,8 @@ def open_cases(sampler: Sampler, failures: Mapping[str, Attempt]) -> list[Case]:
     loading = _SECONDS_TO_LOAD_A_TEST * len(first.collected or ())
     cases = []
     for test, attempt in failures.items():
-        quick = bool(first.seconds) and loading + lead_up.get(test, 0.0) <= _QUICK_REPLAY_S
-        case = Case(test=test, first=attempt, quick_replay=quick or not first.orders)
+        quick = loading + lead_up.get(test, 0.0) <= _QUICK_REPLAY_S
+        case = Case(test=test, first=attempt, quick_replay=quick)
         if isinstance(change, NoBase):
             case.no_base = str(change)
         elif lab.base_lacks(test):
@@ -47,12 +47,12 @@ def _lead_up(sampler: Sampler) -> dict[str, float]:
     return seconds
 
 
-def investigate(sampler: Sampler, cases: Sequence[Case]) -> None:
-    """Add reruns to the cases until each has a verdict or the budget ends."""
+def investigate(sampler: Sampler, cases: Sequence[Case], ask: Callable[[Case], Sequence[Need]]) -> None:
+    """Add reruns to the cases until `ask` wants no more or the budget ends."""
     venue = sampler.lab.venue
     waiting, runs = list(cases), 0
     while venue.budget.left > 0:
-        needs = {case.test: step for case in waiting if not isinstance(step := assess(case), Verdict)}
+        needs = {case.test: wanted for case in waiting if (wanted := ask(case))}
         waiting = [case for case in waiting if case.test in needs]
         if not waiting:
             return

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import tempfile
 import time
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,21 +14,15 @@ from ci_alibi.experiment.inventory import TooLarge
 from ci_alibi.experiment.process import Tree
 from ci_alibi.experiment.scratch import remove, subfolder
 from ci_alibi.experiment.tripwire import Tripped, tripwire
+from ci_alibi.experiment.venue import Venue
 from ci_alibi.experiment.verify import read_uses
-from ci_alibi.experiment.workspace import Checkout, Venue, Workspace
+from ci_alibi.experiment.workspace import Checkout, Workspace
 from ci_alibi.frameworks import probe
 from ci_alibi.frameworks.display import Display
 from ci_alibi.frameworks.interface import Request, Runner, Site
 from ci_alibi.model.evidence import PASSED, Attempt
 from ci_alibi.model.recording import Recording
 from ci_alibi.model.result import Side
-from ci_alibi.verdict.signature import Noise
-
-
-def noise_of(site: Site, *temps: str | Path) -> Noise:
-    folders = [*temps, tempfile.gettempdir(), Path(tempfile.gettempdir()).resolve()]
-    places = {**dict.fromkeys(map(str, folders), "<tmp>"), str(site.home): "<root>", str(site.root): "<root>"}
-    return Noise(now=time.time(), places=places)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,10 +62,11 @@ class Observation:
 
 
 class Lab:
-    def __init__(self, venue: Venue, runner: Runner, workspace: Workspace) -> None:
+    def __init__(self, venue: Venue, runner: Runner, since: float, wrapper: str = "") -> None:
+        """`since` is when the first run began, and `wrapper` the part of the command that is not the runner's."""
         self.venue = venue
         self.runner = runner
-        self.workspace = workspace
+        self.workspace = Workspace(venue, runner, since, wrapper)
 
     def observe(self, side: Side, request: Request) -> Observation:
         try:
@@ -92,8 +86,7 @@ class Lab:
         started, clock = time.time(), time.monotonic()
         with tripwire(check.wires() if check else {}) as tripped, Tree(launch, folder / "log") as tree:
             status = tree.wait(self.venue.budget.left)
-        temps = [space.temp, *filter(None, [self.runner.env.get("TMPDIR")])]
-        noise = noise_of(site, *temps)
+        noise = site.noise(self.runner.env, space.temp)
         noise = replace(noise, places={**noise.places, **{str(new): str(old) for old, new in checkout.moves}})
         recording = self.runner.read(folder, status, site, noise)
         if status is None:  # We stopped it, so the test that was running did not crash.
@@ -127,7 +120,7 @@ class Lab:
     def base_lacks(self, test: str) -> bool:
         """Whether the base's source shows, without a run, that the test is new."""
         change, source = self.workspace.change, self.runner.source(test)
-        if isinstance(change, NoBase) or not source or not source[0].is_relative_to(self.venue.home):
+        if isinstance(change, NoBase) or not source[0].is_relative_to(self.venue.home):
             return False
         name = source[0].relative_to(self.venue.home).as_posix()
         if name not in change:

@@ -29,7 +29,7 @@ _TICK_S = 0.02
 class Tree:
     """A running command. Leaving the `with` block ends it with all its descendants.
 
-    Output goes straight to our own streams or to a file. With no pipe to drain, nothing can hold us by keeping one open.
+    Output goes straight to our own streams or to a file, so there is no pipe that a stray child could keep open.
     """
 
     def __init__(self, launch: Launch, log: Path | None = None) -> None:

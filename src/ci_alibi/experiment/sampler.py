@@ -29,6 +29,8 @@ class Sampler:
         self.first = first
         self._skips = skips
         self._shuffled = first.shuffled
+        # One hanging rerun must not take the whole budget from the other failures.
+        self._timeout = lab.venue.test_timeout or _LEAST_TIMEOUT_S + 2 * sum(first.seconds.values())
         self._base_collection: Observation | None = None
         self._process = {test: number for number, order in enumerate(first.orders) for test in order}
         crashers = {test for test, attempt in first.attempts.items() if attempt.crashed}
@@ -43,16 +45,17 @@ class Sampler:
         order = self.first.orders[self.process(test)] if test in self._process else [test]
         return order[: order.index(test)]
 
-    def run(self, side: Side, order: Sequence[str], targets: Sequence[str], *, load_all: bool, draw: int) -> Observation:
+    def run(
+        self, side: Side, order: Sequence[str], targets: Sequence[str], *, load_all: bool, draw: int
+    ) -> Observation:
         """Run `order` in one process. Only the targets may be disabled and still run."""
         skip = self._skips.head if side == "head" else self._skips.base
-        longest = max((self.first.seconds.get(test, 0.0) for test in order), default=0.0)
         request = Request(
             select=[test for test in order if test in self._process or test not in self.first.attempts],
             load=None if load_all else order,
             skip={test: skip[test] for test in skip.keys() - set(targets)},
             draw=draw,
-            test_timeout=self.lab.venue.test_timeout or (_LEAST_TIMEOUT_S + 10 * longest if self.first.seconds else None),
+            test_timeout=self._timeout,
         )
         return self.lab.observe(side, request)
 

@@ -53,7 +53,9 @@ class Enclosure:
     def __init__(self) -> None:
         self._job = wintypes.HANDLE(_kernel.CreateJobObjectW(None, None))
         limits = _Limits(flags=_KILL_ON_JOB_CLOSE)
-        if not _kernel.SetInformationJobObject(self._job, _EXTENDED_LIMITS, ctypes.byref(limits), ctypes.sizeof(limits)):
+        if not _kernel.SetInformationJobObject(
+            self._job, _EXTENDED_LIMITS, ctypes.byref(limits), ctypes.sizeof(limits)
+        ):
             raise ctypes.WinError(ctypes.get_last_error())
 
     def start(

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 from ci_alibi.experiment import inputs
-from ci_alibi.experiment.base import Base, NoBase
+from ci_alibi.experiment.base import NoBase
 from ci_alibi.experiment.base_setup import OwnEnvironment, run_setup
-from ci_alibi.experiment.budget import Budget
 from ci_alibi.experiment.caches import Caches
 from ci_alibi.experiment.change import Change, read_change
 from ci_alibi.experiment.git import GitError
@@ -20,28 +18,13 @@ from ci_alibi.experiment.installed import InstalledCopies
 from ci_alibi.experiment.inventory import Inventory, take_inventory
 from ci_alibi.experiment.mirror import Mirror
 from ci_alibi.experiment.scratch import remove, subfolder
+from ci_alibi.experiment.venue import Venue
 from ci_alibi.experiment.verify import BaseCheck, HeadCheck
 from ci_alibi.frameworks.interface import Runner, Site
 from ci_alibi.model.result import Side
 
 # Files through which a step speaks to the runner. A rerun has nothing to tell it.
 _RUNNER_FILES = ("GITHUB_OUTPUT", "GITHUB_ENV", "GITHUB_PATH", "GITHUB_STATE", "GITHUB_STEP_SUMMARY")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Venue:
-    """What all the experiments of one job share."""
-
-    home: Path
-    scratch: Path
-    base: Base
-    budget: Budget
-    command: Sequence[str]
-    base_setup: str | None = None
-    test_timeout: float | None = None
-    say: Callable[[str], None]
-    progress: Callable[[str], None]
-    """Like `say`, for lines of which one now and then is enough."""
 
 
 @dataclass
@@ -57,8 +40,7 @@ class Checkout:
 
 
 class Workspace:
-    def __init__(self, venue: Venue, runner: Runner, since: float, wrapper: Sequence[str]) -> None:
-        """`wrapper` is the part of the command that is not the test runner's."""
+    def __init__(self, venue: Venue, runner: Runner, since: float, wrapper: str) -> None:
         self._venue = venue
         self._runner = runner
         self._since = since
@@ -121,7 +103,7 @@ class Workspace:
     def _head(self) -> Checkout:
         found, repository = self.inventory, self._venue.base.repository
         sources = found.ignored | found.untracked | found.tracked
-        return Checkout(self._mirror("head", sources, repository and repository.head))
+        return Checkout(self._mirror("head", sources, repository.head if repository else None))
 
     @cached_property
     def _base(self) -> Checkout | NoBase:
@@ -165,7 +147,7 @@ class Workspace:
     def _set_up(self, checkout: Checkout, change: Change, script: str) -> list[str]:
         venue, python = self._venue, self._runner.python
         venue.say("setting up the base")
-        own = OwnEnvironment(python, self.folder / "env", change) if python else None
+        own = OwnEnvironment(python, self.folder / "env", change, venue.env) if python else None
         if own:
             checkout.variables = own.variables({"PATH": checkout.site.moved(self._runner.env.get("PATH", ""))})
             checkout.mirror.site = replace(checkout.site, python=own.python)

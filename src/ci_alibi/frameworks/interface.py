@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import re
+import tempfile
+import time
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -51,6 +53,12 @@ class Site:
         """`text`, with its paths into the user's checkout leading into the copy."""
         return self._into_home.sub(lambda _: str(self.root), text)
 
+    def noise(self, env: Mapping[str, str], *temps: Path) -> Noise:
+        """What is peculiar to a run that has just happened here."""
+        folders = [*temps, *map(Path, filter(None, [tempfile.gettempdir(), env.get("TMPDIR")]))]
+        places = {str(spelling): "<tmp>" for folder in folders for spelling in (folder, folder.resolve())}
+        return Noise(now=time.time(), places=places | {str(self.home): "<root>", str(self.root): "<root>"})
+
     @cached_property
     def _into_home(self) -> re.Pattern[str]:
         end = r"(?![\w.@+-])"
@@ -84,6 +92,10 @@ class Runner(Protocol):
     def cwd(self) -> Path: ...
 
     @property
+    def names_from(self) -> Path:
+        """The folder from which the paths in test names start."""
+
+    @property
     def python(self) -> str | None:
         """The project's interpreter, if the runner is a Python program."""
 
@@ -96,7 +108,7 @@ class Runner(Protocol):
 
     def read(self, folder: Path, status: int | None, site: Site, noise: Noise) -> Recording: ...
 
-    def source(self, test: str) -> tuple[Path, str] | None:
+    def source(self, test: str) -> tuple[Path, str]:
         """The test's file in the user's checkout, and a word that the file holds if it defines the test."""
 
     def reproduce(self, tests: Sequence[str], home: Path, *, times: int = 1) -> str:

@@ -87,6 +87,15 @@ class Claim:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Rerun:
+    """A test that `alibi rerun` ran alone, on request."""
+
+    test: str
+    failed: int
+    runs: int
+
+
+@dataclass(frozen=True, kw_only=True)
 class ListChange:
     """An entry of the disabled list that the pull request itself adds or widens."""
 
@@ -130,5 +139,6 @@ class Result:
     """How many tests the disabled lists turned off or excused."""
     claims: tuple[Claim, ...] = ()
     list_changes: tuple[ListChange, ...] = ()
+    reruns: tuple[Rerun, ...] = ()
     seconds: float = 0.0
     github: Origination | None = None

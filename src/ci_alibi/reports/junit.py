@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -51,7 +52,7 @@ def read_reports(patterns: Sequence[str]) -> Report:
     files: list[Path] = []
     passed_over: list[str] = []
     for path, named in find_files(patterns).items():
-        with _explained(path):
+        with _explained(path), _collector_paused():
             if _read_if_report(reader, path, named=named):
                 files.append(path)
             else:
@@ -88,6 +89,18 @@ def _read_if_report(reader: Reader, path: Path, *, named: bool) -> bool:
     if named:
         raise AlibiError(f"{path} is not a JUnit report: its root is <{root}>, not <testsuites>. {HOW_TO_WRITE}")
     return False
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Elements form no cycles, and scanning them takes a tenth of the time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 @contextmanager

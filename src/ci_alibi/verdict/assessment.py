@@ -23,18 +23,22 @@ class Verdict:
     """The setting whose runs gave the reading."""
 
 
-def assess(case: Case, *, spent: bool = False) -> Verdict | list[Need]:
-    """With `spent`, no more runs can be had, and the answer is always a Verdict."""
-    step = _in(case, "in-order", spent) if case.quick_replay else _alone_first(case, spent)
-    if isinstance(step, Verdict) and not spent:
-        return _to_tell_kind(case, step) or step
-    return step
+def needs(case: Case) -> list[Need]:
+    """The runs to make next. None once the verdict is in."""
+    step = _assess(case, spent=False)
+    return _to_tell_kind(case, step) if isinstance(step, Verdict) else step
 
 
 def conclude(case: Case) -> Verdict:
-    verdict = assess(case, spent=True)
+    """The verdict, when no more runs are needed or can be had."""
+    step = _assess(case, spent=False)
+    verdict = step if isinstance(step, Verdict) else _assess(case, spent=True)
     assert isinstance(verdict, Verdict)
     return verdict
+
+
+def _assess(case: Case, *, spent: bool) -> Verdict | list[Need]:
+    return _in(case, "in-order", spent) if case.quick_replay else _alone_first(case, spent)
 
 
 def _in(case: Case, setting: Setting, spent: bool, *, known_on_base: bool = False) -> Verdict | list[Need]:

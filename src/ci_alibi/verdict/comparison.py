@@ -85,7 +85,8 @@ def _relevant(case: Case, trial: Trial) -> list[Attempt]:
     return [
         attempt
         for attempt in trial.base
-        if not (attempt.failed and attempt.note) or any(ways([attempt]).cover(own.failures) for own in here if own.failed)
+        if not (attempt.failed and attempt.note)
+        or any(ways([attempt]).cover(own.failures) for own in here if own.failed)
     ]
 
 

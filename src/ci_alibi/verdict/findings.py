@@ -95,7 +95,11 @@ def _charge(case: Case, verdict: Verdict) -> tuple[Origin, str, str]:
             return "introduced", _how_worse(case, trial), ""
         case Reading.DIFFERENT:
             theirs = next(attempt.failures[0].message for attempt in trial.base if attempt.failures)
-            return "introduced", f"It fails on the base too, but in another way: {theirs.partition(chr(10))[0][:200]}", ""
+            return (
+                "introduced",
+                f"It fails on the base too, but in another way: {theirs.partition(chr(10))[0][:200]}",
+                "",
+            )
         case Reading.NO_BASE:
             return "unknown", f"It failed every rerun. {_why_no_base(case, trial)}", ""
         case Reading.DOUBTFUL_BASE:

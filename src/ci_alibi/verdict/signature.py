@@ -122,7 +122,9 @@ def _within_variation(words: Sequence[str], known: Sequence[Sequence[str]]) -> b
     if len(alike) < 2:
         return False
     columns = [set(column) for column in zip(*alike, strict=True)]
-    return all(word in column or (len(column) > 1 and _is_noise(column)) for word, column in zip(words, columns, strict=True))
+    return all(
+        word in column or (len(column) > 1 and _is_noise(column)) for word, column in zip(words, columns, strict=True)
+    )
 
 
 def _is_noise(words: set[str]) -> bool:

@@ -27,6 +27,10 @@ def events(process: Path) -> Iterator[Event]:
     yield from json.loads(f"[{','.join(lines[:-1])}]")  # The last line is empty, or was cut short by a kill.
 
 
+def collected_by(process: Path) -> list[str]:
+    return next(list(event["tests"]) for event in events(process) if event["event"] == "collected")
+
+
 def read_recording(
     main: Invocation, status: int | None, translator: Translator, restore: Callable[[str], str] = str
 ) -> Recording:

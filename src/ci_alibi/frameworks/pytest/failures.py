@@ -33,8 +33,7 @@ class Translator:
 
     def from_probe(self, event: Mapping[str, Any]) -> Failure:
         message = _telling(event["message"])
-        stack = [(self.locate(file), *rest) for file, *rest in event.get("stack", ())]
-        stack = [frame for frame in stack if frame[0]]
+        stack: list[Any] = [(own, *rest) for file, *rest in event.get("stack", ()) if (own := self.locate(file))]
         behind = [] if event["phase"] == "collect" else event.get("behind", [])
         lines = [f"{file}:{line} in {function}\n    {source}".rstrip() for file, line, function, source in stack]
         return replace(

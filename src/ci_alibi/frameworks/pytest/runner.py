@@ -25,6 +25,7 @@ class Pytest:
         self._files: dict[str, Path] = {}
         self._seeds: Mapping[str, object] = {}
         self._targets: Sequence[str] = ()
+        self.junit_prefix = ""
 
     @property
     def env(self) -> Mapping[str, str]:
@@ -33,6 +34,10 @@ class Pytest:
     @property
     def cwd(self) -> Path:
         return Path(self.invocation.cwd)
+
+    @property
+    def names_from(self) -> Path:
+        return Path(self.invocation.rootdir)
 
     @property
     def python(self) -> str:
@@ -57,6 +62,7 @@ class Pytest:
         if main is self.invocation or not self._targets:
             configured = next((event for event in events(main.process) if event["event"] == "configured"), {})
             self._targets = [each.replace(str(site.root), str(site.home)) for each in configured.get("targets", ())]
+            self.junit_prefix = configured.get("junit_prefix", "")
             self._seeds = configured.get("seeds", {}) if main is self.invocation else {}
         return recording
 
@@ -94,9 +100,9 @@ class Pytest:
 
     def _file(self, test: str) -> Path:
         name = test.partition("::")[0]
-        return self._files.get(name) or Path(self.invocation.rootdir, name)
+        return self._files.get(name) or self.names_from / name
 
-    def source(self, test: str) -> tuple[Path, str] | None:
+    def source(self, test: str) -> tuple[Path, str]:
         return self._file(test), test.partition("[")[0].rpartition("::")[2] if "::" in test else ""
 
     def reproduce(self, tests: Sequence[str], home: Path, *, times: int = 1) -> str:

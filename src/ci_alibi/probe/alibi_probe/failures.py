@@ -79,11 +79,13 @@ def _causes(error: BaseException) -> list[str]:
 
 def _child_errors(error: BaseException, frames: list[FrameType], stderr: str) -> list[str]:
     """An exit status is no signature, so add the last line that the child process wrote."""
-    values = [error, *(value for frame in frames for value in list(frame.f_locals.values()))]
+    values: list[Any] = [error, *(value for frame in frames for value in list(frame.f_locals.values()))]
     outputs = [
         value.stderr or value.stdout
         for value in values
         if type(value) in (subprocess.CompletedProcess, subprocess.CalledProcessError) and value.returncode
     ]
-    texts = [each.decode("utf-8", "replace") if isinstance(each, bytes) else each for each in [*outputs, stderr] if each]
+    texts = [
+        each.decode("utf-8", "replace") if isinstance(each, bytes) else each for each in [*outputs, stderr] if each
+    ]
     return list(dict.fromkeys(text.strip().splitlines()[-1][:500] for text in texts if text.strip()))

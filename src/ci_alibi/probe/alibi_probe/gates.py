@@ -58,7 +58,8 @@ def _reads_status(code: CodeType) -> bool:
     import dis
 
     return any(
-        step.opname.startswith("LOAD") and "exitstatus" in (step.argval if type(step.argval) is tuple else [step.argval])
+        step.opname.startswith("LOAD")
+        and "exitstatus" in (step.argval if type(step.argval) is tuple else [step.argval])
         for step in dis.get_instructions(code)
     )
 

@@ -44,6 +44,7 @@ class Probe:
         self._session: pytest.Session | None = None
         self._failed_reports = 0
         self._error = ""
+        self._would_distribute = False
         self._hidden: dict[str, str] = {}
         hash_seed = os.environ.get("PYTHONHASHSEED")
         self._hide()
@@ -113,6 +114,7 @@ class Probe:
 
     def _follow_plan(self, config: pytest.Config) -> None:
         plan = self._plan
+        self._would_distribute = bool(getattr(config.option, "numprocesses", None))
         if plan["rerun"]:
             selection.spare_reports(config, self._folder)
             selection.run_to_the_end(config)
@@ -131,10 +133,11 @@ class Probe:
         )
         self.channel.emit(
             "configured",
-            distributes=distributes,
+            distributes=distributes or (self._would_distribute and self._plan["collect_only"]),
             shuffles=bool(shuffles),
             seeds={name: getattr(config.option, name) for name in _SEEDS if hasattr(config.option, name)},
             targets=config.args,
+            junit_prefix=getattr(config.option, "junitprefix", None) or "",
         )
         if distributes:
             self.show()

@@ -35,7 +35,9 @@ class Redirect:
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         with self._unwatched():
-            others = [finder for finder in sys.meta_path[sys.meta_path.index(self) + 1 :] if hasattr(finder, "find_spec")]
+            others = [
+                finder for finder in sys.meta_path[sys.meta_path.index(self) + 1 :] if hasattr(finder, "find_spec")
+            ]
             found = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
             spec = found and self._move(found)
         if spec and spec.has_location and spec.origin:

@@ -1,0 +1,179 @@
+"""The options and the wiring that the commands which run tests share."""
+
+from __future__ import annotations
+
+import argparse
+import math
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+
+from ci_alibi.cli.policy import detect_platforms, load_policy
+from ci_alibi.disabled.policy import Policy
+from ci_alibi.errors import AlibiError
+from ci_alibi.experiment.base import Base, BaseClues
+from ci_alibi.experiment.budget import Budget
+from ci_alibi.experiment.git import Login, Repository, top_level
+from ci_alibi.experiment.process import signals_interrupt
+from ci_alibi.experiment.scratch import scratch_folder
+from ci_alibi.experiment.venue import Venue
+from ci_alibi.github.context import Context
+from ci_alibi.job.context import Job
+from ci_alibi.job.ledger import Ledger
+from ci_alibi.model.result import FORMAT, Counts, Problem, Result
+from ci_alibi.render.terminal import describe, inert
+from ci_alibi.render.workflow import commands_stopped
+
+_PROGRESS_EVERY_S = 5
+DEFAULTS: dict[str, object] = {
+    **dict.fromkeys(["base", "json", "name", "pr_body", "budget", "test_timeout", "base_setup"]),
+    "platforms": (),
+    "disabled": (),
+    "comment": False,
+}
+
+
+def seconds(text: str) -> float:
+    value = float(text)
+    if not 0 < value < math.inf:
+        raise argparse.ArgumentTypeError(f"{text} is not a number of seconds above 0")
+    return value
+
+
+def add_common_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--json", type=Path, metavar="FILE", help="write the result file")
+    add("--name", metavar="JOB", help="the job's name in the result and the comment")
+    add("--platforms", action="append", default=[], metavar="A,B", help="your own platform names for this job")
+    add("--budget", type=seconds, metavar="SECONDS", help="the time for reruns (default: 600 plus the first run's)")
+    add("--test-timeout", type=seconds, metavar="SECONDS", help="count a test that runs this long as hung")
+
+
+def add_investigation_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--base", metavar="REF", help="the branch or commit that the change goes onto (default: found for you)")
+    add_common_options(parser)
+    add("--pr-body", type=Path, metavar="FILE", help="the pull request's description, for its `Fixes #N`")
+    add("--disabled", action="append", default=[], metavar="FILE", help="another disabled list: a file or a URL")
+    add("--base-setup", metavar="CMD", help="a shell command that builds and installs the base in its checkout")
+    add("--comment", action="store_true", help="keep the pull request's comment up to date")
+
+
+def need_command(args: argparse.Namespace, example: str) -> None:
+    if not args.command:
+        raise AlibiError(f"No test command was given. Put it after `--`, as in: alibi {example} -- pytest tests")
+
+
+@contextmanager
+def open_job(args: argparse.Namespace, context: Context, *, lists: bool = True) -> Iterator[Job]:
+    options = argparse.Namespace(**{**DEFAULTS, **vars(args)})
+    platforms = detect_platforms(os.environ, options.platforms)
+    top = top_level(Path.cwd())
+    home = top or Path.cwd().resolve()
+    with signals_interrupt(), scratch_folder() as scratch:
+        login = Login(context.server_url, context.token) if context.token else None
+        repository = Repository(top, scratch, login) if top else None
+        blank = Result(
+            format=FORMAT,
+            job=options.name or os.environ.get("GITHUB_JOB") or "tests",
+            commit=repository.head if repository else None,
+            platforms=platforms,
+            blocking=True,
+            counts=Counts(),
+            findings=(),
+            github=context.origination,
+        )
+        ledger = Ledger(blank, options.json)
+        ledger.save()
+        try:
+            base = Base(repository, _clues(options.base, context))
+            policy = _policy(options, context, home, base) if lists else Policy()
+            ledger.base, ledger.list_changes = base.known, policy.list_changes
+            ledger.notes += policy.notes
+            venue = Venue(
+                home=home,
+                scratch=scratch,
+                base=base,
+                budget=Budget(options.budget),
+                command=options.command,
+                env=_without_token(os.environ, context.token),
+                base_setup=options.base_setup,
+                test_timeout=options.test_timeout,
+                say=say,
+                progress=_now_and_then(),
+            )
+            yield Job(venue, policy, ledger)
+        except AlibiError as error:
+            ledger.problems.append(Problem(message=str(error)))
+            ledger.save()
+            raise
+
+
+def conduct(args: argparse.Namespace, work: Callable[[Job], None], *, lists: bool = True) -> int:
+    """Do a job's work, show its result and return the exit status."""
+    context = Context.from_env(os.environ)
+    with open_job(args, context, lists=lists) as job:
+        with commands_stopped() if context.in_actions else nullcontext():
+            work(job)
+        job.close_claims()
+        result = job.ledger.save(complete=True)
+    print(f"\n{describe(result)}")
+    comment = getattr(args, "comment", False)
+    if comment or context.in_actions or context.summary_file or context.output_file:
+        from ci_alibi.cli.publish import publish
+
+        publish([result], context, comment=comment)
+    return int(result.blocking)
+
+
+def say(text: str) -> None:
+    print(f"alibi: {inert(text)}", file=sys.stderr)
+
+
+def _now_and_then() -> Callable[[str], None]:
+    last = time.monotonic()
+
+    def progress(text: str) -> None:
+        nonlocal last
+        if time.monotonic() - last >= _PROGRESS_EVERY_S:
+            last = time.monotonic()
+            say(text)
+
+    return progress
+
+
+def _clues(ref: str | None, context: Context) -> BaseClues:
+    on_trunk = bool(context.default_branch) and context.ref_name == context.default_branch
+    return BaseClues(
+        ref=ref,
+        pull_head=context.head_sha,
+        queue_base=context.queue_base_sha,
+        branch=context.target_branch or context.default_branch,
+        on_trunk=on_trunk and context.event_name in ("push", "schedule"),
+        in_ci=context.in_actions or bool(context.event_name),
+    )
+
+
+def _policy(options: argparse.Namespace, context: Context, home: Path, base: Base) -> Policy:
+    return load_policy(
+        root=home,
+        context=context,
+        lists=options.disabled,
+        platforms=options.platforms,
+        pr_body=options.pr_body,
+        commit_messages=base.commit_messages,
+        base_file=base.file,
+    )
+
+
+def _without_token(env: Mapping[str, str], token: str | None) -> dict[str, str]:
+    """The action passes its token under a name of ours, which leaves a GITHUB_TOKEN that the job sets to the tests."""
+    from_action = bool(env.get("ALIBI_GITHUB_TOKEN"))
+    return {
+        name: value
+        for name, value in env.items()
+        if not (token and value.strip() == token and (not from_action or name.startswith(("ALIBI_", "INPUT_"))))
+    }

@@ -1,0 +1,26 @@
+"""`alibi rerun`."""
+
+from __future__ import annotations
+
+import argparse
+import math
+
+from ci_alibi.cli import jobs
+from ci_alibi.errors import AlibiError
+from ci_alibi.job.on_request import rerun
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s TEST... --times N [options] -- CMD"
+    parser.epilog = "Exit status 1 if any run failed."
+    parser.add_argument("tests", nargs="+", metavar="TEST", help="a node id, a class or a file")
+    parser.add_argument("--times", type=int, default=10, metavar="N", help="runs of each test (default: 10)")
+    jobs.add_common_options(parser)
+    parser.set_defaults(budget=math.inf)
+
+
+def execute(args: argparse.Namespace) -> int:
+    if args.times < 1:
+        raise AlibiError(f"--times {args.times} would run nothing. Give 1 or more.")
+    jobs.need_command(args, "rerun TEST --times 20")
+    return jobs.conduct(args, lambda job: rerun(job, args.tests, args.times), lists=False)

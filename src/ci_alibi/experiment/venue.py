@@ -1,0 +1,27 @@
+"""What all the experiments of one job share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ci_alibi.experiment.base import Base
+from ci_alibi.experiment.budget import Budget
+
+
+@dataclass(frozen=True, kw_only=True)
+class Venue:
+    home: Path
+    """The top of the user's checkout."""
+    scratch: Path
+    base: Base
+    budget: Budget
+    command: Sequence[str]
+    env: Mapping[str, str]
+    """The command's environment, which holds no token of ours."""
+    base_setup: str | None = None
+    test_timeout: float | None = None
+    say: Callable[[str], None]
+    progress: Callable[[str], None]
+    """Like `say`, for lines of which one now and then is enough."""

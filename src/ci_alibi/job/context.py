@@ -1,0 +1,50 @@
+"""What the parts of a job share."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from ci_alibi.disabled.entry import Entry
+from ci_alibi.disabled.policy import Policy, Resolution
+from ci_alibi.experiment.venue import Venue
+from ci_alibi.job.ledger import Ledger
+from ci_alibi.model.result import Claim
+
+
+@dataclass
+class Excused:
+    """The failures that another run of the same tests should expect."""
+
+    expected: set[str] = field(default_factory=set)
+    fatal: set[str] = field(default_factory=set)
+    """Tests that crash and files that do not load. They are left out."""
+    fatal_files: set[str] = field(default_factory=set)
+
+
+@dataclass
+class Job:
+    venue: Venue
+    policy: Policy
+    ledger: Ledger
+    excused: Excused = field(default_factory=Excused)
+    resolutions: dict[object, Resolution] = field(default_factory=dict)
+    _matched: set[Entry] = field(default_factory=set)
+
+    def take_note(self, resolution: Resolution) -> None:
+        """Record what the lists mean here, including the claims that no run on this platform can prove."""
+        ledger = self.ledger
+        ledger.platforms = resolution.platforms
+        ledger.notes += resolution.notes
+        ledger.disabled.update(resolution.off)
+        self._matched.update(resolution.claimed.values(), resolution.claimed_elsewhere.values())
+        for test, entry in resolution.claimed_elsewhere.items():
+            self.unproven(test, entry, f"It is disabled on {', '.join(entry.platforms)}, and this job is not.")
+
+    def unproven(self, test: str, entry: Entry, reason: str) -> None:
+        self.ledger.claims.setdefault(test, Claim(test=test, status="unproven", issue=entry.issue, reason=reason))
+
+    def close_claims(self) -> None:
+        spoken_for = {name for entry in self._matched for name in (entry.test, entry.issue)} - {None}
+        for entry in self.policy.claimed_entries:
+            if not {entry.test, entry.issue} & spoken_for:
+                self.unproven(entry.test, entry, "No test of this job has that name.")

@@ -1,0 +1,152 @@
+"""Settles one run of a test runner: its failures, the claims about its tests, and whatever the failures hid."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from ci_alibi.disabled.entry import Entry
+from ci_alibi.disabled.policy import Resolution
+from ci_alibi.experiment.investigation import investigate, open_cases
+from ci_alibi.experiment.lab import Lab
+from ci_alibi.experiment.sampler import Sampler, Skips
+from ci_alibi.frameworks.interface import Request
+from ci_alibi.job.context import Job
+from ci_alibi.job.listing import by_the_lists, resolve
+from ci_alibi.model.evidence import Attempt, Case
+from ci_alibi.model.recording import Recording
+from ci_alibi.model.result import Finding, Problem
+from ci_alibi.verdict import accounting, assessment, findings, proof, rule
+
+
+class Inquiry:
+    def __init__(self, job: Job, lab: Lab) -> None:
+        self._job = job
+        self._ledger = job.ledger
+        self._lab = lab
+        self._lists = Resolution(platforms=job.ledger.platforms)
+
+    def settle(self, recording: Recording, status: int | None, *, rest_comes_later: bool = False) -> None:
+        """`rest_comes_later`: the whole command will be run again, which accounts for what this run left unseen."""
+        self._resolve(recording)
+        if recording.failures:
+            self._resume(recording)
+        while True:
+            self._judge(recording)
+            problem = accounting.unexplained(recording, status)
+            self._ledger.problems += filter(None, [problem])
+            unseen = accounting.unseen(recording)
+            if unseen and self._ledger.blocking and recording.unrun:
+                self._ledger.notes.append(f"{unseen.capitalize()}.")
+            if self._ledger.blocking or not unseen or rest_comes_later or not (again := self._again(unseen)):
+                break
+            recording, status = again
+            self._resume(recording)
+        for test, entry in self._lists.claimed.items():
+            self._job.unproven(test, entry, "It was skipped here, or did not run.")
+
+    def _resolve(self, recording: Recording) -> None:
+        self._lists = resolve(self._job, self._lab.runner, [*(recording.collected or ()), *recording.unloaded])
+        self._job.take_note(self._lists)
+
+    @property
+    def _skips(self) -> Skips:
+        lists, added = self._lists, self._job.policy.changes.rewritten
+        on_base = {test: entry for test, entry in lists.off.items() if entry not in added} | lists.claimed
+        return Skips(*({test: entry.skip_reason for test, entry in off.items()} for off in (lists.off, on_base)))
+
+    def _resume(self, recording: Recording) -> None:
+        """Run the tests that a crash cut off."""
+        last = recording
+        while (unrun := recording.unrun) and any(attempt.crashed for attempt in last.attempts.values()):
+            self._lab.venue.say(f"resuming after a crash, with {len(unrun)} tests to go")
+            sampler = Sampler(self._lab, recording, self._skips)
+            last = sampler.run("head", unrun, (), load_all=True, draw=0).recording
+            if not set(unrun) & last.attempts.keys():
+                return
+            recording.attempts = last.attempts | recording.attempts
+            recording.final = last.final | recording.final
+            recording.seconds |= last.seconds
+            recording.orders += last.orders
+
+    def _again(self, unseen: str) -> tuple[Recording, int] | None:
+        self._lab.venue.say(f"running the tests again with the excused failures expected, because {unseen}")
+        excused = self._job.excused
+        request = Request(
+            expected=excused.expected,
+            without=excused.fatal,
+            skip=self._skips.head,
+            test_timeout=self._lab.venue.test_timeout,
+        )
+        seen = self._lab.observe("head", request)
+        new = seen.recording.failures.keys() - excused.fatal
+        if seen.status is not None and (new or not (seen.recording.failures or seen.recording.unrun)):
+            self._resolve(seen.recording)
+            return seen.recording, seen.status
+        self._ledger.problems.append(
+            Problem(
+                message=f"Every failure has an alibi, but {unseen}, and a second run could not make up for that.",
+                excerpt=seen.trouble,
+                remedy=findings.MORE_TIME if seen.status is None else "",
+            )
+        )
+        return None
+
+    def _judge(self, recording: Recording) -> None:
+        lists, excused = self._lists, self._job.excused
+        failures, unloaded = recording.failures, set(recording.unloaded)
+        self._ledger.suspect(findings.unexamined(test, attempt) for test, attempt in failures.items())
+        sampler = Sampler(self._lab, recording, self._skips)
+        listed = lists.off.keys() | lists.claimed.keys() | lists.claimed_elsewhere.keys()
+        self._investigate(sampler, {test: attempt for test, attempt in failures.items() if test not in listed})
+        for test in (test for test in failures if test in lists.off or test in lists.claimed_elsewhere):
+            self._decide(by_the_lists(lists, findings.unexamined(test, failures[test])))
+        self._prove(sampler, recording)
+        for test, attempt in failures.items():
+            (excused.fatal if attempt.crashed or test in unloaded else excused.expected).add(test)
+        excused.fatal_files.update(str(self._lab.runner.source(test)[0]) for test in excused.fatal if "::" not in test)
+        self._ledger.save()
+
+    def _investigate(self, sampler: Sampler, failures: Mapping[str, Attempt]) -> None:
+        if not failures:
+            return
+        venue = self._lab.venue
+        venue.say(
+            f"investigating {len(failures)} failure{'s' * (len(failures) > 1)}, for up to {venue.budget.left:.0f} s"
+        )
+        cases = open_cases(sampler, failures)
+        self._ledger.base = venue.base.known
+        investigate(sampler, cases, assessment.needs)
+        for case in cases:
+            finding = findings.finding(case, assessment.conclude(case))
+            if entry := self._lists.recently_fixed.get(case.test):
+                finding = _turned_back_on(finding, entry)
+            self._decide(finding)
+
+    def _prove(self, sampler: Sampler, recording: Recording) -> None:
+        cases = [
+            Case(test=test, first=attempt, quick_replay=False)
+            for test, attempt in recording.attempts.items()
+            if test in self._lists.claimed and (attempt.failed or (attempt.passed and test not in self._ledger.claims))
+        ]
+        if cases:
+            self._lab.venue.say(f"testing the claimed fix of {len(cases)} disabled test{'s' * (len(cases) > 1)}")
+        investigate(sampler, cases, proof.needs)
+        for case in cases:
+            claim, finding = proof.judge(case, self._lists.claimed[case.test].issue)
+            self._ledger.claims[case.test] = claim
+            if finding:
+                self._decide(finding)
+
+    def _decide(self, finding: Finding) -> None:
+        times = rule.QUIET_RUNS if finding.kind == "flaky" else 1
+        command = self._lab.runner.reproduce([*finding.culprits, finding.test], self._lab.venue.home, times=times)
+        self._ledger.decide(replace(finding, reproduce=command))
+
+
+def _turned_back_on(finding: Finding, entry: Entry) -> Finding:
+    news = "It runs again because the issue that disabled it was closed lately."
+    advice = "If this branch was cut before the fix landed, merge or rebase to get the fix."
+    return replace(
+        finding, issue=entry.issue, reason=f"{finding.reason} {news}", remedy=f"{advice} {finding.remedy}".strip()
+    )

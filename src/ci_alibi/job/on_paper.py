@@ -1,0 +1,48 @@
+"""Judges reported failures that cannot be rerun. Only the lists and the report's own retries can excuse them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ci_alibi.frameworks.display import Display
+from ci_alibi.frameworks.interface import Site
+from ci_alibi.frameworks.pytest.failures import Translator
+from ci_alibi.frameworks.pytest.junit import first_attempt
+from ci_alibi.job.context import Job
+from ci_alibi.job.listing import by_the_lists, name_prefix
+from ci_alibi.model.result import Finding
+from ci_alibi.reports.case import Case, case_key
+from ci_alibi.verdict.findings import unexamined
+
+
+def suspects(job: Job, cases: Sequence[Case]) -> dict[str, Finding]:
+    venue = job.venue
+    site = Site(home=venue.home, root=venue.home)
+    display = Display(site, venue.env)
+    translator = Translator(site.noise(venue.env), display.locate, display.tidy)
+    found: dict[str, Finding] = {}
+    cwd = Path.cwd()
+    for case in [case for case in cases if case.outcome in ("failed", "flaky")]:
+        finding = unexamined(case_key(case.classname, case.name), first_attempt(case, translator, cwd))
+        if case.outcome == "failed":
+            found[finding.test] = finding
+        else:
+            reason = (
+                "It passed when the test runner retried it, on this very commit. It was not compared with the base."
+            )
+            found.setdefault(finding.test, replace(finding, blocking=False, kind="flaky", alibi="flaky", reason=reason))
+    return found
+
+
+def judge_on_paper(job: Job, cases: Sequence[Case], reason: str, remedy: str) -> None:
+    if not cases:
+        return
+    lists = job.policy.resolve_cases(cases, env=job.venue.env, prefix=name_prefix(job, Path.cwd()))
+    job.take_note(lists)
+    for test, entry in lists.claimed.items():
+        job.unproven(test, entry, f"{reason} {remedy}".strip())
+    for finding in suspects(job, cases).values():
+        explained = replace(finding, reason=reason, remedy=remedy) if finding.blocking else finding
+        job.ledger.decide(by_the_lists(lists, explained))
