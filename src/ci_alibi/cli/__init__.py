@@ -17,6 +17,11 @@ COMMANDS = {
     "report": "Merge the results of many jobs into one summary and one comment.",
     "disabled": "List what is disabled here, where each entry came from, and what is stale.",
     "rerun": "Run tests alone many times, disabled or not.",
+    "bisect": "Name the earlier tests that decide a test's outcome.",
+    "record": "Add the results of a trunk run to the history branch.",
+    "history": "Show the flakiest tests, what they cost, and what is disabled.",
+    "maintain": "Open, acknowledge, reopen and close DISABLED issues.",
+    "init": "Write starter workflows for this project.",
     "demo": "Investigate a small generated pull request.",
 }
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 from ci_alibi.cli.jobs import open_job
 from ci_alibi.github.context import Context
+from ci_alibi.job.collection import collected
 from ci_alibi.job.listing import name_prefix
-from ci_alibi.job.on_request import collected
 
 
 @dataclass(frozen=True)

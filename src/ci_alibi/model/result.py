@@ -55,6 +55,10 @@ class Finding:
     """The error's telling lines."""
     cause: str = ""
     """An opaque key that findings with one cause share, in any job. Empty: it shares its cause with nothing."""
+    signature: tuple[str, ...] = ()
+    """Opaque keys, one for each error of the test. Another run that fails in the same way has the same keys."""
+    leaked: tuple[str, ...] = ()
+    """What the culprits left changed, in words."""
     file: str | None = None
     """Where it failed, from the top of the repository, with forward slashes."""
     line: int | None = None
@@ -88,11 +92,12 @@ class Claim:
 
 @dataclass(frozen=True, kw_only=True)
 class Rerun:
-    """A test that `alibi rerun` ran alone, on request."""
+    """A test that `alibi rerun` ran, on request."""
 
     test: str
     failed: int
     runs: int
+    setting: Setting = "alone"
 
 
 @dataclass(frozen=True, kw_only=True)

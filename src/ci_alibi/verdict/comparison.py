@@ -119,7 +119,9 @@ def _base_never_failed(trial: Trial, head: Score, base: Score, spent: bool) -> R
 def _base_failed_too(case: Case, trial: Trial, on_base: Sequence[Attempt], spent: bool) -> Reading | Sides:
     head, base, known = score(trial.head), score(on_base), ways(on_base)
     novel = sum(not known.cover(attempt.failures) for attempt in trial.head if attempt.failed)
-    if novel or not known.cover(case.first.failures):
+    # The first failure is no sample. If it never comes back with those values, it is like any failure seen once.
+    seen_once = head.passed and known.resemble(case.first.failures)
+    if novel or not (known.cover(case.first.failures) or seen_once):
         # The base may yet fail that way too, if the test has several ways to fail.
         sure = rule.clearly_more_often(Score(novel, head.runs), Score(0, base.runs))
         exhausted = base.failed >= rule.QUIET_RUNS or base.runs >= rule.MOST_RUNS

@@ -31,6 +31,7 @@ def unexamined(test: str, first: Attempt, reason: str = "", remedy: str = "") ->
         message=failure.message,
         excerpt=failure.excerpt,
         cause=signature.cause(test, failure),
+        signature=tuple(sorted({signature.fingerprint(each) for each in first.failures})),
         file=failure.file,
         line=failure.line,
     )

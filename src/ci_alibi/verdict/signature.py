@@ -98,6 +98,13 @@ class Ways:
     def cover(self, failures: Iterable[Failure]) -> bool:
         return all(map(self._covers, failures))
 
+    def resemble(self, failures: Iterable[Failure]) -> bool:
+        """The same error at the same statement, whatever the values in its message."""
+        return all(
+            any(_same_spot(known, each) and known.gist.split()[:1] == each.gist.split()[:1] for known in self._known)
+            for each in failures
+        )
+
     def _covers(self, failure: Failure) -> bool:
         peers = [known for known in self._known if _same_spot(known, failure)]
         if failure.partial:
@@ -138,6 +145,12 @@ def cause(test: str, failure: Failure) -> str:
     if parametrized and failure.exception == "AssertionError":
         return key(function, spot)
     return key(failure.exception or "", failure.gist, spot)
+
+
+def fingerprint(failure: Failure) -> str:
+    """A key that stands for the failure where it is stored. A report tells less than a rerun, and its keys differ."""
+    spot = [failure.exception or "", *(failure.place or ()), *(failure.behind or ())]
+    return key(failure.phase, failure.gist, *spot)
 
 
 def key(*parts: str) -> str:

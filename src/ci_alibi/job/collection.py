@@ -1,0 +1,43 @@
+"""Finds a command's tests without running them."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+
+from ci_alibi.errors import AlibiError
+from ci_alibi.experiment.lab import Lab
+from ci_alibi.frameworks.interface import Request
+from ci_alibi.job.context import Job
+from ci_alibi.job.listing import name_prefix
+from ci_alibi.job.supervisor import first_session
+from ci_alibi.model.recording import Recording
+
+
+@contextmanager
+def collected(job: Job) -> Iterator[tuple[Lab, Recording]]:
+    """A lab for the command's first pytest, and what that pytest collects."""
+    since = time.time()
+    with first_session(job.venue) as session, job.venue.budget.spending():
+        lab = Lab(job.venue, session.runner, since, session.wrapper)
+        seen = lab.observe("head", Request(collect_only=True))
+        if seen.recording.collected is None:
+            raise AlibiError(f"The command's tests could not be collected. {seen.trouble}")
+        yield lab, seen.recording
+
+
+def find_tests(job: Job, lab: Lab, collection: Recording, name: str) -> list[str]:
+    """The tests that a name stands for: a test with its parameters, a class, a file or a folder."""
+    tests = collection.collected or []
+    plain = name.replace("\\", "/", name.partition("::")[0].count("\\")).removeprefix("./").rstrip("/")
+    for spelling in (name, plain, plain.removeprefix(name_prefix(job, lab.runner.names_from))):
+        inside = tuple(spelling + joint for joint in ("[", "::", "/"))
+        if found := [test for test in tests if test == spelling or test.startswith(inside)]:
+            return found
+    for file, attempt in collection.failures.items():
+        if plain.startswith(file):
+            raise AlibiError(f"{file} does not load, so {name} cannot run: {attempt.failures[0].message}")
+    hint = "".join(f" Did you mean {close}?" for close in get_close_matches(name, tests, n=1))
+    raise AlibiError(f"The command collects no test named {name}.{hint or ' Give a node id, as pytest prints it.'}")
