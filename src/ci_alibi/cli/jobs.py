@@ -8,7 +8,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 
 from ci_alibi.cli.policy import detect_platforms, load_policy
@@ -33,6 +33,7 @@ DEFAULTS: dict[str, object] = {
     "platforms": (),
     "disabled": (),
     "comment": False,
+    "repeat_new": 0,
 }
 
 
@@ -41,6 +42,12 @@ def seconds(text: str) -> float:
     if not 0 < value < math.inf:
         raise argparse.ArgumentTypeError(f"{text} is not a number of seconds above 0")
     return value
+
+
+def count(text: str) -> int:
+    if int(text) < 0:
+        raise argparse.ArgumentTypeError(f"{text} is below 0")
+    return int(text)
 
 
 def add_common_options(parser: argparse.ArgumentParser) -> None:
@@ -59,6 +66,7 @@ def add_investigation_options(parser: argparse.ArgumentParser) -> None:
     add("--pr-body", type=Path, metavar="FILE", help="the pull request's description, for its `Fixes #N`")
     add("--disabled", action="append", default=[], metavar="FILE", help="another disabled list: a file or a URL")
     add("--base-setup", metavar="CMD", help="a shell command that builds and installs the base in its checkout")
+    add("--repeat-new", type=count, default=0, metavar="N", help="run each new test N more times, although it passed")
     add("--comment", action="store_true", help="keep the pull request's comment up to date")
 
 
@@ -73,7 +81,7 @@ def open_job(args: argparse.Namespace, context: Context, *, lists: bool = True) 
     platforms = detect_platforms(os.environ, options.platforms)
     top = top_level(Path.cwd())
     home = top or Path.cwd().resolve()
-    with signals_interrupt(), scratch_folder() as scratch:
+    with signals_interrupt(), scratch_folder() as scratch, ExitStack() as closing:
         login = Login(context.server_url, context.token) if context.token else None
         repository = Repository(top, scratch, login) if top else None
         blank = Result(
@@ -102,6 +110,8 @@ def open_job(args: argparse.Namespace, context: Context, *, lists: bool = True) 
                 env=_without_token(os.environ, context.token),
                 base_setup=options.base_setup,
                 test_timeout=options.test_timeout,
+                repeat_new=options.repeat_new,
+                closing=closing,
                 say=say,
                 progress=_now_and_then(),
             )

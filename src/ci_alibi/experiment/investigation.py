@@ -9,7 +9,7 @@ from ci_alibi.experiment.base import NoBase
 from ci_alibi.experiment.sampler import Sampler
 from ci_alibi.model.evidence import Attempt, Case
 from ci_alibi.model.result import Setting, Side
-from ci_alibi.verdict import signature
+from ci_alibi.verdict import draws, signature
 from ci_alibi.verdict.assessment import Need
 
 _QUICK_REPLAY_S = 2.0
@@ -47,7 +47,9 @@ def _lead_up(sampler: Sampler) -> dict[str, float]:
     return seconds
 
 
-def investigate(sampler: Sampler, cases: Sequence[Case], ask: Callable[[Case], Sequence[Need]]) -> None:
+def investigate(
+    sampler: Sampler, cases: Sequence[Case], ask: Callable[[Case], Sequence[Need]], *, may_fork: bool = True
+) -> None:
     """Add reruns to the cases until `ask` wants no more or the budget ends."""
     venue = sampler.lab.venue
     waiting, runs = list(cases), 0
@@ -57,20 +59,28 @@ def investigate(sampler: Sampler, cases: Sequence[Case], ask: Callable[[Case], S
         if not waiting:
             return
         for setting, side in _STEPS:
-            for batch in _batches(sampler, setting, [case for case in waiting if (setting, side) in needs[case.test]]):
+            batches = list(
+                _batches(sampler, setting, [case for case in waiting if (setting, side) in needs[case.test]])
+            )
+            for batch in batches:
                 if venue.budget.left > 0:
                     venue.progress(
                         f"{len(cases) - len(waiting)} of {len(cases)} failures settled after {runs} reruns; "
                         f"now {batch[0].test} {setting.replace('-', ' ')} on the {side}"
                     )
-                    _sample(sampler, setting, side, batch)
+                    _sample(sampler, setting, side, batch, may_fork=may_fork, among=len(batches))
                     runs += 1
 
 
-def _sample(sampler: Sampler, setting: Setting, side: Side, batch: Sequence[Case]) -> None:
+def _sample(
+    sampler: Sampler, setting: Setting, side: Side, batch: Sequence[Case], *, may_fork: bool, among: int
+) -> None:
+    """A parent pays only if it forks twice: for the same draw of several batches, or for a block of draws."""
     draw = len(batch[0].trial(setting).on(side))
+    in_block = may_fork and all(draws.may_share(case.trial(setting), side) for case in batch)
+    draw = draws.block_start(draw) if in_block else draw
     run = sampler.alone if setting == "alone" else sampler.in_order
-    attempts, seconds = run(side, [case.test for case in batch], draw)
+    attempts, seconds = run(side, [case.test for case in batch], draw, fork=in_block or (may_fork and among > 1))
     cut_off = sampler.lab.venue.budget.left <= 0
     for case in batch:
         if not (cut_off and attempts[case.test].outcome == "void"):

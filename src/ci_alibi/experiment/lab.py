@@ -1,64 +1,31 @@
-"""Performs one rerun, on either commit, and says what it showed of each test."""
+"""Performs one rerun, on either commit, and verifies what it tested."""
 
 from __future__ import annotations
 
 import json
 import time
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from ci_alibi.errors import AlibiError
 from ci_alibi.experiment.base import NoBase
+from ci_alibi.experiment.forks import Parent, ParentLost, Parents, can_fork
 from ci_alibi.experiment.git import GitError
 from ci_alibi.experiment.inventory import TooLarge
+from ci_alibi.experiment.observation import Observation
 from ci_alibi.experiment.process import Tree
 from ci_alibi.experiment.scratch import remove, subfolder
 from ci_alibi.experiment.tripwire import Tripped, tripwire
 from ci_alibi.experiment.venue import Venue
 from ci_alibi.experiment.verify import read_uses
-from ci_alibi.experiment.workspace import Checkout, Workspace
+from ci_alibi.experiment.workspace import Workspace
 from ci_alibi.frameworks import probe
 from ci_alibi.frameworks.display import Display
-from ci_alibi.frameworks.interface import Request, Runner, Site
-from ci_alibi.model.evidence import PASSED, Attempt
+from ci_alibi.frameworks.interface import Launch, Request, Runner, Site
 from ci_alibi.model.recording import Recording
 from ci_alibi.model.result import Side
-
-
-@dataclass(frozen=True, kw_only=True)
-class Observation:
-    side: Side
-    recording: Recording
-    status: int | None = None
-    """None if the run never started, or was stopped."""
-    trouble: str = ""
-    """What kept it from a normal end."""
-    doubt: str | None = None
-    """Why it may not have tested the commit that it was meant to."""
-    seconds: float = 0.0
-
-    def attempt(self, test: str) -> Attempt:
-        recording = self.recording
-        found = recording.attempts.get(test) or (PASSED if test in recording.loaded else None)
-        if found is None:
-            return self._not_run(test)
-        if self.doubt and self.side == "base" and found.failed:
-            return replace(found, note=self.doubt)
-        if self.doubt and self.side == "head" and found.passed:
-            return Attempt("void", note=self.doubt)
-        return found
-
-    def _not_run(self, test: str) -> Attempt:
-        recording = self.recording
-        for name, attempt in recording.attempts.items():
-            if name == "." or test.startswith((f"{name}::", f"{name}/")):
-                if attempt.failed:
-                    error = attempt.failures[0].message.rpartition("\n")[2]
-                    return Attempt("void", note=f"On the {self.side}, {name} does not load: {error}")
-                return Attempt("skipped")
-        if recording.collected is not None and test not in recording.collected and recording.ending:
-            return Attempt("absent")
-        return Attempt("void", note=f"The run on the {self.side} ended early. {self.trouble}".strip())
 
 
 class Lab:
@@ -67,40 +34,95 @@ class Lab:
         self.venue = venue
         self.runner = runner
         self.workspace = Workspace(venue, runner, since, wrapper)
+        self._parents = Parents()
+        self._unsafe: set[tuple[str, ...]] = set()
+        venue.closing.callback(self.rest)
+
+    def rest(self) -> None:
+        """End the forking parents."""
+        self._parents.close()
 
     def observe(self, side: Side, request: Request) -> Observation:
         try:
-            checkout = self.workspace.checkout(side)
-            return self._observe(side, checkout, request)
+            if self._may_fork(request):
+                try:
+                    return self._observe(side, request)
+                except (ParentLost, ConnectionError):
+                    self._unsafe.add(request.preload)
+            return self._observe(side, replace(request, preload=()))
         except (NoBase, TooLarge, GitError, AlibiError, OSError) as why:
             return Observation(side=side, recording=Recording(), trouble=str(why))
 
-    def _observe(self, side: Side, checkout: Checkout, request: Request) -> Observation:
-        space, site = self.workspace, checkout.site
-        folder = subfolder(space.folder, "run")
+    def warm_up(self, side: Side, requests: Sequence[Request]) -> None:
+        """Start the parents of these requests side by side, and wait for them."""
+        with suppress(ParentLost, OSError):
+            parents = [self._parent(side, request) for request in requests if self._may_fork(request)]
+            for parent in parents:
+                self._await(side, parent)
+
+    @property
+    def forks(self) -> bool:
+        """Whether there is a parent to fork from."""
+        return self._parents.any_alive
+
+    def _may_fork(self, request: Request) -> bool:
+        return bool(request.preload) and request.preload not in self._unsafe and can_fork()
+
+    def _prepare(self, side: Side, request: Request) -> tuple[Launch, Path]:
+        space, checkout = self.workspace, self.workspace.checkout(side)
+        site, folder = checkout.site, subfolder(space.folder, "run")
         moves = [*checkout.moves, *((shared, shared) for shared in site.shared), (site.home, site.root)]
         (folder / "moves.json").write_text(json.dumps({"moves": moves}, default=str), encoding="utf-8")
         env = probe.on_path(space.fresh_env(checkout)) | {"ALIBI_WATCH": str(folder)}
-        launch = self.runner.launch(request, site, env, folder)
+        return self.runner.launch(request, site, env, folder), folder
+
+    def _parent(self, side: Side, request: Request) -> Parent:
+        key = (side, request.draw, request.preload)
+        if known := self._parents.get(key):
+            return known
+        launch, folder = self._prepare(side, request)
+        if not launch.parent:
+            raise ParentLost
+        return self._parents.add(key, Parent(replace(launch, argv=launch.parent), folder))
+
+    def _await(self, side: Side, parent: Parent) -> Parent:
+        first_time = parent.await_imports(self.venue.budget.left)
+        if first_time and self._doubt(side, parent.folder, parent.started, Tripped()):
+            parent.close()
+            raise ParentLost
+        return parent
+
+    def _observe(self, side: Side, request: Request) -> Observation:
+        space, checkout, clock = self.workspace, self.workspace.checkout(side), time.monotonic()
+        parent = self._await(side, self._parent(side, request)) if request.preload else None
+        launch, folder = self._prepare(side, request)
         check = space.base_check if side == "base" else None
-        started, clock = time.time(), time.monotonic()
-        with tripwire(check.wires() if check else {}) as tripped, Tree(launch, folder / "log") as tree:
-            status = tree.wait(self.venue.budget.left)
-        noise = site.noise(self.runner.env, space.temp)
+        started = time.time()
+        with tripwire(check.wires() if check else {}) as tripped:
+            status = self._perform(launch, folder / "log", parent)
+        noise = checkout.site.noise(self.runner.env, space.temp)
         noise = replace(noise, places={**noise.places, **{str(new): str(old) for old, new in checkout.moves}})
-        recording = self.runner.read(folder, status, site, noise)
+        recording = self.runner.read(folder, status, checkout.site, noise)
         if status is None:  # We stopped it, so the test that was running did not crash.
             recording.attempts = {test: each for test, each in recording.attempts.items() if not each.crashed}
         seen = Observation(
             side=side,
             recording=recording,
             status=status,
-            trouble="The budget ended." if status is None else self._last_words(folder, site, recording),
+            trouble="The budget ended." if status is None else self._last_words(folder, checkout.site, recording),
             doubt=self._doubt(side, folder, started, tripped),
             seconds=time.monotonic() - clock,
+            forked=bool(parent),
         )
         remove(folder)
         return seen
+
+    def _perform(self, launch: Launch, log: Path, parent: Parent | None) -> int | None:
+        if parent:
+            with parent.fork(launch, log):
+                return parent.reply(self.venue.budget.left)
+        with Tree(launch, log) as tree:
+            return tree.wait(self.venue.budget.left)
 
     def _doubt(self, side: Side, folder: Path, started: float, tripped: Tripped) -> str | None:
         space, uses = self.workspace, read_uses(folder)

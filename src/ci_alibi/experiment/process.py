@@ -9,19 +9,17 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from types import TracebackType
-
-import psutil
 
 from ci_alibi.errors import AlibiError
 from ci_alibi.frameworks.interface import Launch
 
 if sys.platform == "win32":
-    from ci_alibi.experiment.windows import Enclosure
+    from ci_alibi.experiment.windows import Enclosure as Enclosure
 else:
-    from ci_alibi.experiment.posix import Enclosure
+    from ci_alibi.experiment.posix import Enclosure as Enclosure
 
 _TICK_S = 0.02
 
@@ -81,12 +79,6 @@ def shell(script: str) -> list[str]:
     if bash := shutil.which("bash") if sys.platform != "win32" or "MSYSTEM" in os.environ else None:
         return [bash, "--noprofile", "--norc", "-eo", "pipefail", "-c", script]
     return ["cmd", "/d", "/c", script] if sys.platform == "win32" else ["sh", "-ec", script]
-
-
-def is_running(pid: int) -> bool:
-    with suppress(psutil.Error):
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    return False
 
 
 @contextmanager

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
-from ci_alibi.experiment.lab import Lab, Observation
+from ci_alibi.experiment.fast_path import FastPath
+from ci_alibi.experiment.lab import Lab
+from ci_alibi.experiment.observation import Observation
 from ci_alibi.frameworks.interface import Request
 from ci_alibi.model.evidence import Attempt
 from ci_alibi.model.recording import Recording
 from ci_alibi.model.result import Side
+from ci_alibi.verdict.gpu import spoils_process
 
 _MOST_CRASHES = 5
 _LEAST_TIMEOUT_S = 120
@@ -27,12 +31,12 @@ class Sampler:
     def __init__(self, lab: Lab, first: Recording, skips: Skips) -> None:
         self.lab = lab
         self.first = first
+        self.fast = FastPath(lab)
         self._skips = skips
-        self._shuffled = first.shuffled
         # One hanging rerun must not take the whole budget from the other failures.
         self._timeout = lab.venue.test_timeout or _LEAST_TIMEOUT_S + 2 * sum(first.seconds.values())
-        self._base_collection: Observation | None = None
         self._process = {test: number for number, order in enumerate(first.orders) for test in order}
+        self._collected = {*self._process, *(first.collected or ())}
         crashers = {test for test, attempt in first.attempts.items() if attempt.crashed}
         self._crashers: dict[Side, set[str]] = {"head": crashers, "base": set()}
 
@@ -45,32 +49,45 @@ class Sampler:
         order = self.first.orders[self.process(test)] if test in self._process else [test]
         return order[: order.index(test)]
 
-    def run(
+    def request(
         self, side: Side, order: Sequence[str], targets: Sequence[str], *, load_all: bool, draw: int
-    ) -> Observation:
-        """Run `order` in one process. Only the targets may be disabled and still run."""
+    ) -> Request:
+        """To run `order` in one process. A file in it is only loaded. A disabled test runs only as a target."""
         skip = self._skips.head if side == "head" else self._skips.base
-        request = Request(
-            select=[test for test in order if test in self._process or test not in self.first.attempts],
+        files = self.first.loaded | self.first.attempts.keys()
+        return Request(
+            select=[test for test in order if test in self._collected or test not in files],
             load=None if load_all else order,
             skip={test: skip[test] for test in skip.keys() - set(targets)},
             draw=draw,
             test_timeout=self._timeout,
         )
-        return self.lab.observe(side, request)
 
-    def alone(self, side: Side, tests: Sequence[str], draw: int) -> tuple[dict[str, Attempt], float]:
+    def run(
+        self, side: Side, order: Sequence[str], targets: Sequence[str], *, load_all: bool, draw: int, fork: bool = False
+    ) -> Observation:
+        request = self.request(side, order, targets, load_all=load_all, draw=draw)
+        return self.fast.observe(side, request, targets, fork=fork)
+
+    def alone(
+        self, side: Side, tests: Sequence[str], draw: int, *, fork: bool = False
+    ) -> tuple[dict[str, Attempt], float]:
         attempts: dict[str, Attempt] = {}
         seconds = 0.0
         while waiting := [test for test in tests if test not in attempts]:
-            seen = self.run(side, waiting, waiting, load_all=False, draw=draw)
+            seen = self.run(side, waiting, waiting, load_all=False, draw=draw, fork=fork)
             seconds += seen.seconds
-            # After a crash, the tests that it cut off get a process of their own.
-            crashed = any(seen.attempt(test).crashed for test in waiting)
-            attempts |= {test: seen.attempt(test) for test in waiting if not crashed or test in seen.recording.attempts}
+            # The tests after one that killed or spoiled the process get another.
+            ran = [test for test in seen.recording.attempts if test in waiting]
+            last = next(
+                (test for test in ran if seen.attempt(test).crashed or spoils_process(seen.attempt(test))), None
+            )
+            attempts |= {test: seen.attempt(test) for test in (ran[: ran.index(last) + 1] if last else waiting)}
         return attempts, seconds
 
-    def in_order(self, side: Side, tests: Sequence[str], draw: int) -> tuple[dict[str, Attempt], float]:
+    def in_order(
+        self, side: Side, tests: Sequence[str], draw: int, *, fork: bool = False
+    ) -> tuple[dict[str, Attempt], float]:
         """One replay serves all of `tests`, which share a process."""
         attempts: dict[str, Attempt] = {}
         seconds = 0.0
@@ -78,7 +95,7 @@ class Sampler:
             waiting = [test for test in tests if test not in attempts]
             order = [test for test in self.order(side, waiting) if test in waiting or test not in self._crashers[side]]
             order = [test for test in order if test not in attempts or not attempts[test].crashed]
-            seen = self._whole(self.run(side, order, waiting, load_all=True, draw=draw), waiting)
+            seen = self._whole(self.run(side, order, waiting, load_all=True, draw=draw, fork=fork), waiting)
             seconds += seen.seconds
             crashers = {test for test, attempt in seen.recording.attempts.items() if attempt.crashed}
             self._crashers[side] |= crashers
@@ -106,11 +123,16 @@ class Sampler:
         last = max((index for index, test in enumerate(order) if test in wanted), default=-1)
         return order[: last + 1]
 
+    @cached_property
+    def base_collection(self) -> Recording:
+        return self.lab.observe("base", Request(collect_only=True)).recording
+
+    @cached_property
+    def _shuffled(self) -> bool:
+        return self.first.shuffled or self._order_is_unsteady(self.base_collection.collected or [])
+
     def _base_order(self, ran: Sequence[str]) -> list[str]:
-        if self._base_collection is None:
-            self._base_collection = self.lab.observe("base", Request(collect_only=True))
-            self._shuffled |= self._order_is_unsteady(self._base_collection.recording.collected or [])
-        own = self._base_collection.recording.collected
+        own = self.base_collection.collected
         if own is None:
             return list(ran)
         if len(self.first.orders) == 1 and not (self._shuffled or self.first.distributed):
@@ -128,7 +150,7 @@ class Sampler:
         """If the two commits collect in different orders, find out whether the change or chance is the cause."""
         here = self.first.collected or []
         common = set(here) & set(on_base)
-        if self._shuffled or [test for test in here if test in common] == [test for test in on_base if test in common]:
+        if [test for test in here if test in common] == [test for test in on_base if test in common]:
             return False
         again = self.lab.observe("head", Request(collect_only=True, draw=1)).recording.collected
         return again is not None and again != here and sorted(again) == sorted(here)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,6 +23,9 @@ class Venue:
     """The command's environment, which holds no token of ours."""
     base_setup: str | None = None
     test_timeout: float | None = None
+    repeat_new: int = 0
+    closing: ExitStack
+    """What has to end before the scratch folder goes."""
     say: Callable[[str], None]
     progress: Callable[[str], None]
     """Like `say`, for lines of which one now and then is enough."""

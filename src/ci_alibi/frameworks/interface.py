@@ -34,6 +34,10 @@ class Request:
     draw: int = 0
     """Which random seeds to use, the same on both commits. 0 stands for the first run's."""
     test_timeout: float | None = None
+    preload: tuple[str, ...] = ()
+    """Fork from a process that has imported these modules, which an earlier recording listed."""
+    leaks: bool = False
+    """Record what each test leaves changed."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,6 +83,8 @@ class Launch:
     argv: Sequence[str]
     cwd: Path
     env: dict[str, str]
+    parent: Sequence[str] | None = None
+    """The command of a process that imports `Request.preload` and then forks for runs like this one."""
 
 
 class Runner(Protocol):

@@ -23,6 +23,8 @@ _PLAN: dict[str, object] = {
     "seeds": {},
     "test_timeout": None,
     "alias": None,
+    "preload": [],
+    "leaks": False,
 }
 
 

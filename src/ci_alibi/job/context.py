@@ -30,6 +30,14 @@ class Job:
     resolutions: dict[object, Resolution] = field(default_factory=dict)
     _matched: set[Entry] = field(default_factory=set)
 
+    @property
+    def promises_gpu(self) -> bool:
+        return not {"cuda", "rocm"}.isdisjoint(self.ledger.platforms)
+
+    @property
+    def examines_green_runs(self) -> bool:
+        return bool(self.venue.repeat_new or self.promises_gpu or self.policy.claimed_entries)
+
     def take_note(self, resolution: Resolution) -> None:
         """Record what the lists mean here, including the claims that no run on this platform can prove."""
         ledger = self.ledger

@@ -12,7 +12,10 @@ from ci_alibi.experiment.lab import Lab
 from ci_alibi.experiment.sampler import Sampler, Skips
 from ci_alibi.frameworks.interface import Request
 from ci_alibi.job.context import Job
+from ci_alibi.job.culprits import name_culprits
+from ci_alibi.job.device import gpu_fault
 from ci_alibi.job.listing import by_the_lists, resolve
+from ci_alibi.job.newcomers import repeat_new_tests
 from ci_alibi.model.evidence import Attempt, Case
 from ci_alibi.model.recording import Recording
 from ci_alibi.model.result import Finding, Problem
@@ -25,10 +28,17 @@ class Inquiry:
         self._ledger = job.ledger
         self._lab = lab
         self._lists = Resolution(platforms=job.ledger.platforms)
+        self._judged: list[tuple[Sampler, list[tuple[Case, Finding]]]] = []
+        self._repeats = job.venue.repeat_new
 
     def settle(self, recording: Recording, status: int | None, *, rest_comes_later: bool = False) -> None:
         """`rest_comes_later`: the whole command will be run again, which accounts for what this run left unseen."""
         self._resolve(recording)
+        if fault := gpu_fault(self._job, self._lab.runner, recording):
+            self._ledger.problems.append(fault)
+            for test, attempt in recording.failures.items():
+                self._decide(findings.unexamined(test, attempt, "It was not rerun, as the GPU does not work."))
+            return
         if recording.failures:
             self._resume(recording)
         while True:
@@ -42,6 +52,12 @@ class Inquiry:
                 break
             recording, status = again
             self._resume(recording)
+        self._ledger.save()
+        for sampler, judged in self._judged:
+            drafts = {finding.test: finding for _, finding in judged}
+            for finding in name_culprits(sampler, judged):
+                self._ledger.amend(drafts[finding.test], finding)
+        self._lab.rest()
         for test, entry in self._lists.claimed.items():
             self._job.unproven(test, entry, "It was skipped here, or did not run.")
 
@@ -102,6 +118,10 @@ class Inquiry:
         for test in (test for test in failures if test in lists.off or test in lists.claimed_elsewhere):
             self._decide(by_the_lists(lists, findings.unexamined(test, failures[test])))
         self._prove(sampler, recording)
+        if self._repeats and not (recording.unrun and failures):
+            for finding in repeat_new_tests(self._job, sampler, self._repeats):
+                self._decide(finding)
+            self._repeats = 0
         for test, attempt in failures.items():
             (excused.fatal if attempt.crashed or test in unloaded else excused.expected).add(test)
         excused.fatal_files.update(str(self._lab.runner.source(test)[0]) for test in excused.fatal if "::" not in test)
@@ -117,11 +137,13 @@ class Inquiry:
         cases = open_cases(sampler, failures)
         self._ledger.base = venue.base.known
         investigate(sampler, cases, assessment.needs)
+        judged = []
         for case in cases:
             finding = findings.finding(case, assessment.conclude(case))
             if entry := self._lists.recently_fixed.get(case.test):
                 finding = _turned_back_on(finding, entry)
-            self._decide(finding)
+            judged.append((case, self._decide(finding)))
+        self._judged.append((sampler, judged))
 
     def _prove(self, sampler: Sampler, recording: Recording) -> None:
         cases = [
@@ -131,17 +153,20 @@ class Inquiry:
         ]
         if cases:
             self._lab.venue.say(f"testing the claimed fix of {len(cases)} disabled test{'s' * (len(cases) > 1)}")
-        investigate(sampler, cases, proof.needs)
+        investigate(sampler, cases, proof.needs, may_fork=False)
         for case in cases:
             claim, finding = proof.judge(case, self._lists.claimed[case.test].issue)
             self._ledger.claims[case.test] = claim
             if finding:
                 self._decide(finding)
 
-    def _decide(self, finding: Finding) -> None:
+    def _decide(self, finding: Finding) -> Finding:
         times = rule.QUIET_RUNS if finding.kind == "flaky" else 1
-        command = self._lab.runner.reproduce([*finding.culprits, finding.test], self._lab.venue.home, times=times)
-        self._ledger.decide(replace(finding, reproduce=command))
+        finding = replace(
+            finding, reproduce=self._lab.runner.reproduce([finding.test], self._lab.venue.home, times=times)
+        )
+        self._ledger.decide(finding)
+        return finding
 
 
 def _turned_back_on(finding: Finding, entry: Entry) -> Finding:

@@ -53,6 +53,10 @@ class Ledger:
         if earlier is None or not earlier.blocking:
             self.findings[finding.test] = finding
 
+    def amend(self, old: Finding, new: Finding) -> None:
+        if self.findings.get(old.test) == old:
+            self.findings[old.test] = new
+
     @property
     def blocking(self) -> bool:
         return bool(self.problems or any(finding.blocking for finding in self.findings.values()))

@@ -107,7 +107,7 @@ class _Run:
             self._tolerable.append(problem)
             if recording.ending is None:  # No command expects a death, even one with exit status 0.
                 job.ledger.problems.append(problem)
-        elif failed or not job.policy.empty:
+        elif failed or job.examines_green_runs or not job.policy.empty:
             died = failed and exited and not session.direct
             self.died |= died
             self._inquire(session, recording, status, rest_comes_later=died)

@@ -5,48 +5,86 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ci_alibi.experiment.lab import Lab
 from ci_alibi.experiment.sampler import Sampler, Skips
 from ci_alibi.job.collection import collected, find_tests
 from ci_alibi.job.context import Job
 from ci_alibi.model.evidence import Attempt, Case
-from ci_alibi.model.result import Counts, Problem, Rerun
+from ci_alibi.model.recording import Recording
+from ci_alibi.model.result import Counts, Problem, Rerun, Setting
 from ci_alibi.verdict import findings
+from ci_alibi.verdict.assessment import kind
 from ci_alibi.verdict.comparison import score
 
+_HASH_SEEDS = 3
+_FORKS_OF_A_PARENT = 35
 
-def rerun(job: Job, names: Sequence[str], times: int) -> None:
+
+def as_if_run(collection: Recording) -> Recording:
+    """The collection as a first run in one process, of which only the order is known."""
+    return replace(collection, attempts={}, orders=[collection.collected or []], distributed=False)
+
+
+def rerun(job: Job, names: Sequence[str], times: int, in_order: int = 0) -> None:
+    """Run each test `times` times alone, and `in_order` times after the tests that come before it."""
     with collected(job) as (lab, collection):
         tests = list(dict.fromkeys(test for name in names for test in find_tests(job, lab, collection, name)))
-        sampler = Sampler(lab, replace(collection, attempts={}), Skips())
-        trials: dict[str, list[Attempt]] = {test: [] for test in tests}
-        for draw in range(times):
-            for test in tests:
-                if job.venue.budget.left > 0:
-                    job.venue.progress(f"run {draw + 1} of {times}: {test}")
-                    trials[test].append(sampler.alone("head", [test], draw + 1)[0][test])
-        for test, attempts in trials.items():
-            _record(job, lab, test, attempts, times)
-    failed = len(job.ledger.findings)
-    job.ledger.counts = Counts(tests=len(tests), failed=failed)
+        sampler = Sampler(lab, as_if_run(collection), Skips())
+        cases = [Case(test=test, first=Attempt("void"), quick_replay=False) for test in tests]
+        for case in cases:
+            _alone(sampler, case, times)
+        for draw in range(in_order):
+            if job.venue.budget.left > 0:
+                job.venue.progress(f"run {draw + 1} of {in_order} in suite order")
+                attempts = sampler.in_order("head", tests, draw)[0]
+                for case in cases:
+                    case.in_order.head.append(attempts[case.test])
+        for case in cases:
+            _record(job, case, "alone", times)
+            if in_order:
+                _record(job, case, "in-order", in_order)
+            _charge(sampler, job, case, times)
+    job.ledger.counts = Counts(tests=len(tests), failed=len(job.ledger.findings))
 
 
-def _record(job: Job, lab: Lab, test: str, attempts: list[Attempt], times: int) -> None:
+def _alone(sampler: Sampler, case: Case, times: int) -> None:
+    """The first run is a fresh process. The others are forks of parents that take turns, each with its own seed."""
+    venue, tests = sampler.lab.venue, [case.test]
+    for run in range(times):
+        if venue.budget.left <= 0:
+            return
+        venue.progress(f"run {run + 1} of {times}: {case.test}")
+        turn, step = divmod(run - 1, _HASH_SEEDS * _FORKS_OF_A_PARENT)
+        seeds = [1 + turn * _HASH_SEEDS + each for each in range(_HASH_SEEDS)]
+        fork = times > 2 * _HASH_SEEDS
+        if fork and run and not step:
+            requests = [sampler.request("head", tests, tests, load_all=False, draw=seed) for seed in seeds]
+            sampler.lab.warm_up(
+                "head", [replace(each, preload=sampler.fast.preload("head", each)) for each in requests]
+            )
+        draw = seeds[step % _HASH_SEEDS] if fork and run and sampler.lab.forks else run
+        case.alone.head.append(sampler.alone("head", tests, draw, fork=fork)[0][case.test])
+
+
+def _record(job: Job, case: Case, setting: Setting, times: int) -> None:
+    attempts = case.trial(setting).head
     failed, runs = score(attempts)
-    job.ledger.reruns.append(Rerun(test=test, failed=failed, runs=runs))
+    job.ledger.reruns.append(Rerun(test=case.test, failed=failed, runs=runs, setting=setting))
     other = next((attempt for attempt in attempts if not (attempt.passed or attempt.failed)), None)
     why = "The budget ended." if other is None else other.note or "It was skipped, or is expected to fail."
-    if failed:
-        case = Case(test=test, first=next(attempt for attempt in attempts if attempt.failed), quick_replay=False)
-        case.alone.head = attempts
+    if not runs:
+        job.ledger.problems.append(Problem(message=f"No run of {case.test} counts. {why}"))
+    elif runs < times:
+        job.ledger.notes.append(f"Only {runs} of the {times} runs of {case.test} count. {why}")
+
+
+def _charge(sampler: Sampler, job: Job, case: Case, times: int) -> None:
+    failure = next((attempt for attempt in [*case.alone.head, *case.in_order.head] if attempt.failed), None)
+    if failure:
+        how = kind(case)
         finding = replace(
-            findings.unexamined(test, case.first, "It failed when it was run alone."),
-            kind="flaky" if failed < runs else "consistent",
+            findings.unexamined(case.test, failure, "It failed when it was rerun."),
+            kind=how,
             evidence=findings.tallies(case),
-            reproduce=lab.runner.reproduce([test], job.venue.home, times=times if failed < runs else 1),
+            reproduce=sampler.lab.runner.reproduce([case.test], job.venue.home, times=times if how == "flaky" else 1),
         )
         job.ledger.decide(finding)
-    elif not runs:
-        job.ledger.problems.append(Problem(message=f"No run of {test} counts. {why}"))
-    elif runs < times:
-        job.ledger.notes.append(f"Only {runs} of the {times} runs of {test} count. {why}")

@@ -34,7 +34,7 @@ def triage(job: Job, report: Report, status: int | None) -> None:
         ledger.notes.append(
             f"These files are not JUnit reports and were passed over: {', '.join(report.passed_over[:10])}."
         )
-    if not job.venue.command or not (report.counts.failed or report.counts.flaky or job.policy.claimed_entries):
+    if not job.venue.command or not (report.counts.failed or report.counts.flaky or job.examines_green_runs):
         remedy = (
             "Give Alibi the test command (`command`, or `-- CMD`), so that it can rerun the test here and on the base."
         )

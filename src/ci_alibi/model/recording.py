@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from ci_alibi.model.evidence import Attempt, Outcome
 
@@ -16,6 +17,14 @@ class Ending:
     explained: bool
     """The failed tests alone account for the status."""
     detail: str = ""
+
+
+class Leak(NamedTuple):
+    """A piece of global state that a test changed. None: it was not there, or is no more."""
+
+    what: str
+    before: str | None
+    after: str | None
 
 
 @dataclass(kw_only=True)
@@ -42,6 +51,10 @@ class Recording:
     coverage_gate: bool = False
     ending: Ending | None = None
     """None if the process died."""
+    imports: tuple[str, ...] = ()
+    """The modules, none of them the project's, that a forking parent could import ahead for a run like this one."""
+    leaks: dict[str, list[Leak]] = field(default_factory=dict)
+    """By test or file, in the order that they ran. Only where the request asked for it."""
 
     @property
     def failures(self) -> dict[str, Attempt]:

@@ -6,7 +6,7 @@ Elsewhere runs alone decide what blocks, and a replay must agree before anything
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ci_alibi.model.evidence import Case
 from ci_alibi.model.result import Kind, Setting, Side
@@ -38,7 +38,22 @@ def conclude(case: Case) -> Verdict:
 
 
 def _assess(case: Case, *, spent: bool) -> Verdict | list[Need]:
-    return _in(case, "in-order", spent) if case.quick_replay else _alone_first(case, spent)
+    step = _in(case, "in-order", spent) if case.quick_replay else _alone_first(case, spent)
+    return _beneath_pollution(case, step, spent) if step == Verdict(Reading.BROKEN_ON_BOTH, "in-order") else step
+
+
+def _beneath_pollution(case: Case, verdict: Verdict | list[Need], spent: bool) -> Verdict | list[Need]:
+    """A polluter that both commits have can make a test fail before it gets to what the change broke."""
+    alone = case.alone
+    failures = [failure for attempt in alone.head for failure in attempt.failures]
+    if not score(alone.head).runs and len(alone.head) < _TELLING_RUNS:
+        return Verdict(Reading.OUT_OF_TIME, "alone") if spent else [("alone", "head")]
+    if not failures or (ways(alone.base).cover(failures) and not score(alone.base).passed):
+        return verdict
+    step = compare(replace(case, first=next(each for each in alone.head if each.failed)), alone, spent=spent)
+    if isinstance(step, Reading):
+        return verdict if step.clears else Verdict(step, "alone")
+    return [("alone", side) for side in step]
 
 
 def _in(case: Case, setting: Setting, spent: bool, *, known_on_base: bool = False) -> Verdict | list[Need]:

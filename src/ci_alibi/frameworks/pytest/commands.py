@@ -13,9 +13,11 @@ from ci_alibi.frameworks.pytest.invocation import Invocation
 # Options that concern the whole run, or would trip over a run of one test.
 _WITH_VALUE = (
     "-n|--numprocesses|--dist|--maxfail|--junit-?xml|--html|--report-log|--basetemp|--durations|--reruns"
-    "|--splits|--group|--shard-id|--num-shards|--cov-report|--cov-fail-under|--cov-config"
+    "|--randomly-seed|--random-order-seed|--random-order-bucket|--splits|--group|--shard-id|--num-shards|--cov-report|--cov-fail-under|--cov-config"
 )
-_DROPPED = re.compile(rf"(?:{_WITH_VALUE})(?:=.*)?|-n\w+|-x|--exitfirst|--cov(?:[=-].*)?|--pyargs|--[lf]f|--sw")
+_DROPPED = re.compile(
+    rf"(?:{_WITH_VALUE})(?:=.*)?|-n\w+|-x|--exitfirst|--cov(?:[=-].*)?|--pyargs|--[lf]f|--sw|--random-order"
+)
 _TAKES_VALUE = re.compile(rf"{_WITH_VALUE}|--cov")
 
 

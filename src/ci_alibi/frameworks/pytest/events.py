@@ -11,7 +11,7 @@ from typing import Any
 from ci_alibi.frameworks.pytest.failures import Translator, is_summary
 from ci_alibi.frameworks.pytest.invocation import Invocation, invocations
 from ci_alibi.model.evidence import PASSED, Attempt, Failure
-from ci_alibi.model.recording import Ending, Recording
+from ci_alibi.model.recording import Ending, Leak, Recording
 
 Event = Mapping[str, Any]
 _MEANINGS = {
@@ -108,6 +108,14 @@ class _Reader:
         self._to.collected = event["tests"]
         self._to.missing = event["missing"]
         self._to.files.update({name: Path(self._restore(file)) for name, file in event["files"].items()})
+
+    def _on_imported(self, event: Event) -> None:
+        self._to.imports = tuple(event["modules"])
+
+    def _on_changed(self, event: Event) -> None:
+        tidy = self._translator.tidy
+        changes = [Leak(tidy(what), old and tidy(old), new and tidy(new)) for what, old, new in event["changes"]]
+        self._to.leaks.setdefault(event["test"], []).extend(changes)
 
     def _on_start(self, event: Event) -> None:
         self._running = event["test"]

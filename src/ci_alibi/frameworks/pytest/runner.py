@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from random import Random
 
@@ -17,6 +18,7 @@ from ci_alibi.model.recording import Recording
 from ci_alibi.verdict.signature import Noise
 
 _LAUNCHER = "import alibi_probe.launch as launch; launch.main()"
+_PARENT = "import alibi_probe.parent as parent; parent.main()"
 
 
 class Pytest:
@@ -63,7 +65,7 @@ class Pytest:
             configured = next((event for event in events(main.process) if event["event"] == "configured"), {})
             self._targets = [each.replace(str(site.root), str(site.home)) for each in configured.get("targets", ())]
             self.junit_prefix = configured.get("junit_prefix", "")
-            self._seeds = configured.get("seeds", {}) if main is self.invocation else {}
+            self._seeds = configured.get("seeds", {})
         return recording
 
     def translator(self, site: Site, noise: Noise) -> Translator:
@@ -94,9 +96,11 @@ class Pytest:
             collect_only=request.collect_only,
             seeds={} if request.draw else self._seeds,
             test_timeout=request.test_timeout,
+            preload=request.preload,
+            leaks=request.leaks,
         )
-        argv = [site.python or first.python, *first.flags, "-c", _LAUNCHER]
-        return Launch(argv=argv, cwd=Path(site.moved(first.cwd)), env=env)
+        python = [site.python or first.python, *first.flags, "-c"]
+        return Launch(argv=[*python, _LAUNCHER], parent=[*python, _PARENT], cwd=Path(site.moved(first.cwd)), env=env)
 
     def _file(self, test: str) -> Path:
         name = test.partition("::")[0]
@@ -107,5 +111,7 @@ class Pytest:
 
     def reproduce(self, tests: Sequence[str], home: Path, *, times: int = 1) -> str:
         files = [self._file(test) for test in tests]
-        command = commands.reproduce(self.invocation, self._targets, list(zip(tests, files, strict=True)), home, times)
+        extra = ["-p", "no:randomly"] if len(tests) > 1 and "randomly_seed" in self._seeds else []
+        first = replace(self.invocation, args=[*self.invocation.args, *extra])
+        command = commands.reproduce(first, self._targets, list(zip(tests, files, strict=True)), home, times)
         return Display(Site(home=home, root=home), self.env).without_secrets(command)

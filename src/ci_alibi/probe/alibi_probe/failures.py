@@ -6,24 +6,17 @@ import linecache
 import os
 import re
 import subprocess
-import sysconfig
 import traceback
 from contextlib import suppress
 from types import FrameType
 from typing import Any
 
 from alibi_probe import HOME
+from alibi_probe.imports import is_own
 
 _RUNNER = re.compile(r"[\\/](_pytest|pluggy|unittest|importlib)[\\/]|^<frozen")
-_INSTALLED = re.compile(r"[\\/](site|dist)-packages[\\/]|^<")
-_STDLIB = os.path.dirname(os.__file__) if hasattr(os, "__file__") else sysconfig.get_path("stdlib")
 _EXIT_STATUS = re.compile(r"return_?code|exit.?(status|code)", re.IGNORECASE)
 _MOST_CAUSES = 20
-
-
-def is_own(file: str) -> bool:
-    """Whether `file` is the project's rather than Python's or a dependency's."""
-    return not (_INSTALLED.search(file) or file.startswith((_STDLIB, HOME)))
 
 
 def describe(error: BaseException, stderr: str = "") -> dict[str, Any]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from types import CodeType, FunctionType
 from typing import TYPE_CHECKING
 
-from alibi_probe.failures import is_own
+from alibi_probe.imports import is_own
 
 if TYPE_CHECKING:
     import pytest

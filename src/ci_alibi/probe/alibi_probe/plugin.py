@@ -147,6 +147,10 @@ class Probe:
         plugins.register(recorder, "alibi-recorder")
         if self._plan["rerun"]:
             plugins.register(recorder.selection, "alibi-selection")
+        if self._plan["leaks"]:
+            from alibi_probe.leaks import Leaks
+
+            plugins.register(Leaks(self.channel, recorder.name), "alibi-leaks")
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         self._session = session

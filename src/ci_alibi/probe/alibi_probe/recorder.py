@@ -10,7 +10,7 @@ from typing import Any
 
 import pytest
 
-from alibi_probe import failures
+from alibi_probe import failures, imports
 from alibi_probe.channel import APPEND, Channel
 from alibi_probe.selection import Selection
 
@@ -69,6 +69,8 @@ class Recorder:
         names = [self.name(item.nodeid) for item in session.items]
         files = {name.partition("::")[0]: item.path for name, item in zip(names, session.items)}
         self._channel.emit("collected", tests=names, files=files, missing=self.selection.missing)
+        if self._plan["rerun"] and not self._plan["preload"]:
+            self._channel.emit("imported", modules=imports.preloadable())
         skip = self._channel.ask("skip").get("skip", self._plan["skip"])
         for name, item in zip(names, session.items) if skip else ():
             if name in skip:

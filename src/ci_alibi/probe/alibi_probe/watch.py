@@ -20,6 +20,7 @@ from typing import Any
 
 from alibi_probe import HOME
 from alibi_probe.channel import APPEND, line, load
+from alibi_probe.imports import variable_changed
 from alibi_probe.redirect import Redirect
 
 _FILE_EVENTS = frozenset({"open", "ctypes.dlopen", "sqlite3.connect", "subprocess.Popen"})
@@ -31,6 +32,11 @@ class Watcher:
         self.log = join(folder, "seen")
         self._seen: set[str] = set()
         self._busy: set[int] = set()
+
+    def restart(self, folder: str) -> None:
+        """A fork keeps a log of its own."""
+        self.log = join(folder, "seen")
+        self._seen.clear()
 
     @contextmanager
     def paused(self) -> Iterator[None]:
@@ -68,6 +74,8 @@ class Watcher:
 
     def audit(self, event: str, args: tuple[Any, ...]) -> None:
         if event not in _FILE_EVENTS:
+            if event in ("os.putenv", "os.unsetenv"):
+                variable_changed(args[0])
             return
         if event == "subprocess.Popen":
             self._child(args[1], args[3])

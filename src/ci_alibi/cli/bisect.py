@@ -1,0 +1,32 @@
+"""`alibi bisect`."""
+
+from __future__ import annotations
+
+import argparse
+import math
+import os
+
+from ci_alibi.cli import jobs
+from ci_alibi.github.context import Context
+from ci_alibi.job.bisect import bisect
+from ci_alibi.render.terminal import inert
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s TEST [options] -- CMD"
+    parser.epilog = "Exit status 1 if the test does not pass in CMD's order."
+    parser.add_argument("test", metavar="TEST", help="a node id")
+    jobs.add_common_options(parser)
+    parser.set_defaults(budget=math.inf)
+
+
+def execute(args: argparse.Namespace) -> int:
+    jobs.need_command(args, "bisect TEST")
+    with jobs.open_job(args, Context.from_env(os.environ), lists=False) as job:
+        finding = bisect(job, args.test)
+        job.ledger.decide(finding)
+        job.ledger.save(complete=True)
+    error = [f"  | {line}" for line in finding.excerpt.splitlines()[:20]]
+    ending = [f"Reproduce: {finding.reproduce}"] * bool(error)
+    print(inert("\n".join(filter(None, [finding.test, *error, finding.reason, finding.remedy, *ending]))))
+    return int(finding.blocking)

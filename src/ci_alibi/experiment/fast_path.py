@@ -1,0 +1,68 @@
+"""Lets a fork stand in for a fresh process, once the two have been seen to agree on the test."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import PurePosixPath
+
+from ci_alibi.experiment.lab import Lab
+from ci_alibi.experiment.observation import Observation
+from ci_alibi.frameworks.interface import Request
+from ci_alibi.model.evidence import Attempt
+from ci_alibi.model.result import Side
+
+_MOST_DISAGREEMENTS = 2
+
+
+class FastPath:
+    """A parent imports only what a fresh run of the same files did, so no test finds a module that it would not."""
+
+    def __init__(self, lab: Lab) -> None:
+        self._lab = lab
+        self._imports: dict[Hashable, tuple[str, ...]] = {}
+        self._fresh: dict[Hashable, set[Hashable]] = defaultdict(set)
+        """For each test in each setting, the outcomes that fresh processes gave."""
+        self._agreed: set[Hashable] = set()
+        self._disagreements: Counter[Hashable] = Counter()
+
+    def preload(self, side: Side, request: Request) -> tuple[str, ...]:
+        return self._imports.get(self._files(side, request), ())
+
+    def observe(self, side: Side, request: Request, targets: Sequence[str], *, fork: bool) -> Observation:
+        keys = {test: (side, request.load is None, test) for test in targets}
+        tried = all(key in self._fresh and self._disagreements[key] < _MOST_DISAGREEMENTS for key in keys.values())
+        seen = self._lab.observe(side, replace(request, preload=self.preload(side, request) if fork and tried else ()))
+        if seen.forked:
+            doubtful = [
+                key
+                for test, key in keys.items()
+                if key not in self._agreed and _outcome(seen.attempt(test)) not in self._fresh[key]
+            ]
+            self._agreed.update(set(keys.values()) - set(doubtful))
+            self._disagreements.update(doubtful)
+            if not doubtful or seen.status is None:
+                return seen
+            seen = self._lab.observe(side, request)
+        for test, key in keys.items():
+            self._fresh[key].add(_outcome(seen.attempt(test)))
+        if imports := tuple(name for name in seen.recording.imports if name.partition(".")[0] not in self._packages):
+            self._imports.setdefault(self._files(side, request), imports)
+        return seen
+
+    def _files(self, side: Side, request: Request) -> Hashable:
+        return side, request.load is not None and frozenset(self._lab.runner.source(test)[0] for test in request.load)
+
+    @cached_property
+    def _packages(self) -> set[str]:
+        """The project's own, of which an installed copy looks like a dependency."""
+        folders = {
+            PurePosixPath(name).parent for name in self._lab.workspace.inventory.tracked if "__init__.py" in name
+        }
+        return {folder.name for folder in folders if folder.parent not in folders and len(folder.parts) <= 2}
+
+
+def _outcome(attempt: Attempt) -> Hashable:
+    return attempt.outcome, tuple((failure.exception, failure.place) for failure in attempt.failures)

@@ -1,0 +1,155 @@
+"""Finds the earlier tests, or the files, that decide a test's outcome."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from ci_alibi.experiment.observation import Observation
+from ci_alibi.experiment.sampler import Sampler
+from ci_alibi.model.evidence import Attempt
+from ci_alibi.model.result import Side
+from ci_alibi.verdict import leaks
+from ci_alibi.verdict.gpu import spoils_process
+from ci_alibi.verdict.order import shrink
+
+Effect = Callable[[Attempt], bool]
+CONFIRMATIONS = 3
+_SLOW_REPLAY_S = 5
+_MOST_LEAKS = 5
+_UNSTEADY = "Its outcome varies even in one and the same order, so no test is named."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Answer:
+    culprits: tuple[str, ...] = ()
+    """Only if confirmed. A file among them has its effect by being imported."""
+    leaked: tuple[str, ...] = ()
+    smallest: tuple[str, ...] = ()
+    """The shortest order that had the effect."""
+    trouble: str = ""
+    """Why there are no culprits."""
+
+    @property
+    def unsteady(self) -> bool:
+        return self.trouble == _UNSTEADY
+
+
+class _OutOfTime(Exception):
+    pass
+
+
+class Search:
+    """The runs are forks, with the first run's seeds. An answer has to hold in a fresh process too."""
+
+    def __init__(self, sampler: Sampler, side: Side, test: str, before: Sequence[str], reserve: float = 0) -> None:
+        """It stops when only `reserve` seconds of the budget are left."""
+        self._sampler = sampler
+        self._side = side
+        self._test = test
+        self._reserve = reserve
+        self._file = test.partition("::")[0]
+        self._files = [name for name in sampler.first.files if name in sampler.first.loaded and name != self._file]
+        self._before = list(before)
+        self._fork = True
+        self._replay: Observation | None = None
+        self._smallest: Sequence[str] = ()
+        self.alone: list[Attempt] = []
+        """The runs that it has made of the test by itself."""
+
+    def run_alone(self) -> Attempt:
+        self.alone.append(self._sampler.alone(self._side, [self._test], 0, fork=self._fork)[0][self._test])
+        return self.alone[-1]
+
+    def replay(self) -> Observation:
+        """Everything, with what each test leaves changed."""
+        self._replay = self._replay or self.run([*self._files, *self._before], [self._test], leaks=True)
+        return self._replay
+
+    def replay_afresh(self) -> Observation:
+        """For when a fork showed no effect, which may be the fork's doing. No later run is a fork."""
+        if self.replay().forked:
+            self._fork, self._replay = False, None
+        return self.replay()
+
+    def run(
+        self, order: Sequence[str], targets: Sequence[str], *, leaks: bool = False, fresh: bool = False
+    ) -> Observation:
+        sampler, side = self._sampler, self._side
+        # Every such run loads the test's file, and so at least the modules that the test alone does.
+        alone = sampler.request(side, [self._test], (), load_all=False, draw=0)
+        preload = sampler.fast.preload(side, alone) if self._fork and not fresh else ()
+        request = sampler.request(side, [*order, *targets], targets, load_all=False, draw=0)
+        return sampler.lab.observe(side, replace(request, preload=preload, leaks=leaks))
+
+    def find(self, effect: Effect) -> Answer:
+        try:
+            answer = self._find(effect)
+            if self._fork and self._sampler.lab.forks and not (answer.culprits or answer.unsteady):
+                self._fork, self._replay = False, None
+                answer = self._find(effect)
+        except _OutOfTime:
+            answer = Answer(trouble="The budget ended during the search for the tests that decide it.")
+        return answer if answer.culprits else replace(answer, smallest=tuple(self._smallest))
+
+    def _find(self, effect: Effect) -> Answer:
+        def has_effect(order: Sequence[str]) -> bool:
+            return self._shows(effect, order, self._in_time().run(order, [self._test]))
+
+        if effect(self.alone[-1] if self.alone else self._in_time().run_alone()):
+            return Answer(trouble=_UNSTEADY)
+        neighbours = [test for test in self._before if test.startswith(f"{self._file}::")]
+        slow = sum(self._sampler.first.seconds.get(test, 0) for test in self._before) > _SLOW_REPLAY_S
+        if slow and not self._replay and neighbours and has_effect(neighbours):
+            found = shrink(neighbours, [], has_effect)
+        elif self._shows(effect, self._before, self._in_time().replay()):
+            hunches = [*self._suspects(), neighbours, self._files]
+            found = shrink([*self._files, *self._before], hunches, has_effect)
+        else:
+            return Answer(trouble="A replay of the tests before it did not show the same outcome again.")
+        for index, test in enumerate(found):
+            file = test.partition("::")[0]
+            if file not in (test, self._file, *found) and has_effect([*found[:index], file, *found[index + 1 :]]):
+                found[index] = file
+        return self._confirm(effect, found)
+
+    def _suspects(self) -> list[list[str]]:
+        recording = self.replay().recording
+        earlier = {*self._files, *self._before}
+        left = {test: own for test, own in leaks.lasting(recording.leaks).items() if test in earlier}
+        spoilers = [test for test, attempt in recording.attempts.items() if test in earlier and spoils_process(attempt)]
+        named = [test for test, own in left.items() if leaks.named_in(self._error(), own)]
+        return [spoilers[:1], *([named] if named != list(left) else []), list(left)]
+
+    def _error(self) -> str:
+        attempts = [*self.alone, *([self._replay.attempt(self._test)] if self._replay else [])]
+        return " ".join(failure.excerpt for attempt in attempts for failure in attempt.failures)
+
+    def _confirm(self, effect: Effect, found: list[str]) -> Answer:
+        """Fresh samples only: those of the search were selected for their outcome."""
+        watched = self._in_time().run(found, [self._test], leaks=True)
+        runs = [watched, *(self._in_time().run(found, [self._test]) for _ in range(CONFIRMATIONS - 2))]
+        if not (found and all(effect(seen.attempt(self._test)) for seen in runs)):
+            return Answer(trouble=_UNSTEADY)
+        for culprit in found * CONFIRMATIONS:
+            rest = [test for test in found if test != culprit]
+            if effect(self._in_time().run(rest, [self._test]).attempt(self._test) if rest else self.run_alone()):
+                return Answer(trouble=_UNSTEADY)
+        if not effect(self._in_time().run(found, [self._test], fresh=True).attempt(self._test)):
+            return Answer(trouble="The tests that seemed to decide it did not do so again.")
+        left = [leak for test, own in leaks.lasting(watched.recording.leaks).items() if test in found for leak in own]
+        telling = dict.fromkeys([*leaks.named_in(self._error(), left), *left])
+        return Answer(culprits=tuple(found), leaked=tuple(map(leaks.in_words, telling))[:_MOST_LEAKS])
+
+    def _shows(self, effect: Effect, order: Sequence[str], seen: Observation) -> bool:
+        shown = effect(seen.attempt(self._test))
+        if shown and (not self._smallest or len(order) < len(self._smallest)):
+            self._smallest = order
+        return shown
+
+    def _in_time(self) -> Search:
+        venue = self._sampler.lab.venue
+        if venue.budget.left <= self._reserve:
+            raise _OutOfTime
+        venue.progress(f"searching for the tests that decide {self._test}")
+        return self

@@ -1,0 +1,95 @@
+"""Adds the culprits to the findings that depend on order. It never changes what blocks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from ci_alibi.experiment.sampler import Sampler
+from ci_alibi.experiment.search import CONFIRMATIONS, Answer, Effect, Search
+from ci_alibi.model.evidence import Attempt, Case
+from ci_alibi.model.result import Finding
+from ci_alibi.verdict import signature
+from ci_alibi.verdict.assessment import masked_on_base
+from ci_alibi.verdict.comparison import score, ways
+
+_MOST_SEARCHES = 8
+_LONGEST_PRINTED_ORDER = 40
+
+
+def passes(attempt: Attempt) -> bool:
+    return attempt.passed
+
+
+def fails_like(*attempts: Attempt) -> Effect:
+    known = ways(attempts)
+    return lambda attempt: attempt.failed and known.resemble(attempt.failures)
+
+
+def name_culprits(sampler: Sampler, judged: Sequence[tuple[Case, Finding]]) -> Iterator[Finding]:
+    """Half of the budget that is left stays for the rest of the command."""
+    reserve = sampler.lab.venue.budget.left / 2
+    waiting = {case.test: (case, finding) for case, finding in sorted(judged, key=lambda pair: not pair[1].blocking)}
+    causes = {finding.test: finding.cause for _, finding in judged if finding.kind != "order-dependent"}
+    searches = 0
+    while waiting and searches < _MOST_SEARCHES:
+        case, finding = waiting.pop(next(iter(waiting)))
+        if masked_on_base(case):
+            before = sampler.order("base", [case.test])[:-1]
+            answer = Search(sampler, "base", case.test, before, reserve).find(passes)
+            yield explained(sampler, finding, answer, polluted=False)
+        elif finding.kind == "order-dependent":
+            search = Search(sampler, "head", case.test, sampler.before(case.test), reserve)
+            answer = search.find(fails_like(case.first, *case.in_order.head))
+            others = [each for each, found in waiting.values() if found.kind == "order-dependent"]
+            for victim in [finding, *(waiting.pop(test)[1] for test in _fellows(sampler, search, answer, others))]:
+                named = explained(sampler, victim, answer, polluted=True)
+                # A culprit that failed, as after a device-side assert, heads the entry of its victims.
+                yield replace(named, cause=next(filter(None, map(causes.get, answer.culprits)), named.cause))
+        elif setters := _possible_setters(sampler, case, finding):
+            search = Search(sampler, "head", case.test, setters, reserve)
+            if search.replay().attempt(case.test).passed and (answer := search.find(passes)).culprits:
+                yield explained(sampler, replace(finding, kind="order-dependent"), answer, polluted=False)
+        else:
+            continue
+        searches += 1
+
+
+def _fellows(sampler: Sampler, search: Search, answer: Answer, cases: Sequence[Case]) -> list[str]:
+    """The other victims of the same culprits: together they fail after them, and pass without them."""
+    needed = {test for test in answer.culprits if "::" in test}
+    cases = [case for case in cases if answer.culprits and needed <= set(sampler.before(case.test))]
+    for with_culprits in [True, False] * CONFIRMATIONS:
+        if cases := [case for case in cases if not masked_on_base(case)]:
+            seen = search.run(answer.culprits if with_culprits else (), [case.test for case in cases])
+            cases = [
+                case
+                for case in cases
+                if (fails_like(case.first, *case.in_order.head) if with_culprits else passes)(seen.attempt(case.test))
+            ]
+    return [case.test for case in cases]
+
+
+def _possible_setters(sampler: Sampler, case: Case, finding: Finding) -> list[str]:
+    """Shuffling or sharding may have taken away, on both commits, a test of its file that it relies on."""
+    first = sampler.first
+    if finding.alibi != "broken-on-base" or not (first.shuffled or first.distributed) or score(case.alone.head).passed:
+        return []
+    file = case.test.partition("::")[0] + "::"
+    neighbours = [test for test in first.collected or () if test.startswith(file) and test not in first.failures]
+    return neighbours if set(neighbours) - set(sampler.before(case.test)) else []
+
+
+def explained(sampler: Sampler, finding: Finding, answer: Answer, *, polluted: bool) -> Finding:
+    reason, order = answer.trouble, answer.culprits or answer.smallest
+    if answer.culprits:
+        names = " and ".join(test if "::" in test else f"the import of {test}" for test in answer.culprits)
+        reason = f"It fails after {names}." if polluted else f"It passes only after {names}."
+        reason += f" What leaked: {'; '.join(answer.leaked)}." * bool(answer.leaked)
+        finding = replace(finding, culprits=answer.culprits, leaked=answer.leaked, cause=signature.key(*order))
+    elif order and polluted:
+        reason += f" The smallest order in which it failed has {len(order)} before it, from {order[0]} on."
+    if polluted and 0 < len(order) <= _LONGEST_PRINTED_ORDER:
+        command = sampler.lab.runner.reproduce([*order, finding.test], sampler.lab.venue.home)
+        finding = replace(finding, reproduce=command)
+    return replace(finding, reason=f"{finding.reason} {reason}".strip())

@@ -1,0 +1,29 @@
+"""Shrinks a list of tests to those that are needed for an effect on a later one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+Trial = Callable[[Sequence[str]], bool]
+
+
+def shrink(tests: Sequence[str], hunches: Sequence[Sequence[str]], has_effect: Trial) -> list[str]:
+    """`tests` have the effect, and so does the answer, which keeps their order. `hunches` are subsets to try first."""
+    place = {test: index for index, test in enumerate(tests)}
+
+    def tried(subset: Sequence[str]) -> bool:
+        return has_effect(sorted(subset, key=place.__getitem__))
+
+    start = next((hunch for hunch in hunches if 0 < len(hunch) < len(tests) and tried(hunch)), tests)
+    return sorted(_needed([], list(start), tried), key=place.__getitem__)
+
+
+def _needed(given: list[str], rest: list[str], has_effect: Trial) -> list[str]:
+    if len(rest) <= 1:
+        return rest
+    early, late = rest[: len(rest) // 2], rest[len(rest) // 2 :]
+    for half in (late, early):
+        if has_effect(given + half):
+            return _needed(given, half, has_effect)
+    found = _needed(given + early, late, has_effect)  # Each half holds some of them.
+    return _needed(given + found, early, has_effect) + found
