@@ -27,6 +27,6 @@ def execute(args: argparse.Namespace) -> int:
         job.ledger.decide(finding)
         job.ledger.save(complete=True)
     error = [f"  | {line}" for line in finding.excerpt.splitlines()[:20]]
-    ending = [f"Reproduce: {finding.reproduce}"] * bool(error)
+    ending = [f"Depends on: {test}" for test in finding.culprits] + [f"Reproduce: {finding.reproduce}"] * bool(error)
     print(inert("\n".join(filter(None, [finding.test, *error, finding.reason, finding.remedy, *ending]))))
     return int(finding.blocking)

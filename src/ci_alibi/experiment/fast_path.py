@@ -12,6 +12,7 @@ from ci_alibi.experiment.lab import Lab
 from ci_alibi.experiment.observation import Observation
 from ci_alibi.frameworks.interface import Request
 from ci_alibi.model.evidence import Attempt
+from ci_alibi.model.recording import Recording
 from ci_alibi.model.result import Side
 
 _MOST_DISAGREEMENTS = 2
@@ -48,9 +49,12 @@ class FastPath:
             seen = self._lab.observe(side, request)
         for test, key in keys.items():
             self._fresh[key].add(_outcome(seen.attempt(test)))
-        if imports := tuple(name for name in seen.recording.imports if name.partition(".")[0] not in self._packages):
-            self._imports.setdefault(self._files(side, request), imports)
+        self.learn(side, request, seen.recording)
         return seen
+
+    def learn(self, side: Side, request: Request, recording: Recording) -> None:
+        if imports := tuple(name for name in recording.imports if name.partition(".")[0] not in self._packages):
+            self._imports.setdefault(self._files(side, request), imports)
 
     def _files(self, side: Side, request: Request) -> Hashable:
         return side, request.load is not None and frozenset(self._lab.runner.source(test)[0] for test in request.load)

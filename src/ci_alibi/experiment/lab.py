@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import time
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -53,12 +52,11 @@ class Lab:
         except (NoBase, TooLarge, GitError, AlibiError, OSError) as why:
             return Observation(side=side, recording=Recording(), trouble=str(why))
 
-    def warm_up(self, side: Side, requests: Sequence[Request]) -> None:
-        """Start the parents of these requests side by side, and wait for them."""
+    def warm_up(self, side: Side, request: Request) -> None:
+        """Start the request's parent now. It runs no test, so it can import while other runs go on."""
         with suppress(ParentLost, OSError):
-            parents = [self._parent(side, request) for request in requests if self._may_fork(request)]
-            for parent in parents:
-                self._await(side, parent)
+            if self._may_fork(request):
+                self._parent(side, request)
 
     @property
     def forks(self) -> bool:

@@ -32,6 +32,7 @@ class Sampler:
         self.lab = lab
         self.first = first
         self.fast = FastPath(lab)
+        self.fast.learn("head", Request(), first)
         self._skips = skips
         # One hanging rerun must not take the whole budget from the other failures.
         self._timeout = lab.venue.test_timeout or _LEAST_TIMEOUT_S + 2 * sum(first.seconds.values())

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from ci_alibi.experiment.observation import Observation
 from ci_alibi.experiment.sampler import Sampler
+from ci_alibi.frameworks.interface import Request
 from ci_alibi.model.evidence import Attempt
 from ci_alibi.model.result import Side
 from ci_alibi.verdict import leaks
@@ -51,42 +52,38 @@ class Search:
         self._file = test.partition("::")[0]
         self._files = [name for name in sampler.first.files if name in sampler.first.loaded and name != self._file]
         self._before = list(before)
-        self._fork = True
+        self._preload = sampler.fast.preload(side, Request())
         self._replay: Observation | None = None
         self._smallest: Sequence[str] = ()
         self.alone: list[Attempt] = []
         """The runs that it has made of the test by itself."""
-
-    def run_alone(self) -> Attempt:
-        self.alone.append(self._sampler.alone(self._side, [self._test], 0, fork=self._fork)[0][self._test])
-        return self.alone[-1]
-
-    def replay(self) -> Observation:
-        """Everything, with what each test leaves changed."""
-        self._replay = self._replay or self.run([*self._files, *self._before], [self._test], leaks=True)
-        return self._replay
-
-    def replay_afresh(self) -> Observation:
-        """For when a fork showed no effect, which may be the fork's doing. No later run is a fork."""
-        if self.replay().forked:
-            self._fork, self._replay = False, None
-        return self.replay()
+        sampler.lab.warm_up(side, Request(preload=self._preload))
 
     def run(
         self, order: Sequence[str], targets: Sequence[str], *, leaks: bool = False, fresh: bool = False
     ) -> Observation:
-        sampler, side = self._sampler, self._side
-        # Every such run loads the test's file, and so at least the modules that the test alone does.
-        alone = sampler.request(side, [self._test], (), load_all=False, draw=0)
-        preload = sampler.fast.preload(side, alone) if self._fork and not fresh else ()
-        request = sampler.request(side, [*order, *targets], targets, load_all=False, draw=0)
-        return sampler.lab.observe(side, replace(request, preload=preload, leaks=leaks))
+        request = self._sampler.request(self._side, [*order, *targets], targets, load_all=False, draw=0)
+        return self._sampler.lab.observe(
+            self._side, replace(request, preload=() if fresh else self._preload, leaks=leaks)
+        )
+
+    def run_alone(self, *, fresh: bool = False) -> Attempt:
+        self.alone.append(self.run((), [self._test], fresh=fresh).attempt(self._test))
+        return self.alone[-1]
+
+    def replay(self, *, fresh: bool = False) -> Observation:
+        """Everything, with what each test leaves changed. After one that is `fresh`, no run is a fork."""
+        if fresh and self._preload:
+            self._preload, self._replay = (), None
+        self._replay = self._replay or self.run([*self._files, *self._before], [self._test], leaks=True)
+        return self._replay
 
     def find(self, effect: Effect) -> Answer:
         try:
             answer = self._find(effect)
-            if self._fork and self._sampler.lab.forks and not (answer.culprits or answer.unsteady):
-                self._fork, self._replay = False, None
+            if self._preload and self._sampler.lab.forks and not answer.culprits:
+                # The parent's imports may be the very cause, or may hide it.
+                self._preload, self._replay, self.alone = (), None, []
                 answer = self._find(effect)
         except _OutOfTime:
             answer = Answer(trouble="The budget ended during the search for the tests that decide it.")
@@ -96,7 +93,7 @@ class Search:
         def has_effect(order: Sequence[str]) -> bool:
             return self._shows(effect, order, self._in_time().run(order, [self._test]))
 
-        if effect(self.alone[-1] if self.alone else self._in_time().run_alone()):
+        if effect(self._in_time().run_alone()):
             return Answer(trouble=_UNSTEADY)
         neighbours = [test for test in self._before if test.startswith(f"{self._file}::")]
         slow = sum(self._sampler.first.seconds.get(test, 0) for test in self._before) > _SLOW_REPLAY_S
@@ -131,7 +128,7 @@ class Search:
         runs = [watched, *(self._in_time().run(found, [self._test]) for _ in range(CONFIRMATIONS - 2))]
         if not (found and all(effect(seen.attempt(self._test)) for seen in runs)):
             return Answer(trouble=_UNSTEADY)
-        for culprit in found * CONFIRMATIONS:
+        for culprit in found * (CONFIRMATIONS if len(found) > 1 else CONFIRMATIONS + 1 - len(self.alone)):
             rest = [test for test in found if test != culprit]
             if effect(self._in_time().run(rest, [self._test]).attempt(self._test) if rest else self.run_alone()):
                 return Answer(trouble=_UNSTEADY)

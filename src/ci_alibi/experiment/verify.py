@@ -61,8 +61,9 @@ class HeadCheck:
     """When the base's set-up ran. It may have installed the base over the head."""
 
     def doubt(self, uses: Sequence[Use], started: float, base_root: Path) -> str | None:
+        on_base = f"{base_root}{os.sep}"
         for use in _consulted(uses):
-            if Path(use.path).is_relative_to(base_root):
+            if use.path.startswith(on_base):
                 return f"It loaded {Path(use.path).relative_to(base_root).as_posix()} from the base's checkout."
             if not self.since <= use.changed < started or use.path.endswith(".pyc"):
                 continue

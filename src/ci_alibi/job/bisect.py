@@ -24,15 +24,18 @@ def bisect(job: Job, name: str) -> Finding:
             raise AlibiError(f"{name} stands for {len(others) + 1} tests. Name one, such as {test}")
         sampler = Sampler(lab, as_if_run(collection), Skips())
         search = Search(sampler, "head", test, sampler.before(test))
-        alone, in_order = search.run_alone(), search.replay().attempt(test)
+        alone, in_order = search.run_alone(fresh=True), search.replay().attempt(test)
         if alone.outcome == in_order.outcome or not (in_order.passed or in_order.failed):
-            in_order = search.replay_afresh().attempt(test)
+            in_order = search.replay(fresh=True).attempt(test)
         finding = findings.unexamined(test, in_order if in_order.failed else alone)
         finding = replace(finding, blocking=not in_order.passed, reproduce=lab.runner.reproduce([test], job.venue.home))
         if {alone.outcome, in_order.outcome} == {"passed", "failed"}:
             answer = search.find(passes if in_order.passed else fails_like(in_order))
             kind: Kind = "flaky" if answer.unsteady else "order-dependent" if answer.culprits else "unknown"
-            finding = explained(sampler, replace(finding, kind=kind), answer, polluted=in_order.failed)
+            reason = (
+                "It passes alone and fails in this order." if alone.passed else "It fails alone and passes in order."
+            )
+            finding = explained(sampler, replace(finding, kind=kind, reason=reason), answer, polluted=in_order.failed)
         else:
             finding = _without_search(finding, alone, in_order)
         case = Case(test=test, first=in_order, quick_replay=True, alone=Trial(search.alone), in_order=Trial([in_order]))

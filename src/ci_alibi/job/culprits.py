@@ -83,8 +83,8 @@ def _possible_setters(sampler: Sampler, case: Case, finding: Finding) -> list[st
 def explained(sampler: Sampler, finding: Finding, answer: Answer, *, polluted: bool) -> Finding:
     reason, order = answer.trouble, answer.culprits or answer.smallest
     if answer.culprits:
-        names = " and ".join(test if "::" in test else f"the import of {test}" for test in answer.culprits)
-        reason = f"It fails after {names}." if polluted else f"It passes only after {names}."
+        reason = "" if polluted else "It needs what an earlier test leaves behind."
+        reason += "".join(f" Importing {test} is enough." for test in answer.culprits if "::" not in test)
         reason += f" What leaked: {'; '.join(answer.leaked)}." * bool(answer.leaked)
         finding = replace(finding, culprits=answer.culprits, leaked=answer.leaked, cause=signature.key(*order))
     elif order and polluted:
@@ -92,4 +92,4 @@ def explained(sampler: Sampler, finding: Finding, answer: Answer, *, polluted: b
     if polluted and 0 < len(order) <= _LONGEST_PRINTED_ORDER:
         command = sampler.lab.runner.reproduce([*order, finding.test], sampler.lab.venue.home)
         finding = replace(finding, reproduce=command)
-    return replace(finding, reason=f"{finding.reason} {reason}".strip())
+    return replace(finding, reason=f"{finding.reason} {reason.strip()}".strip())

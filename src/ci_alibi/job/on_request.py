@@ -57,10 +57,9 @@ def _alone(sampler: Sampler, case: Case, times: int) -> None:
         seeds = [1 + turn * _HASH_SEEDS + each for each in range(_HASH_SEEDS)]
         fork = times > 2 * _HASH_SEEDS
         if fork and run and not step:
-            requests = [sampler.request("head", tests, tests, load_all=False, draw=seed) for seed in seeds]
-            sampler.lab.warm_up(
-                "head", [replace(each, preload=sampler.fast.preload("head", each)) for each in requests]
-            )
+            for seed in seeds:
+                request = sampler.request("head", tests, tests, load_all=False, draw=seed)
+                sampler.lab.warm_up("head", replace(request, preload=sampler.fast.preload("head", request)))
         draw = seeds[step % _HASH_SEEDS] if fork and run and sampler.lab.forks else run
         case.alone.head.append(sampler.alone("head", tests, draw, fork=fork)[0][case.test])
 

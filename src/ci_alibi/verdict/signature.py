@@ -20,6 +20,7 @@ _VARYING = [
     (re.compile(pattern), replacement)
     for pattern, replacement in [
         (r"\x1b\[[0-9;]*m|#x1B\[[0-9;]*m", ""),
+        (r"^AssertionError: (?=assert )", ""),  # pytest leaves it out unless the message holds a quotation mark
         (r"(?m)^\s*\? [-+^ ]*$\n?", ""),  # a diff's markers follow the lengths of paths
         (r"Skipping \d+ identical", "Skipping <n> identical"),
         (r"(?:[\\/]+pytest-of-[^\\/]+[\\/]+pytest-\d+|[\\/]+basetemp-\d+)(?:[\\/]+popen-gw\d+)?", ""),

@@ -28,7 +28,8 @@ def reproduce(
         return Path(os.path.relpath(path, start)).as_posix()
 
     options = [word.replace(str(home), relative(home)) for word in _options(first.args, targets)]
-    launcher = ["python", *first.flags, "-m", "pytest"] if first.cwd in first.front or first.flags else ["pytest"]
+    flags = [flag for flag in first.flags if flag != "-B"]
+    launcher = ["python", *flags, "-m", "pytest"] if first.cwd in first.front or flags else ["pytest"]
     if times > 1:
         words = ["alibi", "rerun", *(test for test, _ in tests), "--times", str(times), "--", *launcher, *options]
         words += dict.fromkeys(relative(file) for _, file in tests)

@@ -32,9 +32,17 @@ def hidden_gates(config: pytest.Config) -> list[str]:
                 gates.append(f"{name} in {module}")
     if has_coverage_gate(config) and getattr(config.option, "no_cov_on_fail", False):
         gates.append("the coverage gate")
-    if getattr(config.option, "max_warnings", None) is not None or config.inicfg.get("max_warnings"):
+    if getattr(config.option, "max_warnings", None) is not None or setting(config, "max_warnings"):
         gates.append("--max-warnings")
     return gates
+
+
+def setting(config: pytest.Config, name: str) -> object:
+    """None where this pytest has no such setting."""
+    try:
+        return config.getini(name)
+    except ValueError:
+        return None
 
 
 def has_coverage_gate(config: pytest.Config) -> bool:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import atexit
 import os
 import runpy
 import sys
-from typing import Any
+import traceback
+from contextlib import suppress
+from typing import Any, NoReturn
 
 from alibi_probe.channel import load
 
@@ -17,10 +20,28 @@ def prepare() -> dict[str, Any]:
     return plan
 
 
-def run() -> None:
+def run_and_leave() -> NoReturn:
+    """Skip the interpreter's shutdown, which for torch takes longer than most tests."""
+    status: object = 1
+    try:
+        _run()
+    except SystemExit as leaving:
+        status = leaving.code or 0
+    except BaseException:
+        traceback.print_exc()
+    with suppress(BaseException):
+        atexit._run_exitfuncs()
+        sys.stdout.flush()
+        sys.stderr.flush()
+    os._exit(status if isinstance(status, int) else 1)
+
+
+def _run() -> None:
     runpy.run_module("pytest", run_name="__main__", alter_sys=True)
 
 
 def main() -> None:
-    prepare()
-    run()
+    plan = prepare()
+    if plan["select"] is not None or plan["collect_only"]:
+        run_and_leave()
+    _run()  # A run of everything answers for how it exits too.

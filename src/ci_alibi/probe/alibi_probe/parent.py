@@ -13,10 +13,8 @@ import json
 import os
 import sys
 import threading
-import traceback
 import warnings
-from contextlib import suppress
-from typing import Any
+from typing import Any, NoReturn
 
 import alibi_probe
 from alibi_probe import launch, watch
@@ -46,7 +44,7 @@ def _preload(names: list[str]) -> None:
     """Exits, and so leaves the reruns to fresh processes, if a fork would be unsafe."""
     before = set(sys.modules)
     with warnings.catch_warnings():  # pytest, too, drops the filters that a module adds as it loads.
-        for name in names:
+        for name in [*names, alibi_probe.PLUGIN, "alibi_probe.leaks"]:
             importlib.import_module(name)
     for name, file in loaded_files().items():
         if name not in before and not third_party(file) and not file.startswith(alibi_probe.HOME):
@@ -69,31 +67,20 @@ def _spare_plugins_a_warning() -> None:
             sys.modules[name].__doc__ = f"{sys.modules[name].__doc__ or ''} PYTEST_DONT_REWRITE"
 
 
-def _run(request: dict[str, Any]) -> None:
-    status: object = 1
-    try:
-        os.setsid()
-        log = os.open(request["log"], APPEND)
-        os.dup2(log, 1)
-        os.dup2(log, 2)
-        os.chdir(request["cwd"])
-        os.environ.update(request["env"])
-        assert watch.watcher
-        watch.watcher.restart(os.environ["ALIBI_WATCH"])
-        importlib.invalidate_caches()
-        _reseed()
-        alibi_probe.offer_plugin()
-        launch.run()
-    except SystemExit as leaving:
-        status = leaving.code or 0
-    except BaseException:
-        traceback.print_exc()
-    finally:
-        with suppress(BaseException):
-            atexit._run_exitfuncs()
-            sys.stdout.flush()
-            sys.stderr.flush()
-        os._exit(status if isinstance(status, int) else 1)
+def _run(request: dict[str, Any]) -> NoReturn:
+    os.setsid()
+    log = os.open(request["log"], APPEND)
+    os.dup2(log, 1)
+    os.dup2(log, 2)
+    os.chdir(request["cwd"])
+    os.environ.update(request["env"])
+    assert watch.watcher
+    watch.watcher.restart(os.environ["ALIBI_WATCH"])
+    atexit._clear()  # Those handlers would clean up after the parent, which lives on.
+    importlib.invalidate_caches()
+    _reseed()
+    alibi_probe.offer_plugin()
+    launch.run_and_leave()
 
 
 def _reseed() -> None:

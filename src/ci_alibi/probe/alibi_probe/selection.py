@@ -9,6 +9,8 @@ from typing import Any
 
 import pytest
 
+from alibi_probe.gates import setting
+
 # Options that name a file which belongs to the first run.
 _REPORTS = ("xmlpath", "htmlpath", "json_report_file", "report_log", "allure_report_dir", "log_file", "basetemp")
 
@@ -17,7 +19,7 @@ def spare_reports(config: pytest.Config, folder: str) -> None:
     """Send the reports, which are the first run's to write, to a scratch folder."""
     options = config.option
     for name in _REPORTS:
-        if getattr(options, name, None) or (name == "log_file" and config.inicfg.get(name)):
+        if getattr(options, name, None) or (name == "log_file" and setting(config, name)):
             setattr(options, name, os.path.join(folder, f"{name}-{os.getpid()}"))
     if getattr(options, "store_durations", False):
         options.store_durations = False
