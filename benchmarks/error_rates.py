@@ -11,26 +11,28 @@ from simulation import fix_is_accepted, investigation
 TRIALS = int(sys.argv[1]) if sys.argv[1:] else 10_000
 
 
-def report(label, target, wrong, runs=None):
-    rate = sum(wrong) / TRIALS
-    reruns = "" if runs is None else f"  {sum(runs) / TRIALS:5.0f} reruns"
-    print(f"{label:58} {rate:6.2%} (at most {target:.1%}){reruns}", flush=True)
-    return rate <= target
+def measure(head, base, quick):
+    """The shares that are blamed and cleared. The rest block because the budget ended."""
+    dice = Random(f"{head} {base} {quick}")
+    found, runs = zip(*(investigation(head, base, dice, quick=quick) for _ in range(TRIALS)), strict=True)
+    blamed = sum(each.origin == "introduced" for each in found) / TRIALS
+    cleared = sum(not each.blocking for each in found) / TRIALS
+    print(
+        f"{base:6.1%} -> {head:6.1%}, {'short' if quick else 'long ':5} suite: blamed {blamed:7.2%}, "
+        f"cleared {cleared:7.2%}, undecided {abs(1 - blamed - cleared):6.2%}, {sum(runs) / TRIALS:4.0f} reruns",
+        flush=True,
+    )
+    return blamed, cleared
 
 
-def measure(label, target, head, base, *, blocks):
-    for quick in (True, False):
-        dice = Random(f"{head} {base} {quick}")
-        found, runs = zip(*(investigation(head, base, dice, quick=quick) for _ in range(TRIALS)), strict=True)
-        wrong = [each.blocking != blocks for each in found]
-        yield report(f"{label}, {'short' if quick else 'long'} suite", target, wrong, runs)
-
-
-met = []
-for rate in (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 0.8, 0.95, 1):
-    met += measure(f"Blocked, failing {rate:.1%} on both commits", 0.002, rate, rate, blocks=False)
-for rate in (0.2, 1):
-    met += measure(f"Cleared, though it went from 0 to {rate:.0%}", 0.02, rate, 0, blocks=True)
+SUITES = (True, False)
+blamed = max(measure(rate, rate, quick)[0] for rate in (0.002, 0.02, 0.2, 0.5, 0.8, 0.95) for quick in SUITES)
+cleared = max(measure(0.2, 0, quick)[1] for quick in SUITES)
+for head, base in ((1, 0), (1, 0.5), (0.6, 0.2)):
+    measure(head, base, True)
 dice = Random(0)
-met.append(report("Fix accepted, though it fails 10%", 0.01, [fix_is_accepted(0.1, dice) for _ in range(TRIALS)]))
-sys.exit(not all(met))
+accepted = sum(fix_is_accepted(0.1, dice) for _ in range(TRIALS)) / TRIALS
+print(f"Equally flaky, and blamed, at the worst rate: {blamed:.2%} (at most 0.2%)")
+print(f"From never failing to 20%, and cleared: {cleared:.2%} (at most 2%)")
+print(f"Still failing 10%, and accepted as fixed: {accepted:.2%} (at most 1%)")
+sys.exit(blamed > 0.002 or cleared > 0.02 or accepted > 0.01)

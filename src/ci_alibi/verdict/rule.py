@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from math import comb
 from typing import NamedTuple
 
@@ -16,8 +17,10 @@ PROOF_RUNS = 44
 PATIENCE_S = 60
 """How long a test that keeps passing is rerun."""
 
-CLEAR_CHANCE = 1 / 1500
+CLEAR_CHANCE = 1 / 10_000
 """Blame needs a split that luck alone gives this rarely. The rule looks after every run, hence so small."""
+CLEAR_CHANCE_ON_CLEAN_BASE = 1 / 1500
+"""The same while the base has never failed. Its first failure ends those looks, so there are few of them."""
 LEANING_CHANCE = 0.05
 """When the budget ends, a split this rare blocks."""
 SUSPECT_CHANCE = 0.2
@@ -33,6 +36,7 @@ class Score(NamedTuple):
         return self.runs - self.failed
 
 
+@cache
 def chance(head: Score, base: Score) -> float:
     """How often two equally flaky commits put this many of the failures, or more, on the head (Fisher's exact test)."""
     failed = head.failed + base.failed
@@ -43,7 +47,7 @@ def chance(head: Score, base: Score) -> float:
 def clearly_more_often(head: Score, base: Score) -> bool:
     # Fisher's test ignores how unlikely a clean sweep is in itself: (q(1-q))^6 is at most 1 in 4,096.
     sweep = head.failed == head.runs > ALIKE_RUNS and base.failed == 0 and base.runs > ALIKE_RUNS
-    return sweep or chance(head, base) <= CLEAR_CHANCE
+    return sweep or chance(head, base) <= (CLEAR_CHANCE if base.failed else CLEAR_CHANCE_ON_CLEAN_BASE)
 
 
 def rate_missed(passes: int) -> float:
