@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import subprocess
 from base64 import b64encode
@@ -16,6 +17,7 @@ from ci_alibi.experiment.scratch import subfolder
 
 _FETCH_LIMIT_S = 120
 _DEPTHS = (50, 1000, 20_000)
+_CHATTER = re.compile(r"(?i)warning:|hint:|To |(remote:)?$")
 
 
 class GitError(Exception):
@@ -33,7 +35,8 @@ def git(cwd: Path, *args: str, env: Mapping[str, str] = {}, stdin: bytes = b"", 
     except (OSError, subprocess.TimeoutExpired) as error:
         raise GitError("git took too long" if isinstance(error, subprocess.TimeoutExpired) else str(error)) from None
     if done.returncode:
-        raise GitError(done.stderr.decode("utf-8", "replace").strip().partition("\n")[0])
+        lines = (line.strip() for line in done.stderr.decode("utf-8", "replace").splitlines())
+        raise GitError(next((line for line in lines if not _CHATTER.match(line)), f"exit status {done.returncode}"))
     return done.stdout
 
 
@@ -133,24 +136,28 @@ class Repository:
                     break
         raise GitError("the two share no history")
 
-    def _fetch(self, depth: int, wanted: Sequence[str]) -> None:
+    def remote_url(self) -> str:
         remotes = (self.ask("remote") or "").split()
         if not remotes:
             raise GitError("the repository has no remote")
-        url = self.ask("remote", "get-url", "origin" if "origin" in remotes else remotes[0]) or ""
+        return self.ask("remote", "get-url", "origin" if "origin" in remotes else remotes[0]) or ""
+
+    def _fetch(self, depth: int, wanted: Sequence[str]) -> None:
+        url = self.remote_url()
         options = ["--quiet", "--no-tags", "--no-recurse-submodules", "--no-auto-gc", f"--depth={depth}"]
-        env = self._credentials(url)
+        env = self.credentials(url)
         git(self.root, f"--git-dir={self._spare}", "fetch", *options, "--", url, *wanted, env=env, limit=_FETCH_LIMIT_S)
         self._env = {"GIT_ALTERNATE_OBJECT_DIRECTORIES": str(self._spare / "objects")}
 
-    def _credentials(self, url: str) -> dict[str, str]:
-        """The checkout's own settings, in the environment so that no process list shows them."""
+    def credentials(self, url: str, more: Mapping[str, str] = {}) -> dict[str, str]:
+        """The checkout's own settings and `more`, in the environment so that no process list shows them."""
         listed = self.ask("config", "--null", "--get-regexp", r"^(http\.|credential\.|core\.sshcommand)") or ""
         pairs = list(dict(entry.partition("\n")[::2] for entry in listed.split("\0") if entry).items())
         login = self._login
         if login and url.startswith(f"{login.server}/") and not any(key.endswith("extraheader") for key, _ in pairs):
             basic = b64encode(f"x-access-token:{login.token}".encode()).decode()
             pairs.append((f"http.{login.server}/.extraheader", f"Authorization: basic {basic}"))
+        pairs += more.items()
         env = {"GIT_CONFIG_COUNT": str(len(pairs))}
         for number, (key, value) in enumerate(pairs):
             env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}

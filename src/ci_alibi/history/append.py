@@ -1,0 +1,69 @@
+"""Adds runs to the branch. Writers race for it, and each loser starts again from the winner's commit."""
+
+from __future__ import annotations
+
+import random
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import msgspec
+
+from ci_alibi.errors import AlibiError
+from ci_alibi.experiment.git import GitError
+from ci_alibi.history.branch import FORMAT_FILE, NAME, Branch, Tip
+from ci_alibi.history.runs import FORMAT, WINDOW_DAYS, Run, day_of, path_of, within_window
+
+SQUASH_AFTER = 5000
+_PATIENCE_S = 600
+_LONGEST_PAUSE_S = 20
+_MOST_FAULTS = 3
+_README = f"""\
+This branch holds the last {WINDOW_DAYS} days of test results from the default branch. `alibi record` writes it and
+`alibi history` shows it. It is squashed now and then, so do not build on it. Deleting it loses only that history.
+"""
+
+
+@dataclass(frozen=True)
+class Receipt:
+    added: int
+    warnings: tuple[str, ...] = ()
+
+
+def append(branch: Branch, runs: Sequence[Run], now: int) -> Receipt:
+    """Returns only once the remote has every one of `runs`."""
+    deadline, faults, pause, last = time.monotonic() + _PATIENCE_S, 0, 0.0, Tip()
+    while True:
+        started, tip = time.monotonic(), last
+        try:
+            tip = branch.tip()
+            return _attempt(branch, tip, runs, now, may_squash=not (faults and tip == last))
+        except GitError as error:
+            # A branch that has moved since the last try shows a race. One that stands still shows a refusal.
+            faults, last = faults + 1 if tip == last or not faults else 1, tip
+            if faults == _MOST_FAULTS or time.monotonic() > deadline:
+                raise AlibiError(
+                    f"Cannot write the {NAME} branch ({error}). Give the job `permissions: contents: write`, "
+                    "exempt that branch from any rule that protects it, and record the same files again."
+                ) from None
+        pause = min(_LONGEST_PAUSE_S, 2 * max(pause, time.monotonic() - started))
+        time.sleep(random.uniform(pause / 2, pause))
+
+
+def _attempt(branch: Branch, tip: Tip, runs: Sequence[Run], now: int, *, may_squash: bool) -> Receipt:
+    history = branch.history(tip, now, {run.job for run in runs})
+    known = {run.id for run in history.runs}
+    new = {run.id: run for run in runs if run.id not in known}.values()
+    if not new:
+        return Receipt(0, history.warnings)
+    files = branch.read(tip, map(path_of, new))
+    for run in new:
+        earlier = files.get(path_of(run), b"").rstrip(b"\n")
+        files[path_of(run)] = (earlier and earlier + b"\n") + msgspec.json.encode(run) + b"\n"
+    if not tip.commit:
+        files |= {FORMAT_FILE: b"%d\n" % FORMAT, "README.md": _README.encode()}
+    stale = set(filter(day_of, tip.files)) - set(within_window(tip.files, now))
+    depth = branch.age(tip) + 1 if tip.commit else 0
+    branch.push(tip, files, stale, depth=0 if depth >= SQUASH_AFTER and may_squash else depth, now=now)
+    unsquashed = f"The {NAME} branch could not be squashed, so it keeps growing. Allow force pushes to it."
+    return Receipt(len(new), history.warnings + ((unsquashed,) if depth >= SQUASH_AFTER and not may_squash else ()))

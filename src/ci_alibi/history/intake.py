@@ -1,0 +1,118 @@
+"""Turns results into runs, and keeps out any that is not the trunk's."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from hashlib import sha256
+
+import msgspec
+
+from ci_alibi.errors import AlibiError
+from ci_alibi.experiment.git import GitError
+from ci_alibi.history.branch import Branch, TrunkCommit
+from ci_alibi.history.runs import Failure, Run, Watch
+from ci_alibi.model.result import Finding, Origination, Result
+
+MOST_FAILURES = 1000
+_MOST_EXCERPTS = 20
+_DEPTHS = (100, 5000)
+_CUT_SHORT = re.compile(r"\d+ of \d+ tests did not run|run did not reach its end")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Watched(Result):
+    """The result file of a rerun of the disabled tests."""
+
+    watched: tuple[Watch, ...] = ()
+
+
+def admit(branch: Branch, results: Mapping[str, Watched], trunk_name: str | None, now: int) -> list[Run]:
+    """`results` are keyed by where they came from. One that is not the trunk's is an error."""
+    for source, result in results.items():
+        if objection := _objection(result):
+            raise AlibiError(f"{source} {objection}. Record only results of the default branch. Nothing was recorded.")
+    try:
+        for depth in _DEPTHS:
+            trunk = branch.trunk(trunk_name, depth)
+            if not (strays := [source for source, result in results.items() if result.commit not in trunk]):
+                return [_run(result, trunk[str(result.commit)], now) for result in results.values()]
+    except GitError as error:
+        raise AlibiError(
+            f"Cannot fetch the default branch ({error}). Check the remote and the token, and record again."
+        ) from None
+    raise AlibiError(
+        f"{strays[0]} is about commit {str(results[strays[0]].commit)[:12]}, which is not on the remote's default "
+        "branch. Record only results of that branch. Nothing was recorded."
+    )
+
+
+def _objection(result: Watched) -> str | None:
+    if result.github and result.github.head_sha:
+        return "comes from a pull request"
+    if result.commit is None:
+        return "names no commit"
+    if result.reruns and not result.watched:
+        return "comes from `alibi rerun`, which runs only some tests"
+    return None
+
+
+def _run(result: Watched, commit: TrunkCommit, now: int) -> Run:
+    origin = result.github or Origination()
+    findings = sorted(result.findings, key=lambda finding: finding.kind != "flaky" and not finding.culprits)
+    identity = [result.job, result.commit, origin.workflow, origin.run_id, origin.attempt, result.seconds]
+    run = Run(
+        id=sha256(msgspec.json.encode([*identity, result.complete, len(findings)])).hexdigest()[:16],
+        job=result.job,
+        commit=str(result.commit),
+        committed=commit.committed,
+        recorded=now,
+        subject=commit.subject[:100],
+        workflow=origin.workflow,
+        run_id=origin.run_id,
+        attempt=origin.attempt,
+        platforms=result.platforms,
+        tests=result.counts.tests,
+        seconds=result.seconds,
+        trouble=_trouble(result),
+        partial=len(findings) > MOST_FAILURES or _cut_short(result),
+        failures=tuple(_failure(one, rank < _MOST_EXCERPTS) for rank, one in enumerate(findings[:MOST_FAILURES])),
+        watched=result.watched,
+    )
+    try:
+        return msgspec.json.decode(msgspec.json.encode(run), type=Run)
+    except msgspec.ValidationError as error:
+        raise AlibiError(f"The result of {result.job} is out of range: {error}. Nothing was recorded.") from None
+
+
+def _trouble(result: Watched) -> str:
+    if not result.complete:
+        return "The job did not finish."
+    if result.problems:
+        return result.problems[0].message[:300] or "Something failed outside the tests."
+    return "" if result.counts.tests or result.watched else "No test ran."
+
+
+def _cut_short(result: Result) -> bool:
+    """By `-x`, a crash, or a file that does not load."""
+    return any(map(_CUT_SHORT.search, result.notes)) or any(one.test.endswith(".py") for one in result.findings)
+
+
+def _failure(finding: Finding, in_full: bool) -> Failure:
+    return Failure(
+        test=finding.test,
+        kind=finding.kind,
+        signature=finding.signature,
+        cause=finding.cause,
+        culprits=finding.culprits,
+        leaked=_clipped(finding.leaked),
+        evidence=tuple(tally for tally in finding.evidence if tally.side == "head"),
+        message=finding.message[:300],
+        excerpt=finding.excerpt[-1500:] if in_full else "",
+        reproduce=finding.reproduce if in_full and len(finding.reproduce) <= 2000 else "",
+    )
+
+
+def _clipped(texts: Sequence[str]) -> tuple[str, ...]:
+    return tuple(text[:200] for text in texts[:5])

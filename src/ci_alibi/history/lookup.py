@@ -1,0 +1,134 @@
+"""What trunk history says about a job's failing tests. Only that job's files are fetched."""
+
+from __future__ import annotations
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby, takewhile
+from pathlib import Path
+
+from ci_alibi.errors import AlibiError
+from ci_alibi.experiment.git import GitError, Repository
+from ci_alibi.history.branch import NAME, Branch
+from ci_alibi.history.runs import DAY_S, Failure, History, Run, day, day_of
+from ci_alibi.model.past import BaseFailure, Past, Rate, TestPast
+
+RECENT_RUNS = 200
+RECENT_DAYS = 30
+_LIMIT_S = 20
+_SAME_MOMENT_S = 60  # Commits made within one second are stored a second apart.
+
+
+def look_up(
+    repository: Repository, scratch: Path, job: str, base: str | None, tests: Iterable[str], workflow: str | None = None
+) -> Past:
+    """Never raises. Given a `workflow`, a job of the same name in another workflow is another job."""
+    now = time.time()
+    if not repository.ask("remote"):
+        return Past(absent=True)
+    try:
+        branch = Branch(repository, scratch, _LIMIT_S)
+        tip = branch.tip()
+        history = branch.history(tip, now, [job])
+    except AlibiError as error:
+        return Past(warnings=(f"{error} Trunk history was not used.",))
+    except (GitError, OSError) as error:
+        return Past(warnings=(f"Cannot fetch the {NAME} branch ({error}), so trunk history was not used.",))
+    if not tip.commit:
+        return Past(absent=True)
+    runs = [run for run in history.runs if run.sound and run.job == job and workflow in (None, run.workflow)]
+    timeline = _Timeline(runs, base, _date(repository, runs, base) or now, now)
+    doubt = _may_hide_a_run_of(history, base, timeline.date)
+    warnings = history.warnings
+    if not runs:
+        warnings += (f"Trunk history has no usable run of the job `{job}`. Record it, by that name, on the trunk.",)
+    found = {test: timeline.past(test, trust_base=not doubt) for test in tests}
+    return Past(tests=found, runs=len(timeline.recent), warnings=warnings)
+
+
+def _date(repository: Repository, runs: Sequence[Run], base: str | None) -> int | None:
+    if recorded := next((run.committed for run in runs if run.commit == base), None):
+        return recorded
+    date = repository.ask("log", "-1", "--format=%ct", "--end-of-options", base, "--") if base else None
+    return int(date) + _SAME_MOMENT_S if date and date.isdigit() and len(date) <= 10 else None
+
+
+def _may_hide_a_run_of(history: History, base: str | None, date: float) -> bool:
+    """The lost line could be the run in which the base passed."""
+    return any(commit == base if commit else str(day_of(path)) >= day(date) for path, commit in history.damaged)
+
+
+class _Timeline:
+    def __init__(self, runs: Sequence[Run], base: str | None, date: float, now: float) -> None:
+        self.date = date
+        self._own = [run for run in runs if run.commit == base]
+        self._older = [run for run in runs if run.committed <= date and run.commit != base]
+        self._newer = [run for run in runs if run.committed > date and run.commit != base]
+        lately = [run for run in self._older + self._own if run.recorded > now - RECENT_DAYS * DAY_S]
+        self.recent = lately[-RECENT_RUNS:]
+        self._failures: dict[str, dict[str, Failure]] = defaultdict(dict)
+        for run in runs:
+            for failure in run.failures:
+                self._failures[failure.test][run.id] = failure
+
+    def past(self, test: str, *, trust_base: bool) -> TestPast:
+        failed = self._failures[test]
+        own = _telling(self._own, failed) if trust_base else []
+        on_base = [failed[run.id] for run in own if run.id in failed]
+        since = last_good = cured_in = None
+        if on_base and len(on_base) == len(own) and all(one.kind != "flaky" for one in on_base):
+            since, last_good = self._streak(failed, {one.signature for one in on_base})
+            cured = [*takewhile(lambda runs: not any(run.id in failed for run in runs), _back(self._newer, failed))]
+            cured_in = cured[-1][0].commit if cured else None
+        return TestPast(
+            base_runs=len(own),
+            base_failures=tuple(
+                BaseFailure(
+                    signature=one.signature,
+                    kind=one.kind,
+                    culprits=one.culprits,
+                    evidence=one.evidence,
+                    message=one.message,
+                )
+                for one in on_base
+            ),
+            rates=self._rates(failed),
+            failing_since=since,
+            last_good=last_good,
+            cured_in=cured_in,
+        )
+
+    def _streak(self, failed: Mapping[str, Failure], ways: set[tuple[str, ...]]) -> tuple[str, str | None]:
+        since = self._own[0].commit
+        for runs in _back(self._older, failed):
+            if not all(run.id in failed and failed[run.id].signature in ways for run in runs):
+                return since, runs[0].commit
+            since = runs[0].commit
+        return since, None
+
+    def _rates(self, failed: Mapping[str, Failure]) -> tuple[Rate, ...]:
+        """A run that was cut short counts as one without the failure, which can only lower a rate."""
+        seen: dict[tuple[str, ...], list[tuple[int, Failure]]] = defaultdict(list)
+        for age, run in enumerate(reversed(self.recent) if failed else ()):
+            if failure := failed.get(run.id):
+                seen[failure.signature].append((age, failure))
+        return tuple(
+            Rate(
+                signature=signature,
+                runs=len(self.recent),
+                failed=len(sightings),
+                flaky=sum(failure.kind == "flaky" for _, failure in sightings),
+                quiet=sightings[0][0],
+            )
+            for signature, sightings in seen.items()
+        )
+
+
+def _telling(runs: Iterable[Run], failed: Mapping[str, Failure]) -> list[Run]:
+    return [run for run in runs if run.whole or run.id in failed]
+
+
+def _back(runs: Sequence[Run], failed: Mapping[str, Failure]) -> Iterable[list[Run]]:
+    """The telling runs of each commit, newest first."""
+    return (list(group) for _, group in groupby(_telling(reversed(runs), failed), lambda run: run.commit))
