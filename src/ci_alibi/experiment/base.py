@@ -89,6 +89,25 @@ class Base:
         # In CI, what differs from HEAD is the work of earlier steps. On a laptop it is the change.
         return NoBase(SAME_TREE) if clues.in_ci and self.known == repository.head else self.known
 
+    def is_tested_tree(self) -> bool:
+        """Raises NoBase."""
+        commit = self.commit()
+        assert self.repository
+        try:
+            return not self.repository.differences(commit)
+        except GitError as error:
+            raise NoBase(f"The base's files could not be read ({error}).") from None
+
+    def gains_word(self, word: str) -> bool:
+        """Whether the change adds to the places that name `word`, as it does when it adds a test of that name."""
+        try:
+            commits = [self.commit(), "HEAD"]
+        except NoBase:
+            return False
+        assert self.repository
+        before, after = (self.repository.ask("grep", "-Iwhc", "-F", "-e", word, each, "--") or "" for each in commits)
+        return sum(map(int, after.split())) > sum(map(int, before.split()))
+
     def file(self, path: str) -> bytes | None:
         """A file's content on the base: empty if the base lacks it, None if there is no base."""
         try:

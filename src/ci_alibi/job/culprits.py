@@ -34,6 +34,8 @@ def name_culprits(sampler: Sampler, judged: Sequence[tuple[Case, Finding]]) -> I
     searches = 0
     while waiting and searches < _MOST_SEARCHES:
         case, finding = waiting.pop(next(iter(waiting)))
+        if finding.culprits or not (case.in_order.head or case.alone.head):  # History settled it.
+            continue
         if masked_on_base(case):
             before = sampler.order("base", [case.test])[:-1]
             answer = Search(sampler, "base", case.test, before, reserve).find(passes)

@@ -16,6 +16,7 @@ from ci_alibi.job.culprits import name_culprits
 from ci_alibi.job.device import gpu_fault
 from ci_alibi.job.listing import by_the_lists, resolve
 from ci_alibi.job.newcomers import repeat_new_tests
+from ci_alibi.job.precedents import recall
 from ci_alibi.model.evidence import Attempt, Case
 from ci_alibi.model.recording import Recording
 from ci_alibi.model.result import Finding, Problem
@@ -136,6 +137,9 @@ class Inquiry:
         )
         cases = open_cases(sampler, failures)
         self._ledger.base = venue.base.known
+        past = recall(self._job, failures)
+        for case in cases:
+            case.past = past.of(case.test)
         investigate(sampler, cases, assessment.needs)
         judged = []
         for case in cases:

@@ -19,6 +19,8 @@ class Ledger:
         self._path = path
         self._start = time.monotonic()
         self._outcomes: dict[str, str] = {}
+        self.job = blank.job
+        self.workflow = blank.github.workflow if blank.github else None
         self.base = blank.base
         self.platforms = blank.platforms
         self.list_changes = blank.list_changes

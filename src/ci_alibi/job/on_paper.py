@@ -1,7 +1,8 @@
-"""Judges reported failures that cannot be rerun. Only the lists and the report's own retries can excuse them."""
+"""Judges reported failures that cannot be rerun. Only the lists, the report's retries and history can excuse them."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,9 +13,14 @@ from ci_alibi.frameworks.pytest.failures import Translator
 from ci_alibi.frameworks.pytest.junit import first_attempt
 from ci_alibi.job.context import Job
 from ci_alibi.job.listing import by_the_lists, name_prefix
+from ci_alibi.job.precedents import recall
+from ci_alibi.model.past import Past
 from ci_alibi.model.result import Finding
 from ci_alibi.reports.case import Case, case_key
+from ci_alibi.verdict import precedent
 from ci_alibi.verdict.findings import unexamined
+
+_PARAMETERS = re.compile(r"(?<=\w)[\[(/].*", re.DOTALL)
 
 
 def suspects(job: Job, cases: Sequence[Case]) -> dict[str, Finding]:
@@ -43,6 +49,15 @@ def judge_on_paper(job: Job, cases: Sequence[Case], reason: str, remedy: str) ->
     job.take_note(lists)
     for test, entry in lists.claimed.items():
         job.unproven(test, entry, f"{reason} {remedy}".strip())
-    for finding in suspects(job, cases).values():
-        explained = replace(finding, reason=reason, remedy=remedy) if finding.blocking else finding
-        job.ledger.decide(by_the_lists(lists, explained))
+    found = suspects(job, cases)
+    past = recall(job, found) if found else Past()
+    retried = {case_key(case.classname, case.name): case.name for case in cases if case.outcome == "flaky"}
+    for finding in found.values():
+        if finding.blocking:
+            finding = replace(finding, reason=reason, remedy=remedy)
+        elif job.venue.base.gains_word(_PARAMETERS.sub("", retried[finding.test])):
+            new = "It passed only when it was retried. It seems to be new, and a new test has to pass."
+            finding = replace(finding, blocking=True, origin="introduced", alibi=None, reason=new)
+        if own := past.tests.get(finding.test):
+            finding = precedent.with_history(precedent.without_reruns(finding, own), own)
+        job.ledger.decide(by_the_lists(lists, finding))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal
 
+from ci_alibi.model.past import TestPast
 from ci_alibi.model.result import Setting, Side
 
 Outcome = Literal["passed", "failed", "skipped", "xfailed", "absent", "void"]
@@ -77,6 +78,7 @@ class Case:
     """Replaying the tests before it costs little more than running it alone."""
     no_base: str | None = None
     """Why there is no base to compare with."""
+    past: TestPast = field(default_factory=TestPast)
     alone: Trial = field(default_factory=Trial)
     in_order: Trial = field(default_factory=Trial)
 

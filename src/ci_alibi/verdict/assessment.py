@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 from ci_alibi.model.evidence import Case
 from ci_alibi.model.result import Kind, Setting, Side
+from ci_alibi.verdict import precedent
 from ci_alibi.verdict.comparison import Reading, compare, score, ways
 
 Need = tuple[Setting, Side]
@@ -38,7 +39,14 @@ def conclude(case: Case) -> Verdict:
 
 
 def _assess(case: Case, *, spent: bool) -> Verdict | list[Need]:
+    recorded, alone = precedent.on_record(case), score(case.alone.head)
+    if recorded == "consistent" or (recorded == "order-dependent" and alone.passed and not alone.failed):
+        return Verdict(Reading.RECORDED, "alone")
+    if recorded == "order-dependent" and not (case.alone.head or spent):
+        return [("alone", "head")]
     step = _in(case, "in-order", spent) if case.quick_replay else _alone_first(case, spent)
+    if recorded == "unknown" and isinstance(step, Verdict) and step.reading in (Reading.NO_BASE, Reading.DOUBTFUL_BASE):
+        return Verdict(Reading.RECORDED, step.setting)
     return _beneath_pollution(case, step, spent) if step == Verdict(Reading.BROKEN_ON_BOTH, "in-order") else step
 
 
@@ -95,7 +103,7 @@ def _confirmed(case: Case, alone: Verdict, spent: bool) -> Verdict | list[Need]:
 
 def _to_tell_kind(case: Case, verdict: Verdict) -> list[Need]:
     alone, in_order = score(case.alone.head), score(case.in_order.head)
-    if verdict.reading is Reading.NO_RERUN or in_order.passed:
+    if verdict.reading in (Reading.NO_RERUN, Reading.RECORDED) or in_order.passed:
         return []
     if not alone.failed and len(case.alone.head) < _TELLING_RUNS:
         return [("alone", "head")]

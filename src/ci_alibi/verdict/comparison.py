@@ -7,7 +7,7 @@ from enum import Enum, auto
 
 from ci_alibi.model.evidence import Attempt, Case, Trial
 from ci_alibi.model.result import Side
-from ci_alibi.verdict import rule
+from ci_alibi.verdict import precedent, rule
 from ci_alibi.verdict.rule import Score
 from ci_alibi.verdict.signature import Ways
 
@@ -22,6 +22,8 @@ class Reading(Enum):
     PASSES = auto()
     """It passed here, and there is no usable base."""
     BROKEN_ON_BOTH = auto()
+    RECORDED = auto()
+    """Trunk history has the same failure on the base."""
     NEW = auto()
     """The base lacks it, skips it or expects it to fail."""
     WORSE = auto()
@@ -35,7 +37,7 @@ class Reading(Enum):
 
     @property
     def clears(self) -> bool:
-        return self in (Reading.QUIET, Reading.FLAKY_ON_BOTH, Reading.PASSES, Reading.BROKEN_ON_BOTH)
+        return self in (Reading.QUIET, Reading.FLAKY_ON_BOTH, Reading.PASSES, Reading.BROKEN_ON_BOTH, Reading.RECORDED)
 
 
 def score(attempts: Sequence[Attempt]) -> Score:
@@ -71,6 +73,8 @@ def compare(case: Case, trial: Trial, *, spent: bool, known_on_base: bool = Fals
         wanted: Sides = ("head",) if known_on_base and not head.runs else _lagging(head, base)
         return Reading.OUT_OF_TIME if spent else wanted
     if not base.failed:
+        if head.failed and precedent.flaky_as_on_trunk(case, trial.head, head, base):
+            return Reading.FLAKY_ON_BOTH
         return _base_never_failed(trial, head, base, spent)
     return _base_failed_too(case, trial, on_base, spent)
 

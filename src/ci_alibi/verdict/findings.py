@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ci_alibi.model.evidence import Attempt, Case, Trial
 from ci_alibi.model.result import Finding, Origin, Setting, Side, Tally
-from ci_alibi.verdict import rule, signature
+from ci_alibi.verdict import precedent, rule, signature
 from ci_alibi.verdict.assessment import Verdict, kind, masked_on_base
 from ci_alibi.verdict.comparison import Reading, base_gap, score
 
@@ -31,18 +31,25 @@ def unexamined(test: str, first: Attempt, reason: str = "", remedy: str = "") ->
         message=failure.message,
         excerpt=failure.excerpt,
         cause=signature.cause(test, failure),
-        signature=tuple(sorted({signature.fingerprint(each) for each in first.failures})),
+        signature=signature.fingerprints(first.failures),
         file=failure.file,
         line=failure.line,
     )
 
 
 def finding(case: Case, verdict: Verdict) -> Finding:
-    draft = replace(unexamined(case.test, _most_telling(case)), kind=kind(case), evidence=tallies(case))
-    if verdict.reading.clears:
-        return _excused(draft, case, verdict)
-    origin, reason, remedy = _charge(case, verdict)
-    return replace(draft, origin=origin, reason=reason, remedy=remedy)
+    draft = replace(unexamined(case.test, precedent.most_telling(case)), kind=kind(case), evidence=tallies(case))
+    if verdict.reading is Reading.RECORDED:
+        recorded = precedent.on_record(case)
+        found = precedent.excused_by_record(
+            draft, case.past, recorded if recorded and recorded != "unknown" else draft.kind
+        )
+    elif verdict.reading.clears:
+        found = _excused(draft, case, verdict)
+    else:
+        origin, reason, remedy = _charge(case, verdict)
+        found = replace(draft, origin=origin, reason=reason, remedy=remedy)
+    return precedent.with_history(found, case.past)
 
 
 def tallies(case: Case) -> tuple[Tally, ...]:
@@ -50,14 +57,6 @@ def tallies(case: Case) -> tuple[Tally, ...]:
     return tuple(
         Tally(side=side, setting=setting, failed=failed, runs=runs) for setting, side, (failed, runs) in scores if runs
     )
-
-
-def _most_telling(case: Case) -> Attempt:
-    """A report keeps less of a failure than the probe does, so prefer a rerun that failed the same way."""
-    if any(failure.place is not None for failure in case.first.failures):
-        return case.first
-    reruns = (attempt for attempt in [*case.in_order.head, *case.alone.head] if attempt.failed)
-    return next((each for each in reruns if signature.Ways(each.failures).cover(case.first.failures)), case.first)
 
 
 def _excused(draft: Finding, case: Case, verdict: Verdict) -> Finding:

@@ -148,10 +148,13 @@ def cause(test: str, failure: Failure) -> str:
     return key(failure.exception or "", failure.gist, spot)
 
 
-def fingerprint(failure: Failure) -> str:
-    """A key that stands for the failure where it is stored. A report tells less than a rerun, and its keys differ."""
-    spot = [failure.exception or "", *(failure.place or ()), *(failure.behind or ())]
-    return key(failure.phase, failure.gist, *spot)
+def fingerprints(failures: Iterable[Failure]) -> tuple[str, ...]:
+    """Keys that stand for the failures in history. One that is known only in part has none, so it matches nothing."""
+    keys = {
+        "" if each.partial else key(each.phase, each.gist, each.exception or "", *each.place or (), *each.behind or ())
+        for each in failures
+    }
+    return () if "" in keys else tuple(sorted(keys))
 
 
 def key(*parts: str) -> str:

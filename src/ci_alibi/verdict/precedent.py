@@ -1,0 +1,95 @@
+"""Weighs trunk history, which speaks only for the same job and the very same failure."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ci_alibi.model.evidence import Attempt, Case
+from ci_alibi.model.past import Rate, TestPast
+from ci_alibi.model.result import Finding, Kind
+from ci_alibi.verdict import rule
+from ci_alibi.verdict.rule import Score
+from ci_alibi.verdict.signature import Ways, fingerprints
+
+_SIGHTINGS_OF_A_FLAKE = 2
+_GAPS_THAT_MEAN_FIXED = 3
+
+
+def most_telling(case: Case) -> Attempt:
+    """A report keeps less of a failure than the probe does, so prefer a rerun that failed the same way."""
+    if any(failure.place is not None for failure in case.first.failures):
+        return case.first
+    reruns = (attempt for attempt in [*case.in_order.head, *case.alone.head] if attempt.failed)
+    return next((each for each in reruns if Ways(each.failures).cover(case.first.failures)), case.first)
+
+
+def recorded_kind(past: TestPast, signature: Sequence[str]) -> Kind | None:
+    """How the base failed in just this way, if that was no matter of luck. `unknown`: it was not rerun there."""
+    if not past.always_failed_on_base(signature):
+        return None
+    kinds = {failure.kind for failure in past.base_failures}
+    if "unknown" not in kinds:
+        return "order-dependent" if "order-dependent" in kinds else "consistent"
+    comes_and_goes = any(rate.flaky for rate in past.rates)
+    return None if comes_and_goes else "unknown"
+
+
+def on_record(case: Case) -> Kind | None:
+    """The same for a case, whose reruns must not have failed in any other way."""
+    telling = most_telling(case)
+    reruns = [failure for attempt in [*case.alone.head, *case.in_order.head] for failure in attempt.failures]
+    return recorded_kind(case.past, fingerprints(telling.failures)) if Ways(telling.failures).cover(reruns) else None
+
+
+def known_flake(past: TestPast, signature: Sequence[str]) -> Rate | None:
+    rate = past.rate(signature)
+    current = rate and rate.quiet * rate.failed <= _GAPS_THAT_MEAN_FIXED * rate.runs
+    return rate if rate and current and rate.flaky >= _SIGHTINGS_OF_A_FLAKE else None
+
+
+def flaky_as_on_trunk(case: Case, reruns: Sequence[Attempt], head: Score, base: Score) -> bool:
+    """A rare flake may never show in the base's reruns. The trunk's runs can stand in for more of them."""
+    failures = [attempt for attempt in [most_telling(case), *reruns] if attempt.failed]
+    rates = [known_flake(case.past, fingerprints(attempt.failures)) for attempt in failures]
+    if not (rates[0] and all(rates) and head.passed and head.runs >= rule.QUIET_RUNS):
+        return False
+    return rule.chance(head, Score(rates[0].flaky, rates[0].runs + base.runs)) > rule.SUSPECT_CHANCE
+
+
+def excused_by_record(finding: Finding, past: TestPast, kind: Kind) -> Finding:
+    return replace(
+        finding,
+        blocking=False,
+        kind=kind,
+        origin="preexisting",
+        alibi="polluted-on-base" if kind == "order-dependent" else "broken-on-base",
+        culprits=past.base_failures[0].culprits,
+        reason="This job's recorded run of the base commit failed it in the same way.",
+        remedy="",
+    )
+
+
+def without_reruns(finding: Finding, past: TestPast) -> Finding:
+    """Being a known flake excuses nothing by itself: the test may now fail every time."""
+    if known_flake(past, finding.signature) and not finding.blocking:
+        return replace(finding, origin="preexisting")
+    if finding.blocking and (kind := recorded_kind(past, finding.signature)):
+        return excused_by_record(finding, past, kind)
+    if finding.blocking and past.on_base == "did-not-fail" and not past.rates:
+        reason = (
+            f"It did not fail in this job's recorded run of the base commit, nor lately before it. {finding.reason}"
+        )
+        return replace(finding, origin="introduced", reason=reason)
+    return finding
+
+
+def with_history(finding: Finding, past: TestPast) -> Finding:
+    """Add what the reader may want to know."""
+    news, remedy = "", finding.remedy
+    if rate := known_flake(past, finding.signature):
+        news = f" On the trunk it failed this way in {rate.failed} of the last {rate.runs} runs."
+    elif past.failing_since and past.always_failed_on_base(finding.signature):
+        news = f" The trunk has failed it since {past.failing_since[:10]}{'' if past.last_good else ' or earlier'}."
+        remedy = f"A rebase would cure it: it is fixed from {past.cured_in[:10]} on." if past.cured_in else remedy
+    return replace(finding, reason=finding.reason + news, remedy=remedy)

@@ -1,0 +1,118 @@
+"""The base must really be the base."""
+
+import json
+import shutil
+import subprocess
+import sys
+import sysconfig
+import venv
+
+import pytest
+from projects import ADD, BAD_ADD, BAD_HALF, BOTH_BAD, BROKEN, CALC, HALF, INTRODUCED, TESTS
+
+IN_SRC = {"src/calc/__init__.py": BAD_HALF, "test_calc.py": TESTS}
+BREAKS_ADD = {"src/calc/__init__.py": BOTH_BAD}
+FINDER = """\
+import importlib.util, sys
+class Finder:
+    def find_spec(name, path=None, target=None):
+        return importlib.util.spec_from_file_location(name, {!r}) if name == "calc" else None
+sys.meta_path.append(Finder)
+"""
+THROUGH_A_CHILD = """
+    import subprocess, sys
+
+    def test_add():
+        done = subprocess.run([sys.executable, {}"-c", "import calc; print(calc.add(2, 3))"], capture_output=True)
+        assert done.stdout.strip() == b"5"
+"""
+
+
+@pytest.fixture
+def environment(project):
+    """The site-packages and the test command of a virtual environment that also sees ours."""
+    home = project.root.parent / "venv"
+    venv.create(home, symlinks=sys.platform != "win32")
+    paths = sysconfig.get_paths("venv", vars={"base": str(home), "platbase": str(home)})
+    site = home / paths["purelib"]
+    (site / "shared.pth").write_text(sysconfig.get_path("purelib"))
+    return site, [shutil.which("python", path=paths["scripts"]), "-m", "pytest"]
+
+
+@pytest.mark.parametrize("install", ["path file", "finder", "copy"])
+def test_imports_lead_to_the_base_however_the_change_was_installed(project, environment, install):
+    site, command = environment
+    source = project.pull_request({**IN_SRC, "test_child.py": THROUGH_A_CHILD.format("")}, BREAKS_ADD).root / "src"
+    if install == "copy":
+        shutil.copytree(source / "calc", site / "calc")
+    else:
+        (site / "finder.py").write_text(FINDER.format(str(source / "calc/__init__.py")))
+        (site / "calc.pth").write_text("import finder" if install == "finder" else str(source))
+    verdicts = project.run(command=command).verdicts
+    assert verdicts == {ADD: INTRODUCED, "test_child.py::test_add": INTRODUCED, HALF: BROKEN}
+
+
+def test_a_child_that_escapes_the_redirection_casts_doubt(project, environment):
+    site, command = environment
+    base = {"src/calc/__init__.py": CALC, "test_calc.py": THROUGH_A_CHILD.format('"-I", ')}
+    project.pull_request(base, {"src/calc/__init__.py": BAD_ADD})
+    (site / "calc.pth").write_text(str(project.root / "src"))
+    outcome = project.run(command=command)
+    assert outcome.verdicts == {ADD: (True, "consistent", "unknown")}
+    assert "does not count" in outcome[ADD]["reason"]
+
+
+def test_a_build_product_needs_the_base_built(project):
+    build = "python -c \"import shutil; shutil.copytree('src/calc', 'build/calc')\""
+    project.pull_request(IN_SRC | {"pytest.ini": "[pytest]\npythonpath = build\n"}, BREAKS_ADD).shell(build)
+    without = project.run()
+    assert without.verdicts == dict.fromkeys([ADD, HALF], (True, "consistent", "unknown"))
+    assert "--base-setup" in without[HALF]["remedy"]
+    assert project.run("--base-setup", build).verdicts == {ADD: INTRODUCED, HALF: BROKEN}
+    assert (project.root / "build/calc/__init__.py").read_text() == BOTH_BAD
+
+
+@pytest.mark.parametrize(("file", "blocks"), [("requirements.txt", True), ("docs/requirements.txt", False)])
+def test_a_change_of_dependencies_is_in_the_bases_runs_too(project, file, blocks):
+    project.pull_request({"calc.py": BAD_HALF, "test_calc.py": TESTS, file: "six==1.15\n"}, {file: "six==1.16\n"})
+    assert project.run()[HALF]["blocking"] is blocks
+
+
+def test_a_failed_setup_or_a_base_that_does_not_load_is_no_base_failure(project):
+    base = {"calc.py": BAD_HALF, "test_calc.py": TESTS, "conftest.py": "import gone\n"}
+    project.pull_request(base, {"conftest.py": ""})
+    for options, why in [((), "gone"), (("--base-setup", "exit 7"), "exit status 7")]:
+        finding = project.run(*options)[HALF]
+        assert finding["blocking"]
+        assert why in finding["reason"]
+
+
+def test_a_shallow_merge_commit_fetches_its_base_and_submodule_elsewhere(project):
+    library = project.root
+    project.pull_request({"calc.py": BAD_HALF}, {"calc.py": BOTH_BAD})
+    project.root = origin = library.with_name("origin")
+    origin.mkdir()
+    project.git("init", "-q", "-b", "main")
+    project.git("submodule", "add", "-q", "-b", "main", library.as_uri(), "lib")
+    base = project.commit({"test_calc.py": TESTS, "pytest.ini": "[pytest]\npythonpath = lib\n"})
+    project.git("checkout", "-q", "-b", "pr")
+    project.git("-C", "lib", "checkout", "-q", "origin/pr")
+    head = project.commit({})
+    project.git("checkout", "-q", "-b", "merge", "main")
+    project.git("merge", "-q", "--no-ff", "-m", "Merge", "pr")
+    project.root = clone = library.with_name("clone")
+    clone.mkdir()
+    project.git("clone", "-q", "--depth=1", "--recurse-submodules", "--shallow-submodules", origin.as_uri(), ".")
+    event = project.state / "event.json"
+    event.write_text(json.dumps({"pull_request": {"number": 7, "head": {"sha": head}, "base": {"ref": "main"}}}))
+
+    outcome = project.run(GITHUB_EVENT_NAME="pull_request", GITHUB_EVENT_PATH=str(event))
+    assert (outcome.result["base"], outcome.verdicts) == (base, {ADD: INTRODUCED, HALF: BROKEN})
+    assert subprocess.run(["git", "cat-file", "-e", base], cwd=clone, capture_output=True).returncode
+
+
+def test_uncommitted_work_is_the_change_and_an_identical_tree_is_no_base(project):
+    project.pull_request({"calc.py": BAD_HALF, "test_calc.py": TESTS}).git("checkout", "-q", "main")
+    assert "very tree under test" in project.run()[HALF]["reason"]
+    project.write({"calc.py": BOTH_BAD})
+    assert project.run().verdicts == {ADD: INTRODUCED, HALF: BROKEN}

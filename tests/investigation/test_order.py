@@ -1,0 +1,106 @@
+"""Naming the tests that decide another's outcome."""
+
+import pytest
+from projects import PYTEST
+
+POLLUTED = (False, "order-dependent", "preexisting")
+VICTIM = "test_z.py::test_victim"
+
+
+def suite(**bodies):
+    """A file of tests, each among some that do nothing."""
+    parts = [
+        f"def test_idle_{name}(): pass\n\ndef test_{name}():\n    {body}\n\ndef test_after_{name}(): pass\n"
+        for name, body in bodies.items()
+    ]
+    return "import logging, os, random, sys, threading, warnings\nimport luck, state\n\n" + "\n".join(parts)
+
+
+def bisect(project, victim, *options, **files):
+    project.pull_request({"state.py": "seen = set()\n", "test_z.py": suite(victim=victim), **files})
+    outcome = project.alibi("bisect", VICTIM, *options)
+    return outcome, outcome[VICTIM]
+
+
+@pytest.mark.parametrize("no_fork", ["", "1"])
+def test_many_victims_cost_one_search(project, no_fork):
+    victims = (
+        "import pytest, state\n\n@pytest.mark.parametrize('n', range(50))\ndef test_v(n):\n    assert not state.seen\n"
+    )
+    polluter = suite(leak="luck.turn(); state.seen.add(1)", other="os.environ['A'] = '1'")
+    project.pull_request({"state.py": "seen = set()\n", "test_a.py": polluter, "test_z.py": victims})
+    outcome = project.run(ALIBI_NO_FORK=no_fork)
+    found = outcome.result["findings"]
+    assert (outcome.status, list(outcome.verdicts.values())) == (0, [POLLUTED] * 50)
+    assert {(*each["culprits"], *each["leaked"]) for each in found} == {("test_a.py::test_leak", "state.seen {} → {1}")}
+    assert len({each["cause"] for each in found}) == 1
+    assert (project.state / "turn").stat().st_size < 25
+    assert "1 failed, 1 passed" in project.shell(found[7]["reproduce"]).stdout
+
+
+@pytest.mark.parametrize(
+    "options", [["-p", "xdist.plugin", "-n2", "--dist=loadfile"], ["-p", "pytest_randomly", "-p", "no:cacheprovider"]]
+)
+def test_the_order_of_the_process_that_failed_is_replayed(project, options):
+    # Whichever of the two runs second fails.
+    both = "assert not state.seen; state.seen.add(1)"
+    base = {"state.py": "seen = set()\n", "test_a.py": suite(one=both, two=both), "test_b.py": suite(other="pass")}
+    outcome = project.pull_request(base).run(command=[*PYTEST, *options])
+    (finding,) = outcome.result["findings"]
+    assert outcome.verdicts == {finding["test"]: POLLUTED}
+    assert {finding["test"], *finding["culprits"]} == {"test_a.py::test_one", "test_a.py::test_two"}
+
+
+def test_polluters_that_act_only_together(project):
+    files = {"test_a.py": suite(one="state.seen.add(1)", decoy="state.seen.add(3)", two="state.seen.add(2)")}
+    outcome, finding = bisect(project, "assert not {1, 2} <= state.seen", **files)
+    assert (outcome.status, finding["culprits"]) == (1, ["test_a.py::test_one", "test_a.py::test_two"])
+
+
+def test_a_module_that_pollutes_on_import_even_though_it_runs_later(project):
+    files = {"test_a.py": suite(one="pass"), "test_zz.py": suite(one="pass") + "\nos.environ['MODE'] = 'x'\n"}
+    _, finding = bisect(project, "assert 'MODE' not in os.environ", **files)
+    assert (finding["culprits"], finding["leaked"]) == (["test_zz.py"], ["set the variable MODE"])
+
+
+def test_a_library_that_pollutes_on_import_is_not_hidden_by_the_forking_parent(project):
+    files = {"test_a.py": "import this\n" + suite(one="pass")}
+    assert bisect(project, "assert 'this' not in sys.modules", **files)[1]["culprits"] == ["test_a.py"]
+
+
+def test_a_state_setter_with_a_leak_that_nothing_shows(project):
+    files = {"test_a.py": suite(one="pass", setter="os.umask(0o77)", two="pass")}
+    outcome, finding = bisect(project, "assert os.umask(0) == 0o77", **files)
+    assert (outcome.status, finding["culprits"], finding["leaked"]) == (0, ["test_a.py::test_setter"], [])
+
+
+def test_a_flaky_victim_gets_no_culprit(project):
+    _, finding = bisect(project, "assert luck.turn() % 3 != 1", **{"test_a.py": suite(one="pass")})
+    assert finding["culprits"] == []
+    assert finding["kind"] != "order-dependent"
+
+
+def test_when_the_budget_ends_the_smallest_failing_order_is_reported(project):
+    slow = "state.seen.add(1); __import__('time').sleep(0 if luck.turn() < 2 else 100)"
+    _, finding = bisect(project, "assert not state.seen", "--budget", 10, **{"test_a.py": suite(leak=slow)})
+    assert (finding["blocking"], finding["culprits"]) == (True, [])
+    assert "The budget ended" in finding["reason"]
+    assert finding["reproduce"].endswith(f"test_a.py::test_leak {VICTIM}")
+
+
+@pytest.mark.parametrize(
+    ("leak", "words"),
+    [
+        (
+            "os.chdir('/'); sys.path.append('/extra'); random.seed(7); logging.getLogger('db').setLevel('INFO')",
+            ["left /extra on sys.path", "the seed of random unset → 7", "the level of the logger db unset → INFO"],
+        ),
+        (
+            "threading.Thread(target=threading.Event().wait, daemon=True, name='w').start()",
+            ["left the thread w running"],
+        ),
+    ],
+)
+def test_what_leaked(project, leak, words):
+    _, finding = bisect(project, "assert not state.seen", **{"test_a.py": suite(leak=f"state.seen.add(1); {leak}")})
+    assert set(finding["leaked"]) >= {"state.seen {} → {1}", *words}

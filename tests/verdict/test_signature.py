@@ -1,0 +1,52 @@
+from datetime import UTC, datetime
+
+import pytest
+
+from ci_alibi.model.evidence import Failure
+from ci_alibi.verdict.signature import Noise, Ways
+
+NOW = datetime(2030, 5, 6, 12, 0, tzinfo=UTC).timestamp()
+HEAD = Noise(now=NOW, places={"/w/head/repo": "<root>", "/t/a": "<tmp>"}, pid=4321)
+BASE = Noise(now=NOW, places={"/w/base/repo": "<root>", "/t/b": "<tmp>"}, pid=9876)
+
+
+@pytest.mark.parametrize(
+    ("head", "base"),
+    [
+        ("<Job object at 0x7f14e15c1260>", "<Job object at 0x7fa0c2d41120>"),
+        ("no file /w/head/repo/data.csv", "no file /w/base/repo/data.csv"),
+        ("/t/a/pytest-of-root/pytest-3/test_x0/f", "/t/b/pytest-of-root/pytest-0/test_x1/f"),
+        ("worker 4321 died after 1.25s", "worker 9876 died after 0.9s"),
+        ("at 2030-05-06 12:00:01.5", "at 2030-05-06 12:03:59.25"),
+        ('File "a.py", line 12', 'File "a.py", line 40'),
+        ("refused: 127.0.0.1:43211", "refused: 127.0.0.1:50007"),
+        ("AssertionError: assert x", "assert x"),
+    ],
+)
+def test_what_a_run_varies_is_set_aside(head, base):
+    assert HEAD.gist(head) == BASE.gist(base)
+
+
+@pytest.mark.parametrize(
+    ("head", "base"),
+    [
+        ("assert 3 == 5", "assert 4 == 5"),
+        ("assert 0xdeadbeef == 0", "assert 0xcafebabe == 0"),
+        ("due 2021-03-04", "due 2021-04-03"),
+        ("assert '90s' == '1m'", "assert '60s' == '1m'"),
+        ("no file /w/head/repo/a.csv", "no file /w/base/repo/b.csv"),
+        ("refused: localhost:8080", "refused: localhost:5432"),
+    ],
+)
+def test_a_value_under_test_is_kept(head, base):
+    assert HEAD.gist(head) != BASE.gist(base)
+
+
+def test_a_word_may_differ_only_where_the_base_varies_by_itself():
+    def failures(*texts):
+        return [Failure(message=text, gist=text) for text in texts]
+
+    ways = Ways(failures("job 17 gave 4", "job 93 gave 4"))
+    assert ways.cover(failures("job 55 gave 4"))
+    assert not ways.cover(failures("job 17 gave 5"))
+    assert not Ways(failures("job 17 gave 4")).cover(failures("job 55 gave 4"))
