@@ -6,15 +6,19 @@ import argparse
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from ci_alibi.cli import jobs
 from ci_alibi.errors import AlibiError
+from ci_alibi.experiment.process import Tree
+from ci_alibi.frameworks.interface import Launch
 from ci_alibi.job.context import Job
 from ci_alibi.job.live import run_command
 from ci_alibi.job.supervisor import NO_PROBE
 from ci_alibi.model.result import Problem
 from ci_alibi.verdict.accounting import status_in_words
 
+RERUN_HELP = "a command that runs one test and writes its report, with {name}, {classname} or {file} in it"
 _SHELL_FOUND_NO_COMMAND = 127
 
 
@@ -24,30 +28,43 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--junit", action="append", default=[], metavar="GLOB", help="CMD's reports, if Alibi cannot see into it"
     )
+    parser.add_argument("--rerun", metavar="TEMPLATE", help=RERUN_HELP)
 
 
 def execute(args: argparse.Namespace) -> int:
     jobs.need_command(args, "run")
-    return jobs.conduct(args, lambda job: _run(job, args.junit))
+    if args.rerun and not args.junit:
+        raise AlibiError("--rerun needs --junit GLOB, which says where the command writes its reports.")
+    return jobs.conduct(args, lambda job: _run(job, args.junit, args.rerun))
 
 
-def _run(job: Job, reports: Sequence[str]) -> None:
+def _run(job: Job, reports: Sequence[str], rerun: str | None) -> None:
+    template = None
+    if rerun:
+        from ci_alibi.job.templated import parse_template
+
+        template = parse_template(rerun)
     started = time.time()
-    status = run_command(job)
+    status = _run_unwatched(job) if template else run_command(job)
     if status is None:
         return
     if status == _SHELL_FOUND_NO_COMMAND:
         raise AlibiError("The shell did not find the test command (exit status 127). Install it in an earlier step.")
     if reports:
-        _from_reports(job, reports, status, started)
+        _from_reports(job, reports, status, started, template)
     elif status:
-        message = f"The command ended with {status_in_words(status)}, and no pytest run was seen in it."
+        message = f"The command ended with {status_in_words(status)}, and no test runner was seen in it."
         job.ledger.problems.append(Problem(message=message, remedy=f"See its output. {NO_PROBE}"))
     else:
-        job.ledger.notes.append(f"The command succeeded, but no pytest run was seen in it. {NO_PROBE}")
+        job.ledger.notes.append(f"The command succeeded, but no test runner was seen in it. {NO_PROBE}")
 
 
-def _from_reports(job: Job, patterns: Sequence[str], status: int, started: float) -> None:
+def _run_unwatched(job: Job) -> int | None:
+    with Tree(Launch(argv=job.venue.command, cwd=Path.cwd(), env=dict(job.venue.env))) as tree:
+        return tree.wait()
+
+
+def _from_reports(job: Job, patterns: Sequence[str], status: int, started: float, template: list[str] | None) -> None:
     from ci_alibi.job.reported import triage
     from ci_alibi.reports.junit import read_reports
 
@@ -55,5 +72,11 @@ def _from_reports(job: Job, patterns: Sequence[str], status: int, started: float
     for file in report.files:
         if file.stat().st_mtime < started - 2:  # Some file systems round to two seconds.
             raise AlibiError(f"{file} is older than this run. Remove old reports first, or narrow --junit.")
+    if template:
+        from ci_alibi.job.templated import judge_by_template
+
+        report = replace(report, seconds=time.time() - started)
+        judge_by_template(job, report, status, template, patterns, started)
+        return
     job.venue = replace(job.venue, command=())
     triage(job, report, status)

@@ -5,10 +5,14 @@ from __future__ import annotations
 import argparse
 
 from ci_alibi.cli import jobs
+from ci_alibi.cli.run import RERUN_HELP
 from ci_alibi.errors import AlibiError
 from ci_alibi.job.context import Job
 from ci_alibi.job.reported import triage
+from ci_alibi.job.templated import judge_by_template, parse_template
 from ci_alibi.reports.junit import read_reports
+
+_START_UP_S = 0.05
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -17,16 +21,25 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("reports", nargs="*", metavar="REPORT", help="JUnit XML: a file, a folder or a glob")
     jobs.add_investigation_options(parser)
     parser.add_argument("--junit", action="append", default=[], metavar="GLOB", help="the same as a REPORT")
+    parser.add_argument("--rerun", metavar="TEMPLATE", help=RERUN_HELP)
     parser.add_argument("--exit-status", type=int, metavar="N", help="the status with which CMD ended")
 
 
 def execute(args: argparse.Namespace) -> int:
     if not (args.reports or args.junit):
         raise AlibiError("No report was given. Name one, as in: alibi triage report.xml -- pytest tests")
+    if args.rerun and not args.command:
+        raise AlibiError("--rerun needs the command that wrote the reports too, after `--`: passing alone is no alibi.")
+    template, patterns = parse_template(args.rerun) if args.rerun else None, [*args.reports, *args.junit]
 
     def work(job: Job) -> None:
-        report = read_reports([*args.reports, *args.junit])
+        report = read_reports(patterns)
         job.venue.budget.count_first_run(report.seconds)
-        triage(job, report, args.exit_status)
+        if template:
+            written = min(file.stat().st_mtime for file in report.files)
+            since = min(report.started or written, written - report.seconds) - _START_UP_S
+            judge_by_template(job, report, args.exit_status, template, patterns, since)
+        else:
+            triage(job, report, args.exit_status)
 
     return jobs.conduct(args, work)

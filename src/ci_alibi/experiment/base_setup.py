@@ -12,11 +12,13 @@ from ci_alibi.experiment import inputs
 from ci_alibi.experiment.base import NoBase
 from ci_alibi.experiment.change import Change
 from ci_alibi.experiment.process import Tree, shell
-from ci_alibi.frameworks.interface import Launch
+from ci_alibi.frameworks import node_modules
+from ci_alibi.frameworks.interface import Launch, Site
 from ci_alibi.verdict.accounting import status_in_words
 
 _SITES = "import site; print(*site.getsitepackages(), *[site.USER_SITE] * bool(site.ENABLE_USER_SITE), sep='\\n')"
 _PURELIB = "import sysconfig; print(sysconfig.get_path('purelib'))"
+_INSTALLS_PACKAGES = re.compile(r"\b(p?npm|yarn|bun) (.* )?(ci|i|install)\b|\byarn( -\S+)* *($|[;&|\n])")
 _BIN = "Scripts" if os.name == "nt" else "bin"
 
 
@@ -67,6 +69,14 @@ class OwnEnvironment:
         if done.returncode and check:
             raise NoBase(f"No environment could be made for the base's set-up: {done.stderr.strip()[-200:]}")
         return done.stdout.strip()
+
+
+def own_node_modules(site: Site, script: str) -> None:
+    """Through the copy's link, `npm ci` would empty the user's node_modules, and a build would read the change."""
+    if _INSTALLS_PACKAGES.search(script):
+        for link in node_modules.borrowed(site):
+            link.unlink()
+    node_modules.link_workspaces(site)
 
 
 def run_setup(script: str, cwd: Path, env: dict[str, str], log: Path, limit: float) -> None:

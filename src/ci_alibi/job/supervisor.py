@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from random import randrange
+from typing import TYPE_CHECKING
 
 from ci_alibi.errors import AlibiError
 from ci_alibi.experiment.process import Tree
@@ -20,18 +21,23 @@ from ci_alibi.frameworks.interface import Launch
 from ci_alibi.frameworks.pytest.invocation import Invocation, invocations, read_invocation
 from ci_alibi.frameworks.pytest.runner import Pytest
 
+if TYPE_CHECKING:
+    from ci_alibi.frameworks.gate.runner import Gated
+
 NO_PROBE = (
-    "Alibi reaches pytest through PYTHONPATH, so the command must extend that variable rather than replace it, "
-    "and must not run pytest in a container or under tox without `pass_env`."
+    "Alibi reaches pytest and unittest through PYTHONPATH, and other runners through PATH, so the command must "
+    "extend those variables rather than replace them, and must not run the tests in a container or under tox "
+    "without `pass_env`. For a runner that Alibi does not know, give --junit and --rerun."
 )
+_ONLY_PYTEST = re.compile(r"(?!.*[;&|\n`(]).*(?:^|[\s/\\])py\.?test(\.exe)?(\s.*)?", re.DOTALL)
 _SETS_PATH = re.compile(r"(?<![\w$])PYTHONPATH=(?=\S)")
 
 
 @dataclass(frozen=True)
 class Session:
-    """One start of pytest within the command."""
+    """One start of a test runner within the command."""
 
-    runner: Pytest
+    runner: Pytest | Gated
     direct: bool
     """This process is the whole command: its exit status is the command's, and nothing comes after it."""
     wrapper: str
@@ -43,6 +49,7 @@ class Supervised:
         self._venue = venue
         self._tree = tree
         self.folder = folder
+        self._folders = [folder, *filter(Path.is_dir, [folder / "gates"])]
         self._sessions: dict[str, Session] = {}
         self.status: int | None = None
 
@@ -51,13 +58,17 @@ class Supervised:
         asked: list[probe.Question] = []
 
         def any_asked() -> bool:
-            asked.extend(probe.questions(self.folder))
+            for folder in self._folders:
+                asked.extend(probe.questions(folder))
             return bool(asked)
 
         while self.status is None:
             self.status = self._tree.wait(tick=any_asked)
             while asked:
                 question = asked.pop(0)
+                if question.process.parent != self.folder:
+                    yield from ((question, session) for session in self._gated([question.process]))
+                    continue
                 invocation = read_invocation(question.process)
                 if invocation and invocation.parent:
                     invocation = read_invocation(self.folder / invocation.parent)
@@ -65,14 +76,26 @@ class Supervised:
                 yield question, self._session(invocation)
 
     def sessions(self) -> list[Session]:
-        return [self._session(each) for each in invocations(self.folder) if each.parent is None]
+        others = [process for folder in self._folders[1:] for process in probe.processes(folder)]
+        return [self._session(each) for each in invocations(self.folder) if each.parent is None] + self._gated(others)
+
+    def _gated(self, processes: list[Path]) -> list[Session]:
+        for process in (process for process in processes if process.name not in self._sessions):
+            from ci_alibi.frameworks.gate.events import read_start
+            from ci_alibi.frameworks.gate.runner import Gated
+
+            if start := read_start(process):
+                runner, direct = Gated(start, self._venue.home), start.pid == self._tree.pid
+                self._sessions[process.name] = Session(runner, direct, self._wrapper(start.argv))
+        return [self._sessions[process.name] for process in processes if process.name in self._sessions]
+
+    def _wrapper(self, args: list[str]) -> str:
+        return " ".join(word for word in " ".join(self._venue.command).split() if word.strip("'\";") not in args)
 
     def _session(self, invocation: Invocation) -> Session:
         if invocation.process.name not in self._sessions:
             direct = invocation.pid == self._tree.pid and invocation.is_main
-            words = " ".join(self._venue.command).split()
-            wrapper = " ".join(word for word in words if word.strip("'\";") not in invocation.args)
-            self._sessions[invocation.process.name] = Session(Pytest(invocation), direct, wrapper)
+            self._sessions[invocation.process.name] = Session(Pytest(invocation), direct, self._wrapper(invocation.args))
         return self._sessions[invocation.process.name]
 
     def last_words(self) -> str:
@@ -84,10 +107,14 @@ def supervise(venue: Venue, *, quiet: bool = False, first: bool = True, **plan: 
     """With `quiet` the output goes to a file. A run that is not the `first` keeps its coverage data to itself."""
     folder = subfolder(venue.scratch, "command")
     # Python would draw a hash seed of its own. Drawing it for Python lets a rerun use the same one.
-    env = probe.inject(venue.env, folder, str(randrange(1, 2**32)), **plan)
+    env = probe.inject(venue.env, folder, str(randrange(1, 2**32)), home=venue.home, **plan)
     if not first:
         env["COVERAGE_FILE"] = str(folder / "coverage")
     launch = Launch(argv=list(map(_keeping_probe, venue.command)), cwd=Path.cwd(), env=env)
+    if not _ONLY_PYTEST.fullmatch(" ".join(venue.command).strip()):
+        from ci_alibi.frameworks.gate.entrance import guarded
+
+        launch = guarded(launch, folder)
     with Tree(launch, folder / "log" if quiet else None) as tree:
         yield Supervised(venue, tree, folder)
 
@@ -102,12 +129,12 @@ def _keeping_probe(word: str) -> str:
 
 @contextmanager
 def first_session(venue: Venue) -> Iterator[Session]:
-    """Start the command, and hold it where its first pytest is about to collect."""
+    """Start the command, and hold it where its first test runner is about to begin."""
     with supervise(venue, quiet=True, first=False, questions=["start"]) as command:
         for question, session in command.questions():
             if session.direct:
                 question.answer(status=0)
             yield session
             return
-        cause = "pytest could not start" if command.sessions() else f"No pytest run was seen. {NO_PROBE}"
+        cause = "The test runner could not start." if command.sessions() else f"No test runner was seen. {NO_PROBE}"
         raise AlibiError(f"`{shlex.join(venue.command)}`: {cause}\n{command.last_words()}".strip())

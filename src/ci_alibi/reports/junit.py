@@ -47,13 +47,14 @@ class Report:
     seconds: float
 
 
-def read_reports(patterns: Sequence[str]) -> Report:
+def read_reports(patterns: Sequence[str], *, among_others: bool = False) -> Report:
+    """With `among_others`, even a file that is named outright is passed over if it is no report."""
     reader = Reader()
     files: list[Path] = []
     passed_over: list[str] = []
     for path, named in find_files(patterns).items():
         with _explained(path), _collector_paused():
-            if _read_if_report(reader, path, named=named):
+            if _read_if_report(reader, path, named=named and not among_others):
                 files.append(path)
             else:
                 passed_over.append(str(path))

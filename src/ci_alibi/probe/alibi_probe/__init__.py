@@ -14,6 +14,10 @@ import os
 import sys
 import time
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
 HOME = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 PLUGIN = "alibi_probe.plugin"
 
@@ -21,6 +25,7 @@ site_path: list[str] = []
 """sys.path as the interpreter set it up, before the program added to it."""
 since = 0.0
 """When the test runner began to load. A file that is newer may be the run's own work."""
+first_cwd = ""
 
 
 def start() -> None:
@@ -31,6 +36,11 @@ def start() -> None:
 
         watch.install(os.environ["ALIBI_WATCH"])
     site_path.extend(sys.path)
+    gates = os.path.join(os.environ.get("ALIBI_PROBE", ""), "gates")
+    if "ALIBI_PROBE" in os.environ and os.path.isdir(gates):
+        global first_cwd
+        first_cwd = os.getcwd()
+        sys.meta_path.insert(0, _UnittestArrival(gates))
     if "_pytest" in sys.modules:
         offer_plugin()
     else:
@@ -52,3 +62,39 @@ class _PytestArrival:
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
         if name == "_pytest":
             offer_plugin()
+
+
+class _UnittestArrival:
+    """Steps into `unittest.main()` as it is imported. Nothing more is loaded unless it is called."""
+
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+        self._since = time.time()
+
+    def find_spec(self, name: str, path: Any = None, target: object = None) -> Any:
+        if name != "unittest.main":
+            return None
+        from importlib.machinery import PathFinder
+
+        spec: Any = PathFinder.find_spec(name, path)
+        execute = spec.loader.exec_module
+
+        def execute_and_enter(module: Any) -> None:
+            execute(module)
+            self._enter(module.TestProgram)
+
+        spec.loader.exec_module = execute_and_enter
+        return spec
+
+    def _enter(self, program: Any) -> None:
+        original = program.runTests
+
+        def run_tests(this: Any) -> None:
+            if "ALIBI_PROBE" not in os.environ:  # A test has started it.
+                original(this)
+                return
+            from alibi_probe import unit
+
+            unit.run_tests(this, original, self._folder, self._since)
+
+        program.runTests = run_tests

@@ -1,0 +1,108 @@
+"""Reads the events of the gate, or of the probe in unittest, into a Recording."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from ci_alibi.frameworks.pytest.failures import Translator
+from ci_alibi.model.evidence import Attempt, Failure
+from ci_alibi.model.recording import Ending, Recording
+
+Event = Mapping[str, Any]
+UNTOLD = "The test says nothing about how it failed, so the two failures cannot be compared."
+_MOST_MESSAGE = 4000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Start:
+    """How a runner was started."""
+
+    process: Path
+    tool: str
+    argv: list[str]
+    cwd: str
+    env: dict[str, str]
+    since: float
+    pid: int = 0
+    """0 for a gate, which holds nothing that a rerun could need, and so can always wait for the verdict."""
+    path: tuple[str, ...] = ()
+    hash_seed: str | None = None
+    call: int = 0
+    """How many times that process had called unittest before."""
+
+
+def events(process: Path) -> Iterator[Event]:
+    """The last line is empty, or was cut short by a kill."""
+    return map(json.loads, process.with_suffix(".events").read_text(encoding="ascii").split("\n")[:-1])
+
+
+def read_start(process: Path) -> Start | None:
+    first = next(events(process), None)
+    return Start(process=process, **{key: first[key] for key in first.keys() - {"event"}}) if first else None
+
+
+def read_recording(process: Path, status: int | None, translator: Translator, failing_status: int) -> Recording:
+    recording, running, ended = Recording(orders=[[]]), None, None
+    for event in events(process):
+        match event["event"]:
+            case "collected":
+                recording.collected = event["tests"]
+            case "start":
+                running = event["test"]
+            case "end":
+                running = None
+                recording.seconds[event["test"]] = event["seconds"]
+                _record(recording, event["test"], attempt(event["outcome"], event["failures"], translator))
+            case "group" if event["failures"] or "outcome" in event:
+                _record(recording, event["test"], attempt(event.get("outcome", "failed"), event["failures"], translator))
+            case "group":
+                recording.loaded.add(event["test"])
+            case "exit":
+                ended = event
+    if running:
+        dump = process.with_suffix(".stack").read_text(encoding="utf-8", errors="replace")
+        recording.seconds[running] = 0.0
+        _record(recording, running, Attempt("failed", (translator.from_crash(dump, status),)))
+    recording.orders = [list(recording.seconds)] * bool(recording.seconds)
+    if ended:
+        own = ended["status"] == failing_status or failing_status == 0
+        explained = not ended["status"] or (own and bool(recording.failures) and not ended["trouble"])
+        recording.ending = Ending(status=ended["status"], explained=explained, detail=translator.tidy(ended["trouble"]))
+    return recording
+
+
+def _record(recording: Recording, test: str, new: Attempt) -> None:
+    earlier = recording.attempts.get(test)
+    if earlier and earlier.failed:
+        new = replace(earlier, failures=earlier.failures + new.failures)
+    recording.attempts[test], recording.final[test] = new, new.outcome
+
+
+def attempt(outcome: Any, failures: Iterable[Event], translator: Translator) -> Attempt:
+    """The note keeps a failure on the base from counting: "exit status 1" is the same whatever went wrong."""
+    told = all(each["message"] for each in failures)
+    return Attempt(outcome, tuple(_failure(each, translator) for each in failures), "" if told else UNTOLD)
+
+
+def _failure(event: Event, translator: Translator) -> Failure:
+    gist = translator.noise.gist
+    message = "\n".join(filter(None, [event.get("label"), event["message"]])) or "It failed, and did not say how."
+    stack = [(own, *rest) for file, *rest in event.get("stack", ()) if (own := translator.locate(file))]
+    lines = [f"{file}:{line}{name and f' in {name}'}\n    {source}".rstrip() for file, line, name, source in stack]
+    behind = event.get("behind", [])
+    excerpt = "\n".join([*lines, message, *(f"Behind it: {text}" for text in behind[:3])])
+    return Failure(
+        phase=event["phase"],
+        message=translator.tidy(message)[:_MOST_MESSAGE],
+        gist=gist(message),
+        exception=event.get("exception"),
+        place=tuple(map(gist, event["place"])) if "place" in event else None,
+        behind=tuple(sorted(map(gist, behind))),
+        excerpt=translator.tidy(excerpt)[:_MOST_MESSAGE],
+        file=stack[-1][0] if stack else None,
+        line=stack[-1][1] if stack else None,
+    )

@@ -1,0 +1,158 @@
+"""Repeats parts of a run that the gate, or the probe in unittest, recorded."""
+
+from __future__ import annotations
+
+import json
+import os
+import shlex
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from random import Random
+from typing import Any
+
+from ci_alibi.frameworks import probe, tools
+from ci_alibi.frameworks.display import Display
+from ci_alibi.frameworks.gate import entrance
+from ci_alibi.frameworks.gate.events import Start, read_recording
+from ci_alibi.frameworks.interface import Launch, Request, Site
+from ci_alibi.frameworks.pytest.failures import Translator
+from ci_alibi.frameworks.tools.tool import Tool, unit_of
+from ci_alibi.model.evidence import Attempt
+from ci_alibi.model.recording import Recording
+from ci_alibi.verdict.signature import Noise
+
+_TYPED_VARIABLES = ("NODE_OPTIONS", "NODE_ENV", "TZ", "GOFLAGS", "CGO_ENABLED", "PYTHONPATH")
+
+
+class Gated:
+    def __init__(self, start: Start, home: Path, tool: Tool | None = None) -> None:
+        self.invocation = start
+        self._home = home
+        self._tool = tool or tools.load(start.tool)(start.argv, Path(start.cwd), start.env, home)
+        self.first: Recording | None = None
+        """The first run of all that the command asks for."""
+
+    @property
+    def env(self) -> Mapping[str, str]:
+        return self.invocation.env
+
+    @property
+    def cwd(self) -> Path:
+        return Path(self.invocation.cwd)
+
+    @property
+    def names_from(self) -> Path:
+        return self._home
+
+    @property
+    def python(self) -> str | None:
+        return self._tool.python
+
+    @property
+    def import_path(self) -> Sequence[str]:
+        return self.invocation.path
+
+    def builds(self, name: str) -> bool:
+        return self._tool.builds(name)
+
+    def translator(self, site: Site, noise: Noise) -> Translator:
+        display = Display(site, self.env)
+        return Translator(noise, display.locate, display.tidy)
+
+    def first_run(self, status: int | None, site: Site, noise: Noise) -> Recording:
+        self.first = recording = self._read(self.invocation.process, status, site, noise)
+        if status is None and recording.ending and recording.ending.explained and not recording.failures:
+            recording.ending = replace(recording.ending, status=0)  # Only failures that were expected.
+        return recording
+
+    def read(self, folder: Path, status: int | None, site: Site, noise: Noise) -> Recording:
+        processes = probe.processes(folder / entrance.FOLDER)
+        recording = self._read(processes[-1], status, site, noise) if processes else Recording()
+        if self.first is None and recording.collected is not None:
+            self.first = recording
+        return recording
+
+    def _read(self, process: Path, status: int | None, site: Site, noise: Noise) -> Recording:
+        recording = read_recording(process, status, self.translator(site, noise), self._tool.failing_status)
+        plan = json.loads(process.with_name("plan.json").read_bytes())
+        if plan["collect_only"] and recording.collected is not None:  # Some runners list their tests by running them.
+            recording.attempts = {name: recording.attempts[name] for name in recording.unloaded}
+            recording.orders = []
+        recording.missing = [test for test in plan["select"] or () if test not in recording.attempts]
+        for test in {*plan["expected"], *plan["without"]} & recording.failures.keys():
+            # A crash that could not be stepped over still hides the tests after it.
+            if not (recording.attempts[test].crashed and test in recording.unloaded):
+                recording.attempts[test], recording.final[test] = Attempt("xfailed"), "xfailed"
+        recording.gates = [f"the tests in {name}" for name in recording.unloaded] + list(self._tool.gates)
+        return recording
+
+    def launch(self, request: Request, site: Site, env: dict[str, str], folder: Path) -> Launch:
+        start, tool, cwd = self.invocation, self._tool, Path(site.moved(self.invocation.cwd))
+        if request.collect_only and self.first and tool.replays_units:
+            # A replay runs whole units, which gives the base its own order without a list of its tests.
+            return Launch(argv=[entrance.gate(folder)[0], "-I", "-S", "-c", ""], cwd=cwd, env=env)
+        gates = folder / entrance.FOLDER
+        gates.mkdir()
+        drawn = str(Random(f"{start.hash_seed} {request.draw}").randrange(1, 2**32))
+        env = probe.inject(
+            env,
+            gates,
+            drawn if request.draw else start.hash_seed,
+            tool=start.tool,
+            home=site.home,
+            root=site.root,
+            shared=site.shared,
+            call=start.call,
+            rerun=True,
+            select=None if request.select is None else list(request.select),
+            without=list(request.without),
+            expected=list(request.expected),
+            skip=dict(request.skip),
+            collect_only=request.collect_only,
+            test_timeout=request.test_timeout,
+            task={**self._task(request), "extra": tool.facts(request.select or ()), "python": site.python},
+        )
+        argv = [site.python if site.python and word == tool.python else site.moved(word) for word in start.argv]
+        gate = entrance.gate(gates) if tool.needs_gate else []
+        return Launch(argv=[*gate, *argv], cwd=cwd, env=env | {"ALIBI_PROBE": str(folder)})
+
+    def _task(self, request: Request) -> dict[str, Any]:
+        if request.select is None:
+            return {}
+        first = self.first or Recording()
+        groups = [name for name in request.load or () if name not in request.select]
+        if not request.select and request.load is None:
+            groups = first.unloaded
+        whole = bool(groups) or (request.load is None and self._is_replay(request.select, first))
+        return {
+            "tests": [test for test in request.select if test not in request.skip or self._tool.replays_units],
+            "units": list(dict.fromkeys(map(unit_of, [*request.select, *groups]))),
+            "whole": whole and self._tool.replays_units,
+            "alone": request.load is not None,
+        }
+
+    def _is_replay(self, select: Collection[str], first: Recording) -> bool:
+        """Whether these are all the tests up to the last of them, and no choice among them."""
+        left = set(select)
+        for test in first.collected or ():
+            if left and test not in left and not (test in first.attempts and first.attempts[test].crashed):
+                return False
+            left.discard(test)
+        return True
+
+    def source(self, test: str) -> tuple[Path, str]:
+        return self._home / unit_of(test).lstrip("/"), ""
+
+    def reproduce(self, tests: Sequence[str], home: Path, *, times: int = 1) -> str:
+        words = self._tool.command(tests)
+        if times > 1 and self._tool.is_recognised:
+            words = ["alibi", "rerun", *tests, "--times", str(times), "--", *words]
+        folder = Path(os.path.relpath(self.cwd, home)).as_posix()
+        top = Path(os.path.relpath(home, self.cwd)).as_posix()
+        names = [name for name in _TYPED_VARIABLES if self.env.get(name) and self.env[name] != os.environ.get(name)]
+        names += ["PYTHONPATH"] * (self.python is not None and str(home) in self.env.get("PYTHONPATH", ""))
+        lead = [f"cd {shlex.quote(folder)} &&"] * (folder != ".")
+        lead += [f"{name}={shlex.quote(self.env[name].replace(str(home), top))}" for name in dict.fromkeys(names)]
+        command = " ".join([*lead, shlex.join(word.replace(str(home), top) for word in words)])
+        return Display(Site(home=home, root=home), self.env).without_secrets(command)

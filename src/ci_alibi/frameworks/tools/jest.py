@@ -1,0 +1,106 @@
+"""Jest."""
+
+from __future__ import annotations
+
+import json
+import re
+import shutil
+from collections.abc import Sequence
+from typing import Any
+
+from ci_alibi.frameworks.tools.child import Child
+from ci_alibi.frameworks.tools.javascript import (
+    SCRIPTS,
+    START_UP_S,
+    JavaScript,
+    chosen_titles,
+    error,
+    script_at,
+    title_pattern,
+)
+from ci_alibi.frameworks.tools.results import Results
+from ci_alibi.frameworks.tools.tool import Options, Task
+
+_OTHER_JOBS = re.compile(r"--(watch|watchAll|listTests|showConfig|clearCache|init|help|version)(=true)?|-h")
+_PLACES = "-c|--config|--rootDir|--env|--testEnvironment"
+_BAIL = r"-b|--bail"
+_OF_THE_RUN = "--shard|--changedSince|-o|--onlyChanged|--lastCommit|-f|--onlyFailures|--filter|--coverage|--collectCoverage"
+_GATE = re.compile(r"^Jest: .*(threshold|coverage data).*$", re.MULTILINE | re.IGNORECASE)
+
+
+class Jest(JavaScript):
+    @classmethod
+    def recognises(cls, argv: Sequence[str]) -> bool:
+        return script_at(argv, "jest") is not None and not any(map(_OTHER_JOBS.fullmatch, argv))
+
+    def run(self, task: Task) -> Results:
+        at, files, report = self._start, self.files(task), task.folder / "jest.json"
+        if task.units and not files:
+            return Results()
+        own = Options.parse(self.argv[at:], "--outputFile")
+        # Jest writes no results when it bails out, and the tests that it left would go unseen.
+        words = ["--bail=0", "--json", f"--outputFile={report}"]
+        dropped = [_BAIL, "--json|--outputFile"]
+        if task.rerun:
+            words += ["--reporters=default", f"--coverageDirectory={task.folder / 'coverage'}"]
+            dropped += ["--reporters|--coverageDirectory"]
+        if task.units:
+            (task.folder / "files.json").write_text(json.dumps(files), encoding="utf-8")
+            words += [f"--filter={SCRIPTS / 'jest-filter.cjs'}", "--coverage=false", "--passWithNoTests"]
+            dropped += [_OF_THE_RUN, "--passWithNoTests"]
+        if (titles := chosen_titles(task)) is not None:
+            words += [f"--testNamePattern={titles}"]
+            dropped += ["-t|--testNamePattern"]
+        child, timeout = Child(self), task.timeout and task.timeout + START_UP_S
+        argv = [*self.argv[:at], *words, *_without(self.argv[at:], "|".join(dropped))]
+        results = Results(child.run(argv, timeout, ALIBI_FILES=str(task.folder / "files.json")))
+        if not report.exists():
+            results.finished = False
+            return results
+        for file in json.loads(report.read_text(encoding="utf-8", errors="replace"))["testResults"]:
+            self._add(results, file)
+        results.trouble = next((found[0] for found in _GATE.finditer(child.output)), "")
+        if own.values("--json") and not task.rerun:
+            for path in own.values("--outputFile"):
+                shutil.copy(report, self.cwd / path)
+            child.show(1, b"" if own.values("--outputFile") else report.read_bytes() + b"\n")
+        return results
+
+    def _add(self, results: Results, file: dict[str, Any]) -> None:
+        name, tests = self.name_of(file["name"]), file["assertionResults"]
+        for test in tests:
+            outcome = test["status"] if test["status"] in ("passed", "failed") else "skipped"
+            errors = [error(text) for text in test["failureMessages"]] if outcome == "failed" else []
+            title = "::".join([name, *test["ancestorTitles"], test["title"]])
+            results.add(title, outcome, (test.get("duration") or 0) / 1000, errors)
+        _, outside, text = file["message"].partition("Test suite failed to run")
+        failed = outside or (file["status"] == "failed" and not any(test["status"] == "failed" for test in tests))
+        results.group(name, [error(text or file["message"], "collect")] if failed else [])
+
+    @property
+    def _start(self) -> int:
+        return (script_at(self.argv, "jest") or 0) + 1
+
+    def command(self, tests: Sequence[str]) -> list[str]:
+        own = Options.parse(self.argv[self._start :], _PLACES).only(_PLACES)
+        node = ["node", *self.argv[1 : self._start]] if self._start > 2 else ["npx", "jest"]
+        titles = ["-t", pattern] if (pattern := title_pattern(tests)) else []
+        return [*node, *own, *titles, "--coverage=false", "--runTestsByPath", *self.typed_files(tests)]
+
+
+def _without(words: Sequence[str], names: str) -> list[str]:
+    """Jest would make a list of an option that is given twice. Other words keep their places: some options take many."""
+    kept, rest = [], list(words)
+    while rest:
+        word = rest.pop(0)
+        if not re.fullmatch(names, word.partition("=")[0]):
+            kept.append(word)
+        elif rest and re.fullmatch("-t|--(testNamePattern|outputFile|shard|changedSince|filter|\\w+Directory)", word):
+            rest.pop(0)
+        elif "=" not in word:
+            while rest and re.fullmatch(r"[^-].*" if word == "--reporters" else r"\d+|true|false", rest[0]):
+                rest.pop(0)
+    return kept
+
+
+TOOL = Jest

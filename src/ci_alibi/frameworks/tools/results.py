@@ -1,0 +1,60 @@
+"""What a runner's module makes of its output."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_SEVERITY = {"skipped": 0, "xfailed": 1, "passed": 2, "failed": 3}
+
+
+@dataclass(frozen=True)
+class Error:
+    message: str
+    """Empty if the runner says no more than that the test failed. Two such failures are not known to be alike."""
+    phase: str = "call"
+    exception: str | None = None
+    frames: Sequence[tuple[str, int]] = ()
+    """Files and lines, outermost first."""
+    label: str = ""
+    """How it ended, as in "Timeout". Alone that is no signature."""
+
+
+@dataclass
+class Result:
+    outcome: str
+    seconds: float = 0.0
+    errors: list[Error] = field(default_factory=list)
+
+
+@dataclass
+class Results:
+    status: int = 0
+    """The runner's exit status."""
+    tests: dict[str, Result] = field(default_factory=dict)
+    """In the order in which they ran."""
+    groups: dict[str, list[Error]] = field(default_factory=dict)
+    """The units, and groups of tests within them, each with what failed in it outside its tests."""
+    trouble: str = ""
+    """What else failed the run."""
+    finished: bool = True
+
+    def add(self, test: str, outcome: str, seconds: float = 0.0, errors: Sequence[Error] = ()) -> None:
+        """Tests that share a name are one test, which fails in all of their ways."""
+        known = self.tests.setdefault(test, Result(outcome))
+        known.outcome = max(known.outcome, outcome, key=_SEVERITY.__getitem__)
+        known.seconds += seconds
+        known.errors += errors or [Error("")] * (outcome == "failed")
+
+    def group(self, name: str, errors: Sequence[Error] = ()) -> None:
+        self.groups.setdefault(name, []).extend(errors)
+
+    @property
+    def failed(self) -> bool:
+        return any(self.groups.values()) or any(each.errors for each in self.tests.values())
+
+
+def plain(text: str) -> str:
+    return _COLOUR.sub("", text).replace("\r\n", "\n")

@@ -1,0 +1,78 @@
+"""Vitest 3.1 and later, started through its own API so that the reporters of the user's configuration stay."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from ci_alibi.frameworks.tools.child import Child
+from ci_alibi.frameworks.tools.javascript import (
+    SCRIPTS,
+    START_UP_S,
+    JavaScript,
+    chosen_titles,
+    error,
+    json_lines,
+    script_at,
+    title_pattern,
+)
+from ci_alibi.frameworks.tools.results import Results
+from ci_alibi.frameworks.tools.tool import Options, Task
+
+_OTHER_JOBS = re.compile(r"watch|dev|bench|list|init|complete|-[whv]|--(watch|ui|help|version|merge-?[rR]eports.*)")
+_PLACES = "-c|--config|-r|--root|--dir|--project|--environment|--mode"
+_GATE = re.compile(r"^ERROR: (Coverage for|Uncovered) .*$", re.MULTILINE)
+
+
+class Vitest(JavaScript):
+    @classmethod
+    def recognises(cls, argv: Sequence[str]) -> bool:
+        at = script_at(argv, "vitest")
+        if at is None or any(map(_OTHER_JOBS.fullmatch, argv[at + 1 :])):
+            return False
+        version = json.loads(Path(argv[at]).resolve().with_name("package.json").read_bytes())["version"]
+        return [int(number) for number in version.split(".")[:2]] >= [3, 1]
+
+    def run(self, task: Task) -> Results:
+        at, files, report = self._script, self.files(task), task.folder / "vitest.jsonl"
+        if task.units and not files:
+            return Results()
+        plan = {
+            "script": str((self.cwd / self.argv[at]).resolve()),
+            "args": self.argv[at + 1 :],
+            "files": files or None,
+            "titles": chosen_titles(task),
+            "scratch": str(task.folder) if task.rerun else None,
+            "report": str(report),
+        }
+        (task.folder / "vitest.json").write_text(json.dumps(plan), encoding="utf-8")
+        child, timeout = Child(self), task.timeout and task.timeout + START_UP_S
+        status = child.run([*self.argv[:at], str(SCRIPTS / "vitest.mjs"), str(task.folder / "vitest.json")], timeout)
+        results = Results(status, finished=False)
+        for event in json_lines(report):
+            name = "::".join([self.name_of(event.get("file", "")), *event.get("titles", ())])
+            phase = "call" if event["kind"] == "test" else "collect"
+            errors = [error(each["text"], phase, each.get("name")) for each in event["errors"]]
+            if event["kind"] == "test":
+                results.add(name, event["outcome"], event["seconds"], errors)
+            elif event["kind"] == "group":
+                results.group(name, errors)
+            else:
+                results.finished = True
+                results.trouble = "\n".join(f"Outside any test: {each.message}" for each in errors[:3])
+        results.trouble = next((found[0] for found in _GATE.finditer(child.output)), results.trouble)
+        return results
+
+    @property
+    def _script(self) -> int:
+        return script_at(self.argv, "vitest") or 0
+
+    def command(self, tests: Sequence[str]) -> list[str]:
+        own = Options.parse(self.argv[self._script + 1 :], _PLACES).only(_PLACES)
+        titles = ["-t", pattern] if (pattern := title_pattern(tests)) else []
+        return ["npx", "vitest", "run", *own, *titles, "--coverage.enabled=false", *self.typed_files(tests)]
+
+
+TOOL = Vitest

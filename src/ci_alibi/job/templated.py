@@ -1,0 +1,137 @@
+"""Judges the reports of a runner that Alibi does not know, with the user's --rerun template."""
+
+from __future__ import annotations
+
+import json
+import re
+import shlex
+import shutil
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from ci_alibi.errors import AlibiError
+from ci_alibi.experiment.lab import Lab
+from ci_alibi.frameworks.gate.events import Start, attempt
+from ci_alibi.frameworks.gate.runner import Gated
+from ci_alibi.frameworks.interface import Site
+from ci_alibi.frameworks.tools import program_name
+from ci_alibi.frameworks.tools.results import Results
+from ci_alibi.frameworks.tools.template import FIELD, Template, as_results
+from ci_alibi.job.context import Job
+from ci_alibi.job.inquiry import Inquiry
+from ci_alibi.job.listing import name_prefix
+from ci_alibi.job.reported import _preserved, triage
+from ci_alibi.model.evidence import PASSED
+from ci_alibi.model.recording import Ending, Recording
+from ci_alibi.model.result import Problem
+from ci_alibi.reports.case import case_key
+from ci_alibi.reports.junit import Report
+
+_SHELL = re.compile(r"(ba|da|z|k)?sh|cmd|pwsh|powershell")
+_STARTS_ANOTHER = re.compile(rf"{_SHELL.pattern}|env|exec|time|npx|node|python[\d.]*|ruby|perl|php|\w+=.*|-.*")
+_STEP = re.compile(r"""(?:'[^']*'|"(?:\\.|[^"\\])*"|\\[\s\S]|[<>]&|[^'"\\;&|\n])+""")
+_FIRST_SHELL_STATUS = 126
+
+
+def parse_template(text: str) -> list[str]:
+    try:
+        words = shlex.split(text)
+    except ValueError as error:
+        raise AlibiError(f"--rerun cannot be split into words: {error}. Check its quotes.") from None
+    if not FIELD.search(text) or FIELD.search(words[0]):
+        raise AlibiError("--rerun must be a program with {name}, {classname} or {file} in its arguments.")
+    scripts = [word for before, word in zip(words, words[1:], strict=False) if re.fullmatch(r"-\w*c|/[cC]|-Command", before)]
+    in_script = any(_SHELL.fullmatch(program_name(word)) for word in words) and any(map(FIELD.search, scripts))
+    if in_script or {"&&", "||", "|", ";", ">"} & set(words):
+        raise AlibiError(
+            "--rerun is not a shell command, because a test's name must never be read as shell text. "
+            """Where you need a shell, pass the name to it: sh -c 'cd sub && ./test "$1"' sh {name}"""
+        )
+    return ["env", *words] if re.match(r"\w+=", words[0]) else words
+
+
+def judge_by_template(
+    job: Job, report: Report, status: int | None, template: list[str], patterns: Sequence[str], since: float
+) -> None:
+    venue, ledger, counts = job.venue, job.ledger, report.counts
+    if not (counts.failed or counts.flaky or job.policy.claimed_entries):
+        job.venue = replace(venue, command=())
+        triage(job, report, status)
+        return
+    ledger.counts = counts
+    command, later_steps, same_program = _test_step(venue.command, template)
+    template = [shutil.which(template[0], path=venue.env.get("PATH")) or template[0], *template[1:]]
+    tool = Template(command, Path.cwd(), dict(venue.env), venue.home)
+    tool.template, tool.reports, tool.same_program = template, patterns, same_program
+    tool.cases = {case_key(case.classname, case.name): case for case in report.cases}
+    tool.gates = ["the rest of the command"] * (status != 0)
+    start = Start(process=Path(), tool="template", argv=command, cwd=str(tool.cwd), env=tool.env, since=since)
+    runner = Gated(start, venue.home, tool)
+    runner.first = recording = _as_recorded(job, runner, report, status)
+    recording.gates = list(tool.gates)
+    # A list may name a test as pytest does, which only the report's own fields can match.
+    lists = job.policy.resolve_cases(report.cases, env=venue.env, prefix=name_prefix(job, tool.cwd))
+    job.resolutions[runner, tuple(recording.collected or ())] = lists
+    with _preserved(report.files, venue.scratch), venue.budget.spending():
+        Inquiry(job, Lab(venue, runner, since)).settle(recording, None)
+    if later_steps and status != 0 and not ledger.blocking:
+        ledger.problems.append(
+            Problem(
+                message="Every test failure has an alibi, but the command's later steps may not have run.",
+                remedy="With --rerun, Alibi cannot hold the runner's exit. Move those steps to a step of their own.",
+            )
+        )
+
+
+def _as_recorded(job: Job, runner: Gated, report: Report, status: int | None) -> Recording:
+    site = Site(home=job.venue.home, root=job.venue.home)
+    translator = runner.translator(site, site.noise(runner.env))
+    results = as_results(report.cases, Results()).tests
+    # A replay runs the whole command, so it is as if all the others came before each failure.
+    order = sorted(results, key=lambda test: results[test].outcome == "failed")
+    recording = Recording(collected=order, orders=[order])
+    for test in order:
+        failures = [vars(error) for error in results[test].errors]
+        outcome = results[test].outcome
+        recording.attempts[test] = PASSED if outcome == "passed" else attempt(outcome, failures, translator)
+        recording.final[test] = recording.attempts[test].outcome
+    for case in (case for case in report.cases if case.failures):
+        test, file = case_key(case.classname, case.name), case.file and translator.locate(case.file)
+        first = recording.attempts[test]
+        recording.attempts[test] = replace(
+            first, failures=tuple(replace(each, file=file or None, line=case.line) for each in first.failures)
+        )
+        recording.final[test] = "passed" if case.outcome == "flaky" else recording.final[test]
+    recording.seconds = dict.fromkeys(order, report.seconds / len(order)) if order else {}
+    explained = not status or (bool(report.counts.failed) and 0 < status < _FIRST_SHELL_STATUS)
+    recording.ending = Ending(status=status or 0, explained=explained)
+    return recording
+
+
+def _test_step(command: Sequence[str], template: Sequence[str]) -> tuple[list[str], bool, bool]:
+    """The command as far as its tests, whether more follows, and whether that step starts the template's program."""
+    if not (_SHELL.fullmatch(program_name(command[0])) and re.fullmatch(r"-\w*c", "".join(command[-2:-1]))):
+        return list(command), False, _starts(command, template)
+    script = command[-1]
+    steps = [step for step in _STEP.finditer(script) if step[0].strip() and not step[0].strip().startswith("#")]
+    tests = [step for step in steps if _starts(step[0].split(), template)]
+    if not tests:
+        return list(command) if len(steps) == 1 else [""], False, False
+    # What reads the runner's output through a pipe is no later step.
+    later = [step for step in steps if step.start() > tests[-1].end() and not re.search(r"[^|]\|$", script[: step.start()])]
+    return [*command[:-1], script[: tests[-1].end()]], bool(later), True
+
+
+def _starts(words: Sequence[str], template: Sequence[str]) -> bool:
+    if list(words) in (["npm", "test"], ["npm", "t"], ["npm", "run", "test"]):
+        with suppress(OSError, ValueError, KeyError):
+            scripts = json.loads(Path("package.json").read_bytes())["scripts"]
+            if "posttest" not in scripts and len(_STEP.findall(scripts["test"])) == 1:
+                words = scripts["test"].split()
+    return _program(words) == _program(template)
+
+
+def _program(words: Sequence[str]) -> str:
+    return next((name for word in words if not _STARTS_ANOTHER.fullmatch(name := program_name(word.strip("'\"")))), "")
