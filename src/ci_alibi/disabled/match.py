@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
@@ -37,8 +38,32 @@ class NodeMatcher:
 
     def _by_name(self, entry: Entry) -> Iterator[str]:
         yield from _find(self._index, entry)
+        if "::" not in entry.test and not entry.test.endswith(".py"):
+            yield from self._as_the_runner_prints(entry)
         if self._prefix:
             yield from (name[len(self._prefix) :] for name in _find(self._from_top, entry))
+
+    def _as_the_runner_prints(self, entry: Entry) -> Iterator[str]:
+        """A title or a Go test by itself, `Suite.Name`, or unittest's `module.Class.test_x`."""
+        index, tests = self._printed
+        wildcards = entry.wildcards and entry.test not in index
+        for name in index.find(entry.test, lambda rest: not rest or rest.startswith(("/", "::")), wildcards=wildcards):
+            yield from tests[name]
+        if re.fullmatch(r"\w+(\.\w+)+", entry.test):
+            parts = entry.test.split(".")
+            for cut in range(1, len(parts)):
+                name = f"{'/'.join(parts[:cut])}.py::{'::'.join(parts[cut:])}"
+                yield from self._index.find(name, _within_test, wildcards=False)
+
+    @cached_property
+    def _printed(self) -> tuple[NameIndex, dict[str, list[str]]]:
+        tests = defaultdict(list)
+        for test in self._tests:
+            unit, _, rest = test.partition("::")
+            if rest and not unit.endswith(".py"):
+                for name in {rest, f"{unit}.{rest}"}:
+                    tests[name].append(test)
+        return NameIndex(tests), tests
 
     @cached_property
     def _index(self) -> NameIndex:

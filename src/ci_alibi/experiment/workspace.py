@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ci_alibi.experiment import inputs
 from ci_alibi.experiment.base import NoBase
-from ci_alibi.experiment.base_setup import OwnEnvironment, run_setup
+from ci_alibi.experiment.base_setup import OwnEnvironment, own_node_modules, run_setup
 from ci_alibi.experiment.caches import Caches
 from ci_alibi.experiment.change import Change, read_change
 from ci_alibi.experiment.git import GitError
@@ -140,7 +140,8 @@ class Workspace:
     def _standing_doubt(self, change: Change) -> str | None:
         if scripts := inputs.wrappers(change, self._wrapper):
             return f"The change touches {scripts[0]}, which starts the tests and so shapes the base's runs too."
-        if not self._venue.base_setup and (built := inputs.build_inputs(change)):
+        built = [name for name in inputs.build_inputs(change) if not self._runner.builds(name)]
+        if built and not self._venue.base_setup:
             return f"The change touches {built[0]}, which an earlier step may have built, installed or applied."
         return None
 
@@ -153,6 +154,7 @@ class Workspace:
             checkout.mirror.site = replace(checkout.site, python=own.python)
         # pip obeys PIP_PYTHON whichever environment's pip the script calls.
         env = self.fresh_env(checkout) | ({"PIP_PYTHON": own.python} if own else {})
+        own_node_modules(checkout.site, script)
         script = checkout.site.moved(own.adapt(script) if own else script)
         cwd, start = Path(checkout.site.moved(str(Path.cwd()))), time.time()
         try:

@@ -109,6 +109,9 @@ class Runner(Protocol):
     def import_path(self) -> Sequence[str]:
         """The folders in which an installed copy of the project could be found."""
 
+    def builds(self, name: str) -> bool:
+        """Whether each run builds this file of the repository afresh, so that no earlier step is needed for it."""
+
     def launch(self, request: Request, site: Site, env: dict[str, str], folder: Path) -> Launch:
         """How to start a rerun that leaves its record in `folder`. `env` is already adapted to the site."""
 

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 
+from ci_alibi.disabled.entry import Entry
+from ci_alibi.disabled.match import NodeMatcher
 from ci_alibi.errors import AlibiError
 from ci_alibi.experiment.lab import Lab
 from ci_alibi.frameworks.interface import Request
@@ -18,7 +20,7 @@ from ci_alibi.model.recording import Recording
 
 @contextmanager
 def collected(job: Job) -> Iterator[tuple[Lab, Recording]]:
-    """A lab for the command's first pytest, and what that pytest collects."""
+    """A lab for the command's first test runner, and what it collects."""
     since = time.time()
     with first_session(job.venue) as session, job.venue.budget.spending():
         lab = Lab(job.venue, session.runner, since, session.wrapper)
@@ -36,8 +38,10 @@ def find_tests(job: Job, lab: Lab, collection: Recording, name: str) -> list[str
         inside = tuple(spelling + joint for joint in ("[", "::", "/"))
         if found := [test for test in tests if test == spelling or test.startswith(inside)]:
             return found
+    if found := NodeMatcher(tests).covered([Entry(test=name)])[0]:  # As the runner itself prints it.
+        return found
     for file, attempt in collection.failures.items():
         if plain.startswith(file):
             raise AlibiError(f"{file} does not load, so {name} cannot run: {attempt.failures[0].message}")
     hint = "".join(f" Did you mean {close}?" for close in get_close_matches(name, tests, n=1))
-    raise AlibiError(f"The command collects no test named {name}.{hint or ' Give a node id, as pytest prints it.'}")
+    raise AlibiError(f"The command collects no test named {name}.{hint or ' Give its name as a finding shows it.'}")

@@ -1,4 +1,4 @@
-"""Runs the user's command and judges each pytest in it before the next step of the command sees its exit status."""
+"""Runs the user's command and judges each test runner in it before the next step sees its exit status."""
 
 from __future__ import annotations
 
@@ -17,13 +17,13 @@ from ci_alibi.verdict.findings import MORE_TIME
 
 
 def run_command(job: Job) -> int | None:
-    """Returns the command's exit status if no pytest was seen in it, so that it is still to be accounted for."""
+    """Returns the command's exit status if no test runner was seen in it, so that it is still to be accounted for."""
     run = _Run(job, first=True)
     status = run.perform()
     if not run.settled:
         return status
     if run.died and not job.ledger.blocking:
-        run_again(job, "pytest crashed before the rest of the command")
+        run_again(job, "the test runner crashed before the rest of the command")
     elif not job.ledger.counts.tests and not job.ledger.blocking:
         job.ledger.problems.append(accounting.NO_TESTS)
     return None
@@ -52,7 +52,7 @@ class _Run:
         self._job = job
         self._first = first
         self._tolerable: list[Problem] = []
-        """What went wrong in a pytest without failures. The command may expect that, as it can exit status 5."""
+        """What went wrong in a run without failures. The command may expect that, as it can exit status 5."""
         self._status_judged = False
         self.settled: set[Session] = set()
         self.died = False

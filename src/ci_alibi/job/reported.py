@@ -14,10 +14,12 @@ from ci_alibi.experiment.lab import Lab
 from ci_alibi.experiment.scratch import subfolder
 from ci_alibi.frameworks.interface import Request, Site
 from ci_alibi.frameworks.pytest.junit import as_recorded
+from ci_alibi.frameworks.pytest.runner import Pytest
 from ci_alibi.job.context import Job
 from ci_alibi.job.inquiry import Inquiry
 from ci_alibi.job.live import run_again
 from ci_alibi.job.on_paper import judge_on_paper, suspects
+from ci_alibi.job.placing import placed
 from ci_alibi.job.supervisor import NO_PROBE, Session, supervise
 from ci_alibi.model.recording import Ending, Recording
 from ci_alibi.reports.case import Case
@@ -42,7 +44,7 @@ def triage(job: Job, report: Report, status: int | None) -> None:
         _account_on_paper(job, report, status)
         return
     ledger.suspect(suspects(job, report.cases).values())
-    with _preserved(report.files, job.venue.scratch):
+    with preserved(report.files, job.venue.scratch):
         _Survey(job, report, status).perform()
 
 
@@ -59,14 +61,14 @@ def _account_on_paper(job: Job, report: Report, status: int | None) -> None:
 
 
 class _Survey:
-    """Starts the command again, and holds each pytest in it before it runs anything."""
+    """Starts the command again, and holds each test runner in it before it runs anything."""
 
     def __init__(self, job: Job, report: Report, status: int | None) -> None:
         self._job = job
         self._report = report
         self._status = status
         self._unplaced: Sequence[Case] = report.cases
-        self._why_unplaced = f"Nothing was rerun, as no pytest run was seen in the command. {NO_PROBE}"
+        self._why_unplaced = f"Nothing was rerun, as no test runner was seen in the command. {NO_PROBE}"
 
     def perform(self) -> None:
         job, wrapped, seen = self._job, False, False
@@ -82,29 +84,38 @@ class _Survey:
                     break
                 question.answer(status=1 if "failed" in recording.final.values() else 0)
             if not seen and command.sessions():
-                self._why_unplaced = f"Nothing was rerun, as pytest could not start: {command.last_words()[-200:]}"
+                self._why_unplaced = (
+                    f"Nothing was rerun, as the test runner could not start: {command.last_words()[-200:]}"
+                )
         job.ledger.pending.clear()
         judge_on_paper(job, self._unplaced, self._why_unplaced, "")
         if not seen or not self._report.counts.failed:
             _account_on_paper(job, self._report, self._status)
         elif wrapped:
-            run_again(job, "its steps after pytest have yet to pass")
+            run_again(job, "its steps after the tests have yet to pass")
 
     def _settle(self, session: Session, startup: float) -> Recording:
         job, runner = self._job, session.runner
         lab = Lab(job.venue, runner, self._since(startup), session.wrapper)
+        if isinstance(runner, Pytest):
+            recording = self._place_by_node_id(lab, runner)
+        else:
+            recording, self._unplaced, self._why_unplaced = placed(lab, self._unplaced)
+        if recording.attempts:
+            self._complete(recording, session)
+            Inquiry(job, lab).settle(recording, None, rest_comes_later=not session.direct)
+        return recording
+
+    def _place_by_node_id(self, lab: Lab, runner: Pytest) -> Recording:
         collection = lab.observe("head", Request(collect_only=True))
         self._why_unplaced = "The command does not collect a test of this name, so it was not rerun."
         if collection.recording.collected is None:
             self._why_unplaced = f"Nothing was rerun, as the tests could not be collected. {collection.trouble}"
-        site = Site(home=job.venue.home, root=job.venue.home)
+        site = Site(home=lab.venue.home, root=lab.venue.home)
         translator = runner.translator(site, site.noise(runner.env))
         recording, self._unplaced = as_recorded(
             self._unplaced, collection.recording, runner.junit_prefix, translator, runner.cwd
         )
-        if recording.attempts:
-            self._complete(recording, session)
-            Inquiry(job, lab).settle(recording, None, rest_comes_later=not session.direct)
         return recording
 
     def _since(self, startup: float) -> float:
@@ -122,7 +133,7 @@ class _Survey:
         recording.seconds = dict.fromkeys(recording.attempts, report.seconds / max(len(report.cases), 1))
         recording.gates = [*recording.gates, *["the coverage gate"] * recording.coverage_gate]
         if status is None:
-            recording.gates.append("pytest's exit, as no exit status was given")
+            recording.gates.append("the test runner's exit, as no exit status was given")
         if not status:
             explained = True
         elif session.direct:
@@ -134,7 +145,7 @@ class _Survey:
 
 
 @contextmanager
-def _preserved(reports: Sequence[Path], scratch: Path) -> Iterator[None]:
+def preserved(reports: Sequence[Path], scratch: Path) -> Iterator[None]:
     """The probe keeps pytest off the reports, but another step of the command may remove or rewrite them."""
     folder = subfolder(scratch, "reports")
     copies = {report: Path(shutil.copy2(report, folder / str(number))) for number, report in enumerate(reports)}

@@ -85,8 +85,8 @@ class Supervised:
             from ci_alibi.frameworks.gate.runner import Gated
 
             if start := read_start(process):
-                runner, direct = Gated(start, self._venue.home), start.pid == self._tree.pid
-                self._sessions[process.name] = Session(runner, direct, self._wrapper(start.argv))
+                runner = Gated(start, self._venue.home, lists_base=bool(self._venue.repeat_new))
+                self._sessions[process.name] = Session(runner, start.pid == self._tree.pid, self._wrapper(start.argv))
         return [self._sessions[process.name] for process in processes if process.name in self._sessions]
 
     def _wrapper(self, args: list[str]) -> str:
@@ -95,7 +95,9 @@ class Supervised:
     def _session(self, invocation: Invocation) -> Session:
         if invocation.process.name not in self._sessions:
             direct = invocation.pid == self._tree.pid and invocation.is_main
-            self._sessions[invocation.process.name] = Session(Pytest(invocation), direct, self._wrapper(invocation.args))
+            self._sessions[invocation.process.name] = Session(
+                Pytest(invocation), direct, self._wrapper(invocation.args)
+            )
         return self._sessions[invocation.process.name]
 
     def last_words(self) -> str:

@@ -9,6 +9,7 @@ import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 from ci_alibi.errors import AlibiError
@@ -22,7 +23,7 @@ from ci_alibi.frameworks.tools.template import FIELD, Template, as_results
 from ci_alibi.job.context import Job
 from ci_alibi.job.inquiry import Inquiry
 from ci_alibi.job.listing import name_prefix
-from ci_alibi.job.reported import _preserved, triage
+from ci_alibi.job.reported import preserved, triage
 from ci_alibi.model.evidence import PASSED
 from ci_alibi.model.recording import Ending, Recording
 from ci_alibi.model.result import Problem
@@ -42,7 +43,7 @@ def parse_template(text: str) -> list[str]:
         raise AlibiError(f"--rerun cannot be split into words: {error}. Check its quotes.") from None
     if not FIELD.search(text) or FIELD.search(words[0]):
         raise AlibiError("--rerun must be a program with {name}, {classname} or {file} in its arguments.")
-    scripts = [word for before, word in zip(words, words[1:], strict=False) if re.fullmatch(r"-\w*c|/[cC]|-Command", before)]
+    scripts = [word for before, word in pairwise(words) if re.fullmatch(r"-\w*c|/[cC]|-Command", before)]
     in_script = any(_SHELL.fullmatch(program_name(word)) for word in words) and any(map(FIELD.search, scripts))
     if in_script or {"&&", "||", "|", ";", ">"} & set(words):
         raise AlibiError(
@@ -61,20 +62,23 @@ def judge_by_template(
         triage(job, report, status)
         return
     ledger.counts = counts
+    suspects = {case_key(case.classname, case.name) for case in report.cases if case.outcome in ("failed", "flaky")}
     command, later_steps, same_program = _test_step(venue.command, template)
     template = [shutil.which(template[0], path=venue.env.get("PATH")) or template[0], *template[1:]]
     tool = Template(command, Path.cwd(), dict(venue.env), venue.home)
     tool.template, tool.reports, tool.same_program = template, patterns, same_program
-    tool.cases = {case_key(case.classname, case.name): case for case in report.cases}
+    # A list may name a test as pytest does, which only the report's own fields can match.
+    lists = job.policy.resolve_cases(report.cases, env=venue.env, prefix=name_prefix(job, tool.cwd))
+    # One process for each test cannot search for a polluter, so the others are never run singly.
+    cases = {case_key(case.classname, case.name): case for case in report.cases}
+    tool.cases = {test: case for test, case in cases.items() if test in suspects or test in lists.claimed}
     tool.gates = ["the rest of the command"] * (status != 0)
     start = Start(process=Path(), tool="template", argv=command, cwd=str(tool.cwd), env=tool.env, since=since)
     runner = Gated(start, venue.home, tool)
     runner.first = recording = _as_recorded(job, runner, report, status)
     recording.gates = list(tool.gates)
-    # A list may name a test as pytest does, which only the report's own fields can match.
-    lists = job.policy.resolve_cases(report.cases, env=venue.env, prefix=name_prefix(job, tool.cwd))
     job.resolutions[runner, tuple(recording.collected or ())] = lists
-    with _preserved(report.files, venue.scratch), venue.budget.spending():
+    with preserved(report.files, venue.scratch), venue.budget.spending():
         Inquiry(job, Lab(venue, runner, since)).settle(recording, None)
     if later_steps and status != 0 and not ledger.blocking:
         ledger.problems.append(
@@ -120,7 +124,9 @@ def _test_step(command: Sequence[str], template: Sequence[str]) -> tuple[list[st
     if not tests:
         return list(command) if len(steps) == 1 else [""], False, False
     # What reads the runner's output through a pipe is no later step.
-    later = [step for step in steps if step.start() > tests[-1].end() and not re.search(r"[^|]\|$", script[: step.start()])]
+    later = [
+        step for step in steps if step.start() > tests[-1].end() and not re.search(r"[^|]\|$", script[: step.start()])
+    ]
     return [*command[:-1], script[: tests[-1].end()]], bool(later), True
 
 

@@ -37,13 +37,17 @@ def guarded(launch: Launch, probe_folder: Path) -> Launch:
         if program := shutil.which(name, path=path):
             real = shlex.quote(os.path.abspath(program))
             # A runner hides ALIBI_PROBE from its tests, so that what they start is left alone.
-            script = f'[ "$ALIBI_PROBE" ] && case "$* " in {pattern}) exec {shlex.join(gate(folder))} {real} "$@";; esac'
+            script = (
+                f'[ "$ALIBI_PROBE" ] && case "$* " in {pattern}) exec {shlex.join(gate(folder))} {real} "$@";; esac'
+            )
             (folder / "bin" / name).write_text(f'#!/bin/sh\n{script}\nexec {real} "$@"\n', "utf-8", newline="\n")
             (folder / "bin" / name).chmod(0o755)
     env = launch.env | {"PATH": os.pathsep.join([str(folder / "bin"), path])}
     if re.search(r"\byarn\b", " ".join(launch.argv)):  # Yarn puts a `node` of its own first on PATH.
         env["ALIBI_GATE"] = "\n".join(gate(folder))
-        env["NODE_OPTIONS"] = f'--require="{Path(__file__).with_name("node.cjs").as_posix()}" {env.get("NODE_OPTIONS", "")}'
+        env["NODE_OPTIONS"] = (
+            f'--require="{Path(__file__).with_name("node.cjs").as_posix()}" {env.get("NODE_OPTIONS", "")}'
+        )
     return Launch(argv=_by_path(launch.argv, folder, path), cwd=launch.cwd, env=env)
 
 

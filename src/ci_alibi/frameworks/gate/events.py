@@ -58,7 +58,9 @@ def read_recording(process: Path, status: int | None, translator: Translator, fa
                 recording.seconds[event["test"]] = event["seconds"]
                 _record(recording, event["test"], attempt(event["outcome"], event["failures"], translator))
             case "group" if event["failures"] or "outcome" in event:
-                _record(recording, event["test"], attempt(event.get("outcome", "failed"), event["failures"], translator))
+                _record(
+                    recording, event["test"], attempt(event.get("outcome", "failed"), event["failures"], translator)
+                )
             case "group":
                 recording.loaded.add(event["test"])
             case "exit":
@@ -91,7 +93,7 @@ def attempt(outcome: Any, failures: Iterable[Event], translator: Translator) -> 
 def _failure(event: Event, translator: Translator) -> Failure:
     gist = translator.noise.gist
     message = "\n".join(filter(None, [event.get("label"), event["message"]])) or "It failed, and did not say how."
-    stack = [(own, *rest) for file, *rest in event.get("stack", ()) if (own := translator.locate(file))]
+    stack: list[Any] = [(own, *rest) for file, *rest in event.get("stack", ()) if (own := translator.locate(file))]
     lines = [f"{file}:{line}{name and f' in {name}'}\n    {source}".rstrip() for file, line, name, source in stack]
     behind = event.get("behind", [])
     excerpt = "\n".join([*lines, message, *(f"Behind it: {text}" for text in behind[:3])])

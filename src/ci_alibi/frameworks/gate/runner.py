@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import shlex
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from random import Random
@@ -26,7 +26,9 @@ _TYPED_VARIABLES = ("NODE_OPTIONS", "NODE_ENV", "TZ", "GOFLAGS", "CGO_ENABLED", 
 
 
 class Gated:
-    def __init__(self, start: Start, home: Path, tool: Tool | None = None) -> None:
+    def __init__(self, start: Start, home: Path, tool: Tool | None = None, *, lists_base: bool = False) -> None:
+        """`lists_base`: the base's tests are wanted for their own sake, even if that takes a run of them all."""
+        self._lists_base = lists_base
         self.invocation = start
         self._home = home
         self._tool = tool or tools.load(start.tool)(start.argv, Path(start.cwd), start.env, home)
@@ -89,7 +91,7 @@ class Gated:
 
     def launch(self, request: Request, site: Site, env: dict[str, str], folder: Path) -> Launch:
         start, tool, cwd = self.invocation, self._tool, Path(site.moved(self.invocation.cwd))
-        if request.collect_only and self.first and tool.replays_units:
+        if request.collect_only and self.first and tool.replays_units and not self._lists_base:
             # A replay runs whole units, which gives the base its own order without a list of its tests.
             return Launch(argv=[entrance.gate(folder)[0], "-I", "-S", "-c", ""], cwd=cwd, env=env)
         gates = folder / entrance.FOLDER
@@ -120,26 +122,15 @@ class Gated:
     def _task(self, request: Request) -> dict[str, Any]:
         if request.select is None:
             return {}
-        first = self.first or Recording()
         groups = [name for name in request.load or () if name not in request.select]
-        if not request.select and request.load is None:
-            groups = first.unloaded
-        whole = bool(groups) or (request.load is None and self._is_replay(request.select, first))
+        if not request.select and request.load is None and self.first:
+            groups = self.first.unloaded
         return {
             "tests": [test for test in request.select if test not in request.skip or self._tool.replays_units],
             "units": list(dict.fromkeys(map(unit_of, [*request.select, *groups]))),
-            "whole": whole and self._tool.replays_units,
+            "whole": (bool(groups) or request.load is None) and self._tool.replays_units,
             "alone": request.load is not None,
         }
-
-    def _is_replay(self, select: Collection[str], first: Recording) -> bool:
-        """Whether these are all the tests up to the last of them, and no choice among them."""
-        left = set(select)
-        for test in first.collected or ():
-            if left and test not in left and not (test in first.attempts and first.attempts[test].crashed):
-                return False
-            left.discard(test)
-        return True
 
     def source(self, test: str) -> tuple[Path, str]:
         return self._home / unit_of(test).lstrip("/"), ""

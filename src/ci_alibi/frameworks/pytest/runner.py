@@ -49,6 +49,9 @@ class Pytest:
     def import_path(self) -> Sequence[str]:
         return self.invocation.path
 
+    def builds(self, name: str) -> bool:
+        return False
+
     def first_run(self, status: int | None, site: Site, noise: Noise) -> Recording:
         return self._read(self.invocation, status, site, noise)
 

@@ -84,7 +84,9 @@ class GoStream(LineChild):
             self._tell_of(name)
         texts = {name: self._text(name) for name in [*failed, *running, package]}
         # A panic is printed after the tests above it have been failed, so it is filed under the outermost.
-        dead = next((name for name in reversed(texts) if "\ngoroutine " in texts[name] and _DEATH.search(texts[name])), "")
+        dead = next(
+            (name for name in reversed(texts) if "\ngoroutine " in texts[name] and _DEATH.search(texts[name])), ""
+        )
         death = ""
         if dead and event["Action"] == "fail" and (running or dead in failed[-1:]):
             at = next(_DEATH.finditer(texts[dead])).start()

@@ -15,7 +15,9 @@ from ci_alibi.frameworks.tools.gostream import GoStream
 from ci_alibi.frameworks.tools.results import Results
 from ci_alibi.frameworks.tools.tool import LONGEST_FILTER, Options, Task, Tool, any_of, literal, rest_of, unit_of
 
-_BUILD = "--?(C|asmflags|buildmode|compiler|gccgoflags|gcflags|installsuffix|ldflags|mod|modfile|overlay|pgo|tags|toolexec)"
+_BUILD = (
+    "--?(C|asmflags|buildmode|compiler|gccgoflags|gcflags|installsuffix|ldflags|mod|modfile|overlay|pgo|tags|toolexec)"
+)
 _REPORTS = "--?(o|outputdir|(cover|block|cpu|mem|mutex)profile|trace)"
 _WITH_VALUE = (
     f"{_BUILD}|{_REPORTS}|--?(p|pkgdir|exec|vet|bench|benchtime|count|covermode|coverpkg|cpu|fuzz|fuzztime|list|parallel"

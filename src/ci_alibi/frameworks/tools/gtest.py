@@ -29,9 +29,12 @@ class GoogleTest(Tool):
     def recognises(cls, argv: Sequence[str]) -> bool:
         if {"--gtest_list_tests", "--help", "-h"} & set(argv):
             return False
-        with suppress(OSError, ValueError), open(argv[0], "rb") as file:
-            with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-                return content[:4].startswith(_MAGIC) and any(content.find(mark) >= 0 for mark in _MARKS)
+        with (
+            suppress(OSError, ValueError),
+            open(argv[0], "rb") as file,
+            mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content,
+        ):
+            return content[:4].startswith(_MAGIC) and any(content.find(mark) >= 0 for mark in _MARKS)
         return False
 
     def run(self, task: Task) -> Results:

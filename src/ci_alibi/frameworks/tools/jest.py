@@ -24,7 +24,9 @@ from ci_alibi.frameworks.tools.tool import Options, Task
 _OTHER_JOBS = re.compile(r"--(watch|watchAll|listTests|showConfig|clearCache|init|help|version)(=true)?|-h")
 _PLACES = "-c|--config|--rootDir|--env|--testEnvironment"
 _BAIL = r"-b|--bail"
-_OF_THE_RUN = "--shard|--changedSince|-o|--onlyChanged|--lastCommit|-f|--onlyFailures|--filter|--coverage|--collectCoverage"
+_OF_THE_RUN = (
+    "--shard|--changedSince|-o|--onlyChanged|--lastCommit|-f|--onlyFailures|--filter|--coverage|--collectCoverage"
+)
 _GATE = re.compile(r"^Jest: .*(threshold|coverage data).*$", re.MULTILINE | re.IGNORECASE)
 
 
@@ -89,7 +91,7 @@ class Jest(JavaScript):
 
 
 def _without(words: Sequence[str], names: str) -> list[str]:
-    """Jest would make a list of an option that is given twice. Other words keep their places: some options take many."""
+    """Jest would make a list of an option that is given twice. Other words keep their places."""
     kept, rest = [], list(words)
     while rest:
         word = rest.pop(0)

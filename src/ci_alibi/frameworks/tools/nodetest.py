@@ -136,7 +136,7 @@ class _Events:
             self._file_ended(file, event.get("error"))
 
     def _test(self, kind: str, file: str, event: dict[str, Any]) -> None:
-        depth, failure = event["nesting"], event.get("error")
+        depth, failure = event["nesting"], event.get("error", {})
         if kind in ("enqueue", "complete"):
             self._unfinished[file] += (1 if kind == "enqueue" else -1) * (depth == 0)
         elif kind == "start":

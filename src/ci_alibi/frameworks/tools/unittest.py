@@ -28,7 +28,9 @@ class Unittest(Tool):
             return [*python, own.others[0], *filter(None, names)]
         # Discovery imports from its top-level folder, which naming a test does not.
         positions = own.others[1:] if own.others[:1] == ["discover"] else []
-        tops = own.values("-t|--top-level-directory") or positions[2:] or own.values("-s|--start-directory") or positions
+        tops = (
+            own.values("-t|--top-level-directory") or positions[2:] or own.values("-s|--start-directory") or positions
+        )
         top = self.cwd / "".join(tops[:1])
         modules = [".".join(Path(self.near(file, top)).with_suffix("").parts) for file in files]
         ids = [".".join(filter(None, pair)).removesuffix(".__init__") for pair in zip(modules, names, strict=True)]

@@ -12,11 +12,13 @@ from contextlib import suppress
 from itertools import count
 from time import perf_counter
 from typing import Any
+from unittest.util import strclass
 
 import alibi_probe
 from alibi_probe import failures
 from alibi_probe.channel import APPEND, Channel
 from alibi_probe.hiding import hidden
+from alibi_probe.imports import is_own
 
 _FIXTURE = re.compile(r"(setUp|tearDown)(?:Class|Module) \((.*)\)")
 _MOST_TEXT = 20_000
@@ -97,7 +99,7 @@ class Recorder:
             channel.emit("group", test=file, failures=[])
         if self._plan["select"] is not None or self._plan["collect_only"] or not wanted:
             tests = self._select(tests, wanted)
-        self._scopes = {self._name(test): unittest.util.strclass(type(test)) for test in tests if not _is_stand_in(test)}
+        self._scopes = {self._name(test): strclass(type(test)) for test in tests if not _is_stand_in(test)}
         channel.emit("collected", tests=list(self._scopes))
         skip = {**dict.fromkeys(self._plan["without"], "Alibi excused its crash"), **self._plan["skip"]}
         skip.update(channel.ask("skip").get("skip", {}))
@@ -130,7 +132,7 @@ class Recorder:
         stems = [os.path.join(entry, *test._testMethodName.split(".")) for entry in sys.path]
         files = [stem + ending for stem in stems for ending in (".py", f"{os.sep}__init__.py")]
         files += re.findall(r'File "(.+)", line', str(getattr(test, "_exception", "")))
-        found = next((file for file in files if os.path.isfile(file) and failures.is_own(file)), None)
+        found = next((file for file in files if os.path.isfile(file) and is_own(file)), None)
         return self._from_top(found) if found else str(test._testMethodName)
 
     def _from_top(self, file: str) -> str:
@@ -142,7 +144,7 @@ class Recorder:
         return int(self._suite.countTestCases())
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._suite)
+        yield from self._suite
 
     def __call__(self, result: Any) -> Any:
         if self._plan["rerun"]:

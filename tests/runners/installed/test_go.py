@@ -1,0 +1,96 @@
+from runners.project import BROKEN_BEFORE, FLAKY, INTRODUCED, disabling
+
+CALC = "package calc\n\nfunc Add(a, b int) int { return a + b }\nfunc Half(a int) float64 { return float64(a / 2) }\n"
+BREAKS_ADD = {"calc.go": CALC.replace("a + b", "a - b")}
+MODULE = {"go.mod": "module example.com/calc\n\ngo 1.20\n", "calc.go": CALC}
+HEAD = 'package calc\n\nimport (\n"os"\n"testing"\n"time"\n)\n\nvar _, _ = os.Args, time.Now\n'
+HALF = 'func TestHalf(t *testing.T) { if got := Half(3); got != 1.5 { t.Errorf("got %v", got) } }\n'
+ADD = 'func TestAdd(t *testing.T) { if got := Add(2, 3); got != 5 { t.Errorf("got %v", got) } }\n'
+TABLE = """
+func TestTable(t *testing.T) {
+    t.Run("adds (2+3)", func(t *testing.T) { if Add(2, 3) != 5 { t.Fatal("wrong sum") } })
+    t.Run("halves", func(t *testing.T) { if Half(3) != 1.5 { t.Fatal("wrong half") } })
+}
+"""
+ONCE = """
+func TestOnce(t *testing.T) {
+    if _, err := os.Stat(os.Getenv("STATE") + "/drawn"); err != nil {
+        os.WriteFile(os.Getenv("STATE")+"/drawn", nil, 0o644)
+        t.Fatal("unlucky")
+    }
+    file, _ := os.OpenFile(os.Getenv("STATE")+"/drawn", os.O_APPEND|os.O_WRONLY, 0)
+    file.WriteString("x")
+}
+"""
+
+
+def named(**verdicts):
+    return {f"example.com/calc::{name}": verdict for name, verdict in verdicts.items()}
+
+
+def test_subtests_and_a_flake_with_no_base_setup(project):
+    project.pull_request({**MODULE, "calc_test.go": HEAD + TABLE + ONCE}, BREAKS_ADD)
+    run = project.run("go test -coverprofile=$STATE/cover.out ./...")
+    subtests = {"TestTable/adds_(2+3)": INTRODUCED, "TestTable/halves": BROKEN_BEFORE}
+    assert run.verdicts == named(TestOnce=FLAKY, **subtests)
+    assert len((project.state / "drawn").read_text()) >= 20, "the test cache answered for a rerun"
+    assert "--- FAIL: TestOnce" in run.stdout
+    assert '"Action"' not in run.stdout
+    assert "wrong half" not in project.reproduce(run, "example.com/calc::TestTable/adds_(2+3)")
+
+
+def test_a_panic_on_both_commits_does_not_hide_a_regression(project):
+    panics = """
+func TestPanic(t *testing.T) {
+    t.Run("dies", func(t *testing.T) { var m map[int]int; m[0] = 1 })
+    t.Run("after", func(t *testing.T) { if Add(1, 1) != 2 { t.Fatal("wrong sum") } })
+}
+func TestElsewhere(t *testing.T) { go func() { panic("in a goroutine") }(); time.Sleep(time.Second) }
+"""
+    project.pull_request({**MODULE, "calc_test.go": HEAD + panics + ADD}, BREAKS_ADD)
+    run = project.run("go test -failfast ./...")
+    subtests = {"TestPanic/dies": BROKEN_BEFORE, "TestPanic/after": INTRODUCED}
+    assert run.verdicts == named(TestAdd=INTRODUCED, TestElsewhere=BROKEN_BEFORE, **subtests)
+
+
+def test_a_build_error_beside_an_excused_failure_blocks(project):
+    other = {"other/other.go": "package other\n", "other/other_test.go": "package other\n"}
+    project.pull_request(
+        {**MODULE, **other, "calc_test.go": HEAD + HALF}, {"other/other.go": "package other\nvar x = y\n"}
+    )
+    run = project.run("go test ./...")
+    assert run.verdicts == {**named(TestHalf=BROKEN_BEFORE), "example.com/calc/other": INTRODUCED}
+    assert "undefined: y" in run.findings["example.com/calc/other"]["message"]
+
+
+def test_a_disabled_test_is_skipped_but_not_its_namesake(project):
+    dies = "func TestDies(t *testing.T) { os.Exit(3) }\n"
+    files = {**MODULE, "calc_test.go": HEAD + dies + ADD, "sub/calc.go": CALC, "sub/calc_test.go": HEAD + ADD}
+    project.pull_request(
+        files | disabling("TestDies", "example.com/calc::TestAdd"), BREAKS_ADD | {"sub/calc.go": BREAKS_ADD["calc.go"]}
+    )
+    run = project.run("go test ./...")
+    assert run.findings.pop("example.com/calc::TestAdd")["alibi"] == "disabled"
+    assert run.verdicts == {"example.com/calc/sub::TestAdd": INTRODUCED}
+    assert run.result["counts"]["skipped"] == 1
+
+
+def test_a_hang_is_named_and_the_rest_runs(project):
+    hangs = "func TestHangs(t *testing.T) { if Add(1, 1) != 2 { time.Sleep(time.Hour) } }\n"
+    project.pull_request({**MODULE, "calc_test.go": HEAD + hangs + HALF}, BREAKS_ADD)
+    run = project.run("go test -json ./... | tee $STATE/out.json", "--test-timeout", "1")
+    assert run.verdicts == named(TestHangs=INTRODUCED, TestHalf=BROKEN_BEFORE)
+    assert "hung" in run.findings["example.com/calc::TestHangs"]["message"]
+    assert '"Action":"run"' in (project.state / "out.json").read_text()
+
+
+def test_a_program_built_from_the_change_is_no_base(project):
+    main = 'package main\n\nimport "example.com/calc"\n\nfunc main() { print(calc.Add(2, 3)) }\n'
+    tests = """package calc\nimport ("os/exec"; "testing")
+func TestProgram(t *testing.T) { if out, _ := exec.Command("calc").CombinedOutput(); string(out) != "5" { t.Fatal("off") } }
+"""
+    project.pull_request({**MODULE, "cmd/main.go": main, "calc_test.go": tests}, BREAKS_ADD)
+    project.sh("go build -o $STATE/bin/calc ./cmd")
+    project.env["PATH"] += f":{project.state}/bin"
+    run = project.run("go test .")
+    assert run.verdicts == named(TestProgram=(True, "consistent", "unknown"))

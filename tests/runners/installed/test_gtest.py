@@ -1,0 +1,42 @@
+from runners.project import BROKEN_BEFORE, INTRODUCED, disabling
+
+CALC = "int add(int a, int b) { return a + b; }\n"
+TESTS = """
+    #include <gtest/gtest.h>
+    int add(int, int);
+
+    TEST(Calc, Crashes) { if (add(1, 1) != 2) abort(); }
+    TEST(Calc, Halves) { EXPECT_EQ(3 / 2, 1.5); }
+    TEST(Calc, Listed) { _Exit(1); }
+    TEST(Calc, DISABLED_Off) { FAIL(); }
+    class Sums : public testing::TestWithParam<int> {};
+    TEST_P(Sums, Add) { EXPECT_EQ(add(2, GetParam()), 2 + GetParam()); }
+    INSTANTIATE_TEST_SUITE_P(Small, Sums, testing::Values(0, 3));
+"""
+BUILD = "mkdir -p build && c++ $GTEST_FLAGS calc.cc calc_test.cc -o build/tests -lgtest_main -lgtest -pthread"
+
+
+def test_a_crash_a_parameter_and_a_disabled_test(project):
+    base = {"calc.cc": CALC, "calc_test.cc": TESTS, **disabling("Calc.Listed")}
+    project.pull_request(base, {"calc.cc": CALC.replace("a + b", "a - b")})
+    run = project.run(f"{BUILD} && cd build && ./tests --gtest_brief=1 --gtest_fail_fast", "--base-setup", BUILD)
+    assert run.verdicts == {"Calc::Crashes": INTRODUCED, "Calc::Halves": BROKEN_BEFORE, "Small/Sums::Add/1": INTRODUCED}
+    assert run.result["counts"] == {"tests": 5, "failed": 3, "flaky": 0, "skipped": 1}
+    assert "Running 1 test " in project.reproduce(run, "Small/Sums::Add/1")
+
+
+def test_a_failure_outside_the_tests_is_not_excused_with_them(project):
+    tests = """
+        #include <gtest/gtest.h>
+        struct Check : testing::Environment { void TearDown() override { if (getenv("LEAK")) FAIL() << "leak"; } };
+        auto *check = testing::AddGlobalTestEnvironment(new Check);
+        TEST(Calc, Halves) { EXPECT_EQ(3 / 2, 1.5); }
+    """
+    project.pull_request({"calc.cc": CALC, "calc_test.cc": tests})
+    project.sh(BUILD)
+    command = ["run", "--base", "main", "--", "build/tests", f"--gtest_output=xml:{project.state}/report.xml"]
+    run = project.alibi(*command)
+    assert (run.status, run.verdicts) == (0, {"Calc::Halves": BROKEN_BEFORE})
+    assert (project.state / "report.xml").stat().st_mtime < (project.state / "result.json").stat().st_mtime - 0.5
+    project.env["LEAK"] = "1"
+    assert "Outside any test" in project.alibi(*command).problems

@@ -1,0 +1,53 @@
+from runners.project import BROKEN_BEFORE, INTRODUCED, UNPROVEN, disabling, needs
+
+pytestmark = needs("cmake", "ctest", "cc")
+
+CMAKE = """
+    cmake_minimum_required(VERSION 3.21)
+    project(calc C)
+    enable_testing()
+    add_executable(calc calc.c)
+    add_test(NAME "adds (2+3)" COMMAND calc add)
+    add_test(NAME halves COMMAND calc half)
+"""
+CALC = r"""
+    #include <stdio.h>
+
+    int main(int n, char **v) {
+        double got = v[1][0] == 'a' ? 2 + 3 : 3 / 2, want = v[1][0] == 'a' ? 5 : 1.5;
+        fputs("ran\n", fopen("trace", "a"));
+        printf("expected %g, got %g\n", want, got);
+        return got != want;
+    }
+"""
+BUILD = "cmake -S . -B build && cmake --build build"
+ADDS, HALVES = "ctest::adds (2+3)", "ctest::halves"
+
+
+def built(project, base=None, change=None):
+    project.pull_request({"CMakeLists.txt": CMAKE, "calc.c": CALC, **(base or {})}, change)
+    project.sh(BUILD)
+
+
+def test_the_base_is_built_and_reruns_stay_out_of_the_users_build(project):
+    built(project, change={"calc.c": CALC.replace("2 + 3", "2 - 3")})
+    run = project.run("cd build && ctest --output-junit out.xml --stop-on-failure", "--base-setup", BUILD)
+    assert run.verdicts == {ADDS: INTRODUCED, HALVES: BROKEN_BEFORE}
+    assert (project.root / "build/trace").read_text() == "ran\n" * 2
+    assert (project.root / "build/out.xml").read_text().count("<failure") == 2
+    assert "out of 1" in project.reproduce(run, ADDS)
+
+
+def test_without_a_build_of_the_base_a_changed_source_excuses_nothing(project):
+    built(project, disabling("halves"), {"calc.c": CALC.replace("2 + 3", "2 - 3")})
+    run = project.run("ctest --test-dir build")
+    assert run.verdicts == {ADDS: UNPROVEN}
+    assert "base-setup" in run.findings[ADDS]["remedy"]
+    assert run.result["counts"] == {"tests": 2, "failed": 1, "flaky": 0, "skipped": 1}
+
+
+def test_an_exit_status_alone_is_no_signature(project):
+    built(project, {"calc.c": CALC.replace("printf", "if (0) printf")})
+    run = project.run("ctest --test-dir build")
+    assert run.verdicts == {HALVES: UNPROVEN}
+    assert "says nothing about how it failed" in run.findings[HALVES]["reason"]

@@ -1,0 +1,92 @@
+import pytest
+from runners.project import BROKEN_BEFORE, INTRODUCED, disabling
+
+CALC = "def add(a, b):\n    return a + b\n\ndef half(a):\n    return a // 2\n"
+BREAKS_ADD = {"calc.py": CALC.replace("a + b", "a - b")}
+ODD = "adds $(touch $STATE/run); 'it'"
+RUNNER = """
+    import os, pathlib, sys
+    from xml.sax.saxutils import quoteattr
+    from calc import add, half
+
+    state = []
+    checks = {"halves": lambda: half(3) == 1.5, %r: lambda: add(2, 3) == 5}
+    results = {name: check() for name, check in checks.items() if name in (sys.argv[1:] or checks)}
+    failure = "<failure>the result is off</failure>"
+    body = "".join(f'<testcase classname="calc" name={quoteattr(name)}>{failure * (not ok)}</testcase>'
+                   for name, ok in results.items())
+    report = pathlib.Path(os.environ.get("REPORT", "build/checks.xml"))
+    report.parent.mkdir(exist_ok=True)
+    report.write_text(f"<testsuite>{body}</testsuite>")
+    sys.exit(not all(results.values()))
+""".replace("%r", repr(ODD))
+PROJECT = {"calc.py": CALC, "checks.py": RUNNER}
+OPTIONS = ("--junit", "build/*.xml", "--rerun", "python checks.py {name}")
+
+
+def test_names_stay_text_and_a_report_outside_the_checkout_is_kept(project):
+    project.pull_request(PROJECT, BREAKS_ADD)
+    project.env["REPORT"] = str(project.state / "report.xml")
+    run = project.run("python checks.py", "--junit", project.env["REPORT"], *OPTIONS[2:])
+    assert run.verdicts == {f"calc::{ODD}": INTRODUCED, "calc::halves": BROKEN_BEFORE}
+    assert (project.state / "report.xml").read_text().count("<failure>") == 2
+    project.reproduce(run, f"calc::{ODD}")
+    assert not (project.state / "run").exists()
+
+
+def test_triage_clears_a_broken_base(project):
+    project.pull_request(PROJECT)
+    project.sh("python checks.py", check=False)
+    run = project.alibi("triage", "--base", "main", "--exit-status", "1", *OPTIONS, "--", "python", "checks.py")
+    assert (run.status, run.verdicts) == (0, {"calc::halves": BROKEN_BEFORE})
+
+
+@pytest.mark.parametrize(
+    ("script", "problem"),
+    [("python checks.py && touch $STATE/deployed", "later steps"), ("sh all.sh", "later part of the command")],
+)
+def test_steps_that_a_failure_cut_off_block(project, script, problem):
+    project.pull_request({**PROJECT, "all.sh": "python checks.py && false\n", **disabling("calc::halves")})
+    run = project.run(script, *OPTIONS)
+    assert run.findings["calc::halves"]["alibi"] == "disabled"
+    assert run.status == 1
+    assert problem in run.problems
+    assert not (project.state / "deployed").exists()
+
+
+def test_passing_alone_does_not_excuse_a_new_polluter(project):
+    clean = RUNNER.replace("half(3) == 1.5", "True").replace("add(2, 3) == 5", "not state")
+    project.pull_request(
+        {**PROJECT, "checks.py": clean}, {"checks.py": clean.replace("lambda: True", "lambda: not state.append(1)")}
+    )
+    assert project.run("python checks.py", *OPTIONS).verdicts == {
+        f"calc::{ODD}": (True, "order-dependent", "introduced")
+    }
+
+
+def test_a_template_that_matches_nothing_is_no_pass(project):
+    project.pull_request({**PROJECT, "calc.py": CALC.replace("//", "/")})
+    project.sh(
+        "echo 'def add(a, b): return 0' >> calc.py && git add -A && git -c user.name=T -c user.email=t@t commit -qm x"
+    )
+    run = project.run("python checks.py", *OPTIONS[:3], "python checks.py no-{name}")
+    assert run.verdicts[f"calc::{ODD}"][0] is True
+    assert all(each["setting"] == "in-order" for each in run.findings[f"calc::{ODD}"]["evidence"])
+
+
+@pytest.mark.parametrize(
+    ("template", "complaint"),
+    [
+        ("sh -c 'run {name}'", "never be read as shell text"),
+        ("cd sub && run {name}", "never be read as shell text"),
+        ("run", "must be a program with {name}"),
+        ("{name}", "must be a program with {name}"),
+        ("run '{name}", "Check its quotes"),
+    ],
+)
+def test_a_bad_template_is_refused_before_anything_runs(project, template, complaint):
+    project.pull_request(PROJECT)
+    run = project.run("touch $STATE/ran", *OPTIONS[:3], template)
+    assert run.status == 2
+    assert complaint in run.output
+    assert not (project.state / "ran").exists()
