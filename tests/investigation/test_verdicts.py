@@ -89,7 +89,8 @@ def test_flakiness_is_compared_even_when_a_retry_plugin_hid_it(project):
         from luck import turn
 
         def test_old():
-            assert turn("old" + calc.SIDE) % 3
+            lucky = turn("old" + calc.SIDE) % 3 > 0
+            assert lucky
 
         def test_worse():
             assert calc.SIDE == "base" or turn("worse") % 3 == 1
@@ -178,7 +179,7 @@ def test_repeat_new_catches_a_flake_that_passed(project):
         from luck import turn
 
         def test_flaky():
-            assert turn() != 2
+            assert turn() < 2
 
         def test_steady():
             pass

@@ -94,12 +94,7 @@ def _charge(case: Case, verdict: Verdict) -> tuple[Origin, str, str]:
         case Reading.WORSE:
             return "introduced", _how_worse(case, trial), ""
         case Reading.DIFFERENT:
-            theirs = next(attempt.failures[0].message for attempt in trial.base if attempt.failures)
-            return (
-                "introduced",
-                f"It fails on the base too, but in another way: {theirs.partition(chr(10))[0][:200]}",
-                "",
-            )
+            return "introduced", f"It fails on the base too, but in another way: {_on_base_only(case, trial)}", ""
         case Reading.NO_BASE:
             return "unknown", f"It failed every rerun. {_why_no_base(case, trial)}", ""
         case Reading.DOUBTFUL_BASE:
@@ -113,6 +108,14 @@ def _charge(case: Case, verdict: Verdict) -> tuple[Origin, str, str]:
             why = last.note or {"absent": "The rerun did not find it."}.get(last.outcome, "The rerun skipped it.")
             return "unknown", f"No rerun of it counts. {why}", ""
     return "unknown", f"The budget ended before it had an alibi.{_what_lacked(case, verdict)}", MORE_TIME
+
+
+def _on_base_only(case: Case, trial: Trial) -> str:
+    """The first line of the base's error that the head's lacks."""
+    theirs = next(attempt.failures[0] for attempt in trial.base if attempt.failures)
+    ours = {line for failure in precedent.most_telling(case).failures for line in failure.excerpt.splitlines()}
+    lines = [*theirs.message.splitlines(), *reversed(theirs.excerpt.splitlines())]
+    return next((line for line in lines if line not in ours and " at 0x" not in line), theirs.message).strip()[:200]
 
 
 def _how_worse(case: Case, trial: Trial) -> str:

@@ -32,8 +32,11 @@ def in_words(leak: Leak) -> str:
         return f"{'unset' if after is None else 'set' if before is None else 'changed'} the variable {what[1:]}"
     if _PRESENT in (before, after):
         return f"left {what}" if after else f"undid {what}"
-    return f"{what} {_short(before)} → {_short(after)}"
+    old, new = before or "unset", after or "unset"
+    alike = next((index for index, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), 0)
+    start = alike - _LONGEST_VALUE // 3 if alike > _LONGEST_VALUE // 2 else 0
+    return f"{what} {_part(old, start)} → {_part(new, start)}"
 
 
-def _short(value: str | None) -> str:
-    return "unset" if value is None else value if len(value) <= _LONGEST_VALUE else f"{value[:_LONGEST_VALUE]}…"
+def _part(value: str, start: int) -> str:
+    return "…" * bool(start) + value[start : start + _LONGEST_VALUE] + "…" * (len(value) > start + _LONGEST_VALUE)

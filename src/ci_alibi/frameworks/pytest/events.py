@@ -115,7 +115,8 @@ class _Reader:
     def _on_changed(self, event: Event) -> None:
         tidy = self._translator.tidy
         changes = [Leak(tidy(what), old and tidy(old), new and tidy(new)) for what, old, new in event["changes"]]
-        self._to.leaks.setdefault(event["test"], []).extend(changes)
+        for test in event["tests"]:
+            self._to.leaks.setdefault(test, []).extend(changes)
 
     def _on_start(self, event: Event) -> None:
         self._running = event["test"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator
+from time import perf_counter
 from typing import Any
 
 import pytest
@@ -10,40 +11,62 @@ import pytest
 from alibi_probe.channel import Channel
 from alibi_probe.state import State
 
+_FEW_TESTS = 30
+
 
 class Leaks:
-    """A plugin. State is compared from one test's start to the next's, after pytest has restored what it restores."""
+    """A plugin. State is compared from one test's start to the next's, after pytest has restored what it restores.
+
+    In a long run, looking may take only as long as the tests do. Then several tests share the blame for a change.
+    """
 
     def __init__(self, channel: Channel, name: Callable[[str], str]) -> None:
         self._channel = channel
         self._name = name
         self._state = State()
         self._last: dict[str, str] = {}
-        self._previous: str | None = None
+        self._since: list[str] = []
+        self._next_look = 0.0
+        self._left = 0
+        self._few = len(channel.plan["files"] or ()) <= _FEW_TESTS
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, None]:
         if isinstance(collector, pytest.File):
-            self._compare(None)
+            self._look()
         yield
         if isinstance(collector, pytest.File):
-            self._compare(collector.nodeid)
+            self._since.append(collector.nodeid)
+            self._look()
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        self._few = True
+        if self._since:
+            self._look()
+        self._left = len(session.items)
+        self._few = self._left <= _FEW_TESTS
+        self._next_look = 0.0
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logstart(self, nodeid: str) -> None:
-        self._compare(self._previous)
-        self._previous = self._name(nodeid)
+        self._left -= 1
+        self._few |= not self._left
+        self._look()
+        self._since.append(self._name(nodeid))
 
-    def _compare(self, author: str | None) -> None:
-        before, self._last = self._last, self._state.take()
-        now = self._last
-        if author is None or now == before:
+    def _look(self) -> None:
+        start = perf_counter()
+        if start < self._next_look and not self._few:
             return
-        # A module that has just been imported changed nothing: it was not there to be changed.
-        fresh = tuple(f"{name[7:]}." for name in now.keys() - before.keys() if name.startswith("module "))
-        names = [name for name in {**before, **now} if before.get(name) != now.get(name)]
-        changes = [
-            [name, before.get(name), now.get(name)] for name in names if not name.startswith(("module ", *fresh))
-        ]
-        if changes:
-            self._channel.emit("changed", test=author, changes=changes[:100])
+        before, now = self._last, self._state.take()
+        if self._since and now != before:
+            # A module that has just been imported changed nothing: it was not there to be changed.
+            new = [f"{name[7:]}." for name in now.keys() - before.keys() if name.startswith("module ")]
+            names = [name for name in {**before, **now} if before.get(name) != now.get(name)]
+            changes = [
+                [name, before.get(name), now.get(name)] for name in names if not name.startswith(("module ", *new))
+            ]
+            if changes:
+                self._channel.emit("changed", tests=self._since, changes=changes[:100])
+        self._last, self._since = now, []
+        self._next_look = 2 * perf_counter() - start

@@ -50,6 +50,8 @@ class Watcher:
                 self._busy.discard(thread)
 
     def note(self, use: str, target: object) -> None:
+        if type(target) is str and (target in self._seen or (use == "look" and target + "?" in self._seen)):
+            return
         if get_ident() in self._busy or not isinstance(target, (str, bytes, os.PathLike)):
             return
         # Whatever goes wrong here must not surface in the test that was being watched.
