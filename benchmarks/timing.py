@@ -1,6 +1,7 @@
 """What the benchmarks that run whole commands share."""
 
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -27,3 +28,17 @@ def timed(argv, cwd, status=0, **env) -> tuple[float, str]:
     if status is not None and done.returncode != status:
         sys.exit(f"{argv} ended with {done.returncode}:\n{done.stdout[-3000:]}")
     return time.perf_counter() - start, done.stdout
+
+
+def environment(python: str, folder: Path, *packages: str) -> Path:
+    """The Python of a new virtual environment."""
+    timed([python, "-m", "venv", folder], None)
+    timed([folder / "bin/python", "-m", "pip", "install", *packages], None)
+    return folder / "bin/python"
+
+
+def source(python: Path, name: str, version: str, folder: Path) -> Path:
+    """A project's source package from PyPI, unpacked."""
+    timed([python, "-m", "pip", "download", "--no-deps", "--no-binary", name, f"{name}=={version}", "-d", folder], None)
+    shutil.unpack_archive(next(folder.glob("*.tar.gz")), folder)
+    return next(path for path in folder.iterdir() if path.is_dir())
