@@ -138,6 +138,8 @@ class _Reader:
         status, recording = event["status"], self._to
         failed = "failed" in recording.final.values()
         stopped_early = failed and (event.get("stopped") or recording.unloaded)
+        if event.get("stopped") and recording.unloaded:  # Then `collected` lacks their tests.
+            recording.gates.append("the files that come after it")
         explained = status == 0 or (status == 1 and failed) or (status == 2 and bool(stopped_early))
         detail = event["error"] or _MEANINGS.get(status, "A plugin or conftest.py set it.")
         if event.get("unexplained", 0) > 0 and not recording.unrun:
