@@ -12,6 +12,7 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 
 from ci_alibi.cli.policy import detect_platforms, load_policy
+from ci_alibi.disabled.entry import LIST_FILE
 from ci_alibi.disabled.policy import Policy
 from ci_alibi.errors import AlibiError
 from ci_alibi.experiment.base import Base, BaseClues
@@ -176,6 +177,7 @@ def _policy(options: argparse.Namespace, context: Context, home: Path, base: Bas
         pr_body=options.pr_body,
         commit_messages=base.commit_messages,
         base_file=base.file,
+        listed_on_base=base.seems_to_have(LIST_FILE),
     )
 
 

@@ -29,13 +29,14 @@ def load_policy(
     pr_body: Path | None,
     commit_messages: Callable[[], Sequence[str]],
     base_file: Callable[[str], bytes | None],
+    listed_on_base: bool = False,
 ) -> Policy:
     home = Home(context.repository, context.server_url)
     body = read_bytes(pr_body, "--pr-body").decode("utf-8-sig", "replace") if pr_body else None
     own = load_own_list(root, home)
     listing = load_listing(own, root=root, context=context, lists=lists)
     changes = Changes()
-    if own is not None or body is not None or _list_may_be_deleted(context):
+    if own is not None or body is not None or listed_on_base or _list_may_be_deleted(context):
         changes, notes = _changes(own.entries if own else (), base_file(LIST_FILE), home, context)
         listing = Listing(notes=notes) + listing
     claims = Claims()

@@ -108,6 +108,10 @@ class Base:
         before, after = (self.repository.ask("grep", "-Iwhc", "-F", "-e", word, each, "--") or "" for each in commits)
         return sum(map(int, after.split())) > sum(map(int, before.split()))
 
+    def seems_to_have(self, path: str) -> bool:
+        """Whether the base has the file, as far as the clone shows without a fetch."""
+        return bool(self.repository and self.known and self.repository.ask("ls-tree", self.known, "--", path))
+
     def file(self, path: str) -> bytes | None:
         """A file's content on the base: empty if the base lacks it, None if there is no base."""
         try:
