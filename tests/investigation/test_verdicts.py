@@ -157,6 +157,42 @@ def test_a_long_suite_is_replayed_before_anything_is_cleared(project):
     assert {"side": "base", "setting": "alone", "failed": 5, "runs": 5} in outcome[HALF]["evidence"]
 
 
+def test_a_collision_between_workers_is_no_flake(project):
+    tests = """
+        import os, time, calc
+
+        def test_a():
+            if "PYTEST_XDIST_WORKER" in os.environ and calc.SHARED:
+                while not os.path.exists("shared"):
+                    time.sleep(0.01)
+                assert False, "the other worker took my file"
+
+        def test_b():
+            open("shared", "w").close()
+    """
+    project.pull_request({"calc.py": "SHARED = False", "test_a.py": tests}, {"calc.py": "SHARED = True"})
+    outcome = project.run(command=[*PYTEST, "-p", "xdist.plugin", "-n2"])
+    assert (outcome.status, outcome["test_a.py::test_a"]["origin"]) == (1, "introduced")
+
+
+def test_an_error_of_a_finalizer_counts_whichever_test_it_strikes(project):
+    tests = """
+        import pytest, calc
+        from luck import turn
+
+        STRUCK = min(turn(), 1)
+
+        @pytest.mark.parametrize("n", range(2))
+        def test_it(n):
+            if n == STRUCK:
+                calc.Reader()
+    """
+    reader = "class Reader:\n    def __del__(self):\n        {}\n"
+    project.pull_request({"calc.py": reader.format("pass"), "test_a.py": tests}, {"calc.py": reader.format("1 / 0")})
+    outcome = project.run(command=[*PYTEST, "-W", "error"])
+    assert (outcome.status, outcome["test_a.py::test_it[0]"]["origin"]) == (1, "introduced")
+
+
 def test_without_git_a_pass_still_clears_and_a_steady_failure_blocks(project):
     project.write({"calc.py": BAD_ADD, "test_calc.py": TESTS, "test_net.py": ONCE, "luck.py": LUCK})
     outcome = project.run(GIT_CEILING_DIRECTORIES=str(project.root.parent))

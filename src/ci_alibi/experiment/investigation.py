@@ -21,12 +21,13 @@ _STEPS: tuple[Need, ...] = (("alone", "head"), ("alone", "base"), ("in-order", "
 def open_cases(sampler: Sampler, failures: Mapping[str, Attempt]) -> list[Case]:
     lab, first = sampler.lab, sampler.first
     change = lab.workspace.change
-    lead_up = _lead_up(sampler)
+    lead_up = sampler.starts()
     loading = _SECONDS_TO_LOAD_A_TEST * len(first.collected or ())
     cases = []
     for test, attempt in failures.items():
         quick = loading + lead_up.get(test, 0.0) <= _QUICK_REPLAY_S
         case = Case(test=test, first=attempt, quick_replay=quick)
+        case.in_order.least += first.distributed  # One replay of its process, and one beside the others.
         if isinstance(change, NoBase):
             case.no_base = str(change)
         elif lab.base_lacks(test):
@@ -34,17 +35,6 @@ def open_cases(sampler: Sampler, failures: Mapping[str, Attempt]) -> list[Case]:
             case.in_order.base.append(Attempt("absent"))
         cases.append(case)
     return cases
-
-
-def _lead_up(sampler: Sampler) -> dict[str, float]:
-    """For each test, how long the tests before it took."""
-    seconds = {}
-    for order in sampler.first.orders:
-        total = 0.0
-        for test in order:
-            seconds[test] = total
-            total += sampler.first.seconds.get(test, 0.0)
-    return seconds
 
 
 def investigate(
@@ -79,8 +69,11 @@ def _sample(
     draw = len(batch[0].trial(setting).on(side))
     in_block = may_fork and all(draws.may_share(case.trial(setting), side) for case in batch)
     draw = draws.block_start(draw) if in_block else draw
-    run = sampler.alone if setting == "alone" else sampler.in_order
-    attempts, seconds = run(side, [case.test for case in batch], draw, fork=in_block or (may_fork and among > 1))
+    tests, run = [case.test for case in batch], sampler.alone if setting == "alone" else sampler.in_order
+    if setting == "in-order" and _may_collide(sampler, batch[0]):
+        attempts, seconds = sampler.together(side, tests, len(batch[0].in_order.on(side)))
+    else:
+        attempts, seconds = run(side, tests, draw, fork=in_block or (may_fork and among > 1))
     cut_off = sampler.lab.venue.budget.left <= 0
     for case in batch:
         if not (cut_off and attempts[case.test].outcome == "void"):
@@ -91,7 +84,10 @@ def _sample(
 def _batches(sampler: Sampler, setting: Setting, cases: Sequence[Case]) -> Iterator[list[Case]]:
     groups: dict[object, list[Case]] = defaultdict(list)
     for case in cases:
-        groups[sampler.process(case.test) if setting == "in-order" else _batch_key(case, len(cases))].append(case)
+        if setting == "alone":
+            groups[_batch_key(case, len(cases))].append(case)
+        else:
+            groups["together" if _may_collide(sampler, case) else sampler.process(case.test)].append(case)
     found = list(groups.values())
     if setting == "in-order" or len(found) <= _MOST_BATCHES:
         yield from found
@@ -100,6 +96,11 @@ def _batches(sampler: Sampler, setting: Setting, cases: Sequence[Case]) -> Itera
     size = -(-len(found) // _MOST_BATCHES)
     for start in range(0, len(found), size):
         yield [case for group in found[start : start + size] for case in group]
+
+
+def _may_collide(sampler: Sampler, case: Case) -> bool:
+    """A replay of its own process passed, so the cause may be a test that ran at the same time in another."""
+    return sampler.first.distributed and any(attempt.passed for attempt in case.in_order.head[:1])
 
 
 def _batch_key(case: Case, among: int) -> str:

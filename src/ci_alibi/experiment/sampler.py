@@ -10,13 +10,14 @@ from ci_alibi.experiment.fast_path import FastPath
 from ci_alibi.experiment.lab import Lab
 from ci_alibi.experiment.observation import Observation
 from ci_alibi.frameworks.interface import Request
-from ci_alibi.model.evidence import Attempt
+from ci_alibi.model.evidence import PASSED, Attempt
 from ci_alibi.model.recording import Recording
 from ci_alibi.model.result import Side
 from ci_alibi.verdict.gpu import spoils_process
 
 _MOST_CRASHES = 5
 _LEAST_TIMEOUT_S = 120
+_OVERLAP_S = 1.0
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,10 @@ class Sampler:
             order = [test for test in order if test not in attempts or not attempts[test].crashed]
             seen = self._whole(self.run(side, order, waiting, load_all=True, draw=draw, fork=fork), waiting)
             seconds += seen.seconds
+            attempts |= {
+                test: self._struck(seen) for test in waiting if self._strayed(test) and self._struck(seen).failed
+            }
+            waiting = [test for test in waiting if test not in attempts]
             crashers = {test for test, attempt in seen.recording.attempts.items() if attempt.crashed}
             self._crashers[side] |= crashers
             again = crashers and crashes < _MOST_CRASHES
@@ -105,6 +110,37 @@ class Sampler:
             if len(attempts) == len(tests):
                 break
         return attempts, seconds
+
+    def together(self, side: Side, tests: Sequence[str], draw: int) -> tuple[dict[str, Attempt], float]:
+        """In parallel, as the first run was, but without the tests that started only after these had ended."""
+        starts = self.starts()
+        end = max(starts.get(test, 0.0) + self.first.seconds.get(test, 0.0) for test in tests) + _OVERLAP_S
+        skip = self._skips.head if side == "head" else self._skips.base
+        request = Request(
+            without=[test for test, start in starts.items() if start > end],
+            skip={test: skip[test] for test in skip.keys() - set(tests)},
+            draw=draw,
+            test_timeout=self._timeout,
+        )
+        seen = self.lab.observe(side, request)
+        return {test: seen.attempt(test) for test in tests}, seen.seconds
+
+    def starts(self) -> dict[str, float]:
+        """For each test, how long the tests before it took."""
+        seconds = {}
+        for order in self.first.orders:
+            total = 0.0
+            for test in order:
+                seconds[test] = total
+                total += self.first.seconds.get(test, 0.0)
+        return seconds
+
+    def _strayed(self, test: str) -> bool:
+        return test in self.first.attempts and self.first.attempts[test].stray
+
+    def _struck(self, seen: Observation) -> Attempt:
+        """A stray error counts against the test that it first struck, whichever one it strikes in a rerun."""
+        return next((seen.attempt(test) for test, each in seen.recording.attempts.items() if each.stray), PASSED)
 
     def _whole(self, seen: Observation, targets: Sequence[str]) -> Observation:
         """A pass in a replay that left out an earlier test may be a pass without the polluter."""
@@ -120,6 +156,8 @@ class Sampler:
         order = self.first.orders[self.process(tests[0])]
         if side == "base":
             order = self._base_order(order)
+        if any(map(self._strayed, tests)):
+            return list(order)
         wanted = set(tests)
         last = max((index for index, test in enumerate(order) if test in wanted), default=-1)
         return order[: last + 1]

@@ -17,7 +17,8 @@ class Failure:
     """One error of a test. A field left as None is unknown, and differs from nothing."""
 
     phase: str = "call"
-    """`collect`, `setup`, `call`, `teardown` or `crash`."""
+    """`collect`, `setup`, `call`, `teardown` or `crash`. Or `stray`, for an error of a finalizer or another
+    thread, which fails whichever test happens to be running."""
     message: str
     gist: str
     """The message without what changes from run to run."""
@@ -52,6 +53,10 @@ class Attempt:
     def crashed(self) -> bool:
         return any(failure.phase == "crash" for failure in self.failures)
 
+    @property
+    def stray(self) -> bool:
+        return bool(self.failures) and all(failure.phase == "stray" for failure in self.failures)
+
 
 PASSED = Attempt("passed")
 
@@ -63,6 +68,8 @@ class Trial:
     head: list[Attempt] = field(default_factory=list)
     base: list[Attempt] = field(default_factory=list)
     seconds: float = 0.0
+    least: int = 1
+    """The passes that clear a test, however long they take."""
 
     def on(self, side: Side) -> list[Attempt]:
         return self.head if side == "head" else self.base

@@ -99,7 +99,7 @@ def _lagging(head: Score, base: Score) -> Sides:
 
 
 def _enough_passing(trial: Trial, head: Score) -> bool:
-    return head.runs >= rule.QUIET_RUNS or trial.seconds >= rule.PATIENCE_S
+    return head.runs >= rule.QUIET_RUNS or (trial.seconds >= rule.PATIENCE_S and head.runs >= trial.least)
 
 
 def _without_base(trial: Trial, head: Score, spent: bool) -> Reading | Sides:

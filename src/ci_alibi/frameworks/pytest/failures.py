@@ -20,6 +20,9 @@ _WRAPPED = re.compile(r'failed on (setup|teardown) with "(.*?)"?', re.DOTALL)
 _CUT_SHORT = re.compile(r"(\.\.\.)?\n\[[^\n]*; full report in element text\]$")
 _REPORTED_AT = re.compile(r"^(\S[^\n:]*\.py):(\d+): ", re.MULTILINE)
 _RUNNER_FILE = re.compile(r"[\\/](_pytest|pluggy|execnet|xdist|alibi_probe)[\\/]|^<")
+_STRAY = re.compile(
+    r"Pytest(UnraisableException|UnhandledThreadException)Warning|multiple (unraisable|thread) exception warnings"
+)
 _MOST_MESSAGE = 4000
 
 
@@ -96,11 +99,15 @@ class Translator:
 
     def _plain(self, phase: str, message: str, excerpt: Sequence[str]) -> Failure:
         return Failure(
-            phase=phase,
+            phase="stray" if is_stray(message) else phase,
             message=self.tidy(message)[:_MOST_MESSAGE],
             gist=self.noise.gist(message),
             excerpt=self.tidy("\n".join(excerpt))[:_MOST_MESSAGE],
         )
+
+
+def is_stray(message: str) -> bool:
+    return bool(_STRAY.search(message[:200]))
 
 
 def is_summary(message: str) -> bool:
