@@ -73,6 +73,20 @@ def test_triage_runs_the_steps_that_the_failure_cut_off_and_keeps_the_report(pro
 
 
 @posix
+def test_triage_excuses_a_test_only_in_the_configuration_that_it_examined(project):
+    test = "import os, calc\n\ndef test_it():\n    ok = os.environ['DB'] in calc.WORKS\n    assert ok\n"
+    project.pull_request({"calc.py": "WORKS = 'b'", "test_a.py": test}, {"calc.py": "WORKS = ''"})
+    outcome = project.triage(command=["sh", "-c", "DB=a python -m pytest; DB=b python -m pytest"])
+    assert outcome.verdicts == {"test_a.py::test_it": INTRODUCED}
+    assert outcome["test_a.py::test_it"]["reproduce"] == "DB=b python -m pytest test_a.py::test_it"
+
+
+def test_workers_that_collect_different_tests_still_fail_the_run(project):
+    test = "import pytest\n\n@pytest.mark.parametrize('x', list(set('abcdefghijklmnop')))\ndef test_it(x): pass\n"
+    assert project.pull_request({}, {"test_a.py": test}).run(command=[*PYTEST, "-p", "xdist.plugin", "-n2"]).status == 1
+
+
+@posix
 def test_crashes_and_hangs_name_their_tests_and_the_run_resumes(project):
     tests = """
         import os, signal, time

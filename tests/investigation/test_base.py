@@ -52,14 +52,23 @@ def test_imports_lead_to_the_base_however_the_change_was_installed(project, envi
     assert verdicts == {ADD: INTRODUCED, "test_child.py::test_add": INTRODUCED, HALF: BROKEN}
 
 
-def test_a_child_that_escapes_the_redirection_casts_doubt(project, environment):
+@pytest.mark.parametrize(
+    "head", [{"src/calc/__init__.py": BAD_ADD}, {"src/calc/__init__.py": None, "src/sums.py": CALC}]
+)
+def test_a_child_that_escapes_the_redirection_casts_doubt(project, environment, head):
     site, command = environment
     base = {"src/calc/__init__.py": CALC, "test_calc.py": THROUGH_A_CHILD.format('"-I", ')}
-    project.pull_request(base, {"src/calc/__init__.py": BAD_ADD})
+    project.pull_request(base, head)
     (site / "calc.pth").write_text(str(project.root / "src"))
     outcome = project.run(command=command)
     assert outcome.verdicts == {ADD: (True, "consistent", "unknown")}
     assert "does not count" in outcome[ADD]["reason"]
+
+
+def test_the_bases_files_do_not_look_newer_than_the_rest(project):
+    test = "from os.path import getmtime as t\n\ndef test_fresh():\n    ok = t('out') >= t('in')\n    assert ok\n"
+    project.pull_request({"in": "1", "out": "1", "test_a.py": test}, {"in": "2"})
+    assert project.run().verdicts == {"test_a.py::test_fresh": INTRODUCED}
 
 
 def test_a_build_product_needs_the_base_built(project):

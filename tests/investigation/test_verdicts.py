@@ -55,6 +55,14 @@ def test_the_base_failing_otherwise_is_no_alibi(project):
             assert calc.first() == 1
             assert calc.first() == 1
 
+        def test_loop():
+            for item in (1, 2, 3):
+                ok = item != calc.value()
+                assert ok
+
+        def test_cut_short():
+            assert [0, *range(200), calc.value(), *range(200)] == [1]
+
         def test_cause():
             try:
                 calc.inner()
@@ -77,7 +85,10 @@ def test_the_base_failing_otherwise_is_no_alibi(project):
     head = {"calc.py": calc.format(False, [0], 3, "[][0]"), "test_a.py": f"\n\n        # Moved down.{tests}"}
     project.pull_request({"calc.py": calc.format(True, [0, 1], 2, "1 / 0"), "test_a.py": tests}, head)
     assert project.run().verdicts == {
-        **{f"test_a.py::test_{name}": INTRODUCED for name in ("value", "place", "cause", "expected")},
+        **{
+            f"test_a.py::test_{name}": INTRODUCED
+            for name in ("value", "place", "loop", "cut_short", "cause", "expected")
+        },
         "test_a.py::test_skipped": (True, "consistent", "unknown"),
         "test_a.py::test_noise": BROKEN,
     }

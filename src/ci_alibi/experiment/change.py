@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,7 +36,10 @@ def read_change(repository: Repository, commit: str, inventory: Inventory, folde
     change = {
         name: Versions(inventory.tracked.get(name), folder / name if there else None) for name, there in names.items()
     }
+    oldest = min((path.lstat().st_mtime for path in inventory.tracked.values()), default=0)
     for name, versions in change.items():
+        if versions.base and oldest and not versions.base.is_symlink():
+            os.utime(versions.base, (oldest, oldest))  # Or whatever is generated from it would look stale.
         if _is_pointer(versions.base) and not _is_pointer(versions.head):
             raise NoBase(
                 f"The base's version of {name} is in Git LFS and was not fetched. Run `git lfs install` first."

@@ -98,6 +98,12 @@ def _batches(sampler: Sampler, setting: Setting, cases: Sequence[Case]) -> Itera
         yield [case for group in found[start : start + size] for case in group]
 
 
+def collides(sampler: Sampler, case: Case) -> bool:
+    """It passed when its own process was replayed, and has failed only in parallel runs."""
+    later, failed_alone = case.in_order.head[1:], any(attempt.failed for attempt in case.alone.head)
+    return _may_collide(sampler, case) and any(attempt.failed for attempt in later) and not failed_alone
+
+
 def _may_collide(sampler: Sampler, case: Case) -> bool:
     """A replay of its own process passed, so the cause may be a test that ran at the same time in another."""
     return sampler.first.distributed and any(attempt.passed for attempt in case.in_order.head[:1])

@@ -127,9 +127,13 @@ class BaseCheck:
             return self.standing_doubt
         if tripped.names:
             return _leak(tripped.names[0])
+        # The tripwire cannot see a process look in vain for a file that the change removed.
+        removes = any(not versions.head and not inputs.is_inert(name) for name, versions in self.change.items())
         for use in uses:
-            if use.how == "blind" and not tripped.armed and _STARTS_PYTHON.search(use.path):
-                return "It started a process whose imports could not be checked, and which may have run this change."
+            if use.how == "blind" and (removes or not tripped.armed) and _STARTS_PYTHON.search(use.path):
+                return (
+                    "Its run started a process whose imports could not be checked, and which may have run this change."
+                )
         for use in _consulted(uses):
             if use not in self._cleared:
                 if found := self._doubt_about(use):
@@ -149,7 +153,7 @@ class BaseCheck:
         if path in self.installed and self._differs(self.installed[path], path):
             return _leak(self.installed[path])
         if str(path).lower().startswith(tuple(self.borrowed)):
-            return f"It loaded {path}, a dependency that this change touches, from the pull request's environment."
+            return f"Its run loaded {path}, a dependency that this change touches, from the pull request's environment."
         home = self.inventory.home
         if path.is_relative_to(home) and not any(path.is_relative_to(home / name) for name in self.inventory.shared):
             name = path.relative_to(home).as_posix()
@@ -167,7 +171,7 @@ class BaseCheck:
 
     def _product(self, product: str, use: Use) -> str | None:
         feeder = next(inputs.feeders(product, self.change), None) if use.how == "read" else None
-        return feeder and f"It used {product}, which an earlier step may have made from this change's {feeder}."
+        return feeder and f"Its run used {product}, which an earlier step may have made from this change's {feeder}."
 
 
 def _is_interpreter(path: Path) -> bool:

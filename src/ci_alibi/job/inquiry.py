@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ci_alibi.disabled.entry import Entry
 from ci_alibi.disabled.policy import Resolution
-from ci_alibi.experiment.investigation import investigate, open_cases
+from ci_alibi.experiment.investigation import collides, investigate, open_cases
 from ci_alibi.experiment.lab import Lab
 from ci_alibi.experiment.sampler import Sampler, Skips
 from ci_alibi.frameworks.interface import Request
@@ -85,6 +85,7 @@ class Inquiry:
             recording.final = last.final | recording.final
             recording.seconds |= last.seconds
             recording.orders += last.orders
+            self._ledger.count(recording)
 
     def _again(self, unseen: str) -> tuple[Recording, int] | None:
         self._lab.venue.say(f"running the tests again with the excused failures expected, because {unseen}")
@@ -146,7 +147,7 @@ class Inquiry:
             finding = findings.finding(case, assessment.conclude(case))
             if entry := self._lists.recently_fixed.get(case.test):
                 finding = _turned_back_on(finding, entry)
-            judged.append((case, self._decide(finding)))
+            judged.append((case, self._decide(finding, whole_run=collides(sampler, case))))
         self._judged.append((sampler, judged))
 
     def _prove(self, sampler: Sampler, recording: Recording) -> None:
@@ -164,11 +165,13 @@ class Inquiry:
             if finding:
                 self._decide(finding)
 
-    def _decide(self, finding: Finding) -> Finding:
+    def _decide(self, finding: Finding, *, whole_run: bool = False) -> Finding:
         times = rule.QUIET_RUNS if finding.kind == "flaky" else 1
-        finding = replace(
-            finding, reproduce=self._lab.runner.reproduce([finding.test], self._lab.venue.home, times=times)
-        )
+        command = self._lab.runner.reproduce([finding.test], self._lab.venue.home, times=times)
+        if whole_run:
+            command = self._lab.runner.reproduce([], self._lab.venue.home)
+            finding = replace(finding, reason=f"{finding.reason} Those reruns were parallel, like the first run.")
+        finding = replace(finding, reproduce=command)
         self._ledger.decide(finding)
         return finding
 

@@ -28,7 +28,7 @@ class Failure:
     place: tuple[str, ...] | None = None
     """The statements that led there, outermost first, without line numbers."""
     behind: tuple[str, ...] | None = None
-    """The gists of the exceptions that this one wraps."""
+    """What the message leaves out: the exceptions that this one wraps, loop variables and the values compared."""
     excerpt: str = ""
     file: str | None = None
     line: int | None = None

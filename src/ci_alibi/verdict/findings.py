@@ -8,7 +8,7 @@ from ci_alibi.model.evidence import Attempt, Case, Trial
 from ci_alibi.model.result import Finding, Origin, Setting, Side, Tally
 from ci_alibi.verdict import precedent, rule, signature
 from ci_alibi.verdict.assessment import Verdict, kind, masked_on_base
-from ci_alibi.verdict.comparison import Reading, base_gap, score
+from ci_alibi.verdict.comparison import Reading, base_gap, score, ways
 
 MORE_TIME = "Raise `budget` (`--budget SECONDS`) to allow more runs."
 _SETTINGS: tuple[Setting, ...] = ("alone", "in-order")
@@ -38,7 +38,10 @@ def unexamined(test: str, first: Attempt, reason: str = "", remedy: str = "") ->
 
 
 def finding(case: Case, verdict: Verdict) -> Finding:
-    draft = replace(unexamined(case.test, precedent.most_telling(case)), kind=kind(case), evidence=tallies(case))
+    shown = precedent.most_telling(case)
+    if verdict.reading is Reading.DIFFERENT:
+        shown = _new_error_first(shown, case.trial(verdict.setting))
+    draft = replace(unexamined(case.test, shown), kind=kind(case), evidence=tallies(case))
     if verdict.reading is Reading.RECORDED:
         recorded = precedent.on_record(case)
         found = precedent.excused_by_record(
@@ -94,7 +97,7 @@ def _charge(case: Case, verdict: Verdict) -> tuple[Origin, str, str]:
         case Reading.WORSE:
             return "introduced", _how_worse(case, trial), ""
         case Reading.DIFFERENT:
-            return "introduced", f"It fails on the base too, but in another way: {_on_base_only(case, trial)}", ""
+            return "introduced", f"It fails on the base too, but {_on_base_only(case, trial)}", ""
         case Reading.NO_BASE:
             return "unknown", f"It failed every rerun. {_why_no_base(case, trial)}", ""
         case Reading.DOUBTFUL_BASE:
@@ -110,12 +113,19 @@ def _charge(case: Case, verdict: Verdict) -> tuple[Origin, str, str]:
     return "unknown", f"The budget ended before it had an alibi.{_what_lacked(case, verdict)}", MORE_TIME
 
 
+def _new_error_first(attempt: Attempt, trial: Trial) -> Attempt:
+    known = ways(trial.base)
+    attempt = next((each for each in [attempt, *trial.head] if not known.cover(each.failures)), attempt)
+    return replace(attempt, failures=tuple(sorted(attempt.failures, key=lambda failure: known.cover([failure]))))
+
+
 def _on_base_only(case: Case, trial: Trial) -> str:
-    """The first line of the base's error that the head's lacks."""
+    """The first line of the base's error that the one shown lacks."""
     theirs = next(attempt.failures[0] for attempt in trial.base if attempt.failures)
-    ours = {line for failure in precedent.most_telling(case).failures for line in failure.excerpt.splitlines()}
+    ours = _new_error_first(precedent.most_telling(case), trial).failures[0].excerpt.splitlines()
     lines = [*theirs.message.splitlines(), *reversed(theirs.excerpt.splitlines())]
-    return next((line for line in lines if line not in ours and " at 0x" not in line), theirs.message).strip()[:200]
+    line = next((line.strip() for line in lines if line not in ours and " at 0x" not in line), "")
+    return f"in another way: {line[:200]}" if line else "with other values than here, which this message leaves out."
 
 
 def _how_worse(case: Case, trial: Trial) -> str:

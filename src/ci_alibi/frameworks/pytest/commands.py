@@ -19,6 +19,8 @@ _DROPPED = re.compile(
     rf"(?:{_WITH_VALUE})(?:=.*)?|-n\w+|-x|--exitfirst|--cov(?:[=-].*)?|--pyargs|--[lf]f|--sw|--random-order"
 )
 _TAKES_VALUE = re.compile(rf"{_WITH_VALUE}|--cov")
+_NO_SETTING = re.compile(r"_|SHLVL|(OLD)?PWD|MAKE|MFLAGS|PYTHONPATH|PYTEST_VERSION|COV|LC_|VIRTUAL_ENV|UV|ALIBI_")
+_MOST_VARIABLES = 5
 
 
 def reproduce(
@@ -30,7 +32,12 @@ def reproduce(
     options = [word.replace(str(home), relative(home)) for word in _options(first.args, targets)]
     flags = [flag for flag in first.flags if flag != "-B"]
     launcher = ["python", *flags, "-m", "pytest"] if first.cwd in first.front or flags else ["pytest"]
-    if times > 1:
+    python = Path(first.python)
+    if python.is_relative_to(home) and first.env.get("PATH", "").split(os.pathsep)[0] != str(python.parent):
+        launcher = [relative(python), *flags, "-m", "pytest"]
+    if not tests:
+        words = [*launcher, *(word.replace(str(home), relative(home)) for word in first.args)]
+    elif times > 1:
         words = ["alibi", "rerun", *(test for test, _ in tests), "--times", str(times), "--", *launcher, *options]
         words += dict.fromkeys(relative(file) for _, file in tests)
     else:
@@ -40,6 +47,9 @@ def reproduce(
     own = os.pathsep.join(relative(entry) for entry in entries if entry.is_relative_to(home))
     folder = relative(first.cwd, home)
     lead = [f"cd {shlex.quote(folder)} &&"] * (folder != ".") + [f"PYTHONPATH={shlex.quote(own)}"] * bool(own)
+    added = {name: value for name, value in first.env.items() if name not in os.environ and not _NO_SETTING.match(name)}
+    if len(added) <= _MOST_VARIABLES:  # Those that the command itself sets, unless a tool set them by the dozen.
+        lead += [f"{name}={shlex.quote(value)}" for name, value in added.items() if name.isidentifier()]
     return " ".join([*lead, shlex.join(words)])
 
 

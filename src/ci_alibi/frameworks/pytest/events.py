@@ -141,7 +141,9 @@ class _Reader:
         if event.get("stopped") and recording.unloaded:  # Then `collected` lacks their tests.
             recording.gates.append("the files that come after it")
         explained = status == 0 or (status == 1 and failed) or (status == 2 and bool(stopped_early))
-        detail = event["error"] or _MEANINGS.get(status, "A plugin or conftest.py set it.")
+        detail = event["error"] or _MEANINGS.get(
+            status, "A plugin or conftest.py set it. See the end of pytest's output."
+        )
         if event.get("unexplained", 0) > 0 and not recording.unrun:
             explained = False
             detail = "Coverage is below its threshold." if recording.coverage_gate else "A plugin failed the run."

@@ -43,7 +43,7 @@ class Translator:
             self._plain(event["phase"], message, [*lines, message, *(f"Behind it: {text}" for text in behind[:3])]),
             exception=event.get("exception"),
             place=tuple(map(self.noise.gist, event["place"])) if "place" in event else None,
-            behind=tuple(sorted(map(self.noise.gist, behind))),
+            behind=tuple(sorted(map(self.noise.gist, behind)) + list(map(self.noise.gist, event.get("unseen", ())))),
             file=stack[-1][0] if stack else None,
             line=stack[-1][1] if stack else None,
         )

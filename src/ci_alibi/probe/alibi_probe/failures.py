@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import ast
 import linecache
 import os
 import re
 import subprocess
 import traceback
 from contextlib import suppress
+from pprint import pformat
 from types import FrameType
 from typing import Any
 
@@ -17,6 +19,7 @@ from alibi_probe.imports import is_own
 _RUNNER = re.compile(r"[\\/](_pytest|pluggy|unittest|importlib)[\\/]|^<frozen")
 _EXIT_STATUS = re.compile(r"return_?code|exit.?(status|code)", re.IGNORECASE)
 _MOST_CAUSES = 20
+_PLAIN = (str, bytes, int, float, list, tuple, dict, set, frozenset)
 
 
 def describe(error: BaseException, stderr: str = "") -> dict[str, Any]:
@@ -37,7 +40,33 @@ def describe(error: BaseException, stderr: str = "") -> dict[str, Any]:
     behind = _causes(error)
     if _EXIT_STATUS.search(_text(error)):
         behind += _child_errors(error, [frame for frame, _ in frames[-3:]], stderr)
-    return {"exception": type(error).__name__, "place": place, "behind": behind, "stack": stack[:1] + stack[1:][-2:]}
+    return {
+        "exception": type(error).__name__,
+        "place": place,
+        "behind": behind,
+        "unseen": _iteration(*own[0]) if own else [],
+        "stack": stack[:1] + stack[1:][-2:],
+    }
+
+
+def in_full(*values: object) -> str:
+    """pytest's message shows only the first difference, and cuts long values short."""
+    with suppress(Exception):
+        return " ".join(pformat(value, width=10**6) for value in values if isinstance(value, _PLAIN))
+    return ""
+
+
+def _iteration(frame: FrameType, number: int) -> list[str]:
+    """The variables of the loops around a line: failing for another item is another failure."""
+    with suppress(Exception):
+        loops = [
+            node
+            for node in ast.walk(ast.parse("".join(linecache.getlines(frame.f_code.co_filename))))
+            if isinstance(node, ast.For) and node.body[0].lineno <= number <= (node.body[-1].end_lineno or 0)
+        ]
+        names = [node.id for loop in loops for node in ast.walk(loop.target) if isinstance(node, ast.Name)]
+        return [in_full(frame.f_locals.get(name))[:500] for name in names]
+    return []
 
 
 def _source(frame: FrameType, number: int) -> str:

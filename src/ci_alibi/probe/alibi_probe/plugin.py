@@ -142,8 +142,10 @@ class Probe:
         if distributes:
             self.show()
             os.environ["ALIBI_PARENT"] = self.channel.name
+            if "PYTHONHASHSEED" in self._hidden:  # Without us each worker has its own, and may collect differently.
+                del os.environ["PYTHONHASHSEED"]
             return
-        recorder = Recorder(self.channel)
+        recorder = Recorder(self.channel, self._parent or self.channel.name)
         plugins.register(recorder, "alibi-recorder")
         if self._plan["rerun"]:
             plugins.register(recorder.selection, "alibi-selection")

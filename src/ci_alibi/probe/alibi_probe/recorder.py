@@ -22,8 +22,9 @@ _MOST_FAILURES = 1000
 class Recorder:
     """A plugin, for every process that runs tests."""
 
-    def __init__(self, channel: Channel) -> None:
+    def __init__(self, channel: Channel, session: str) -> None:
         self._channel = channel
+        self._session = session
         self._plan = channel.plan
         self._timeout = self._plan["test_timeout"]
         self._expected = set(self._plan["expected"])
@@ -42,6 +43,7 @@ class Recorder:
         self._outcome = "passed"
         self._failures: list[dict[str, Any]] = []
         self._seconds = 0.0
+        self._compared = ""
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionstart(self) -> None:
@@ -69,12 +71,23 @@ class Recorder:
         names = [self.name(item.nodeid) for item in session.items]
         files = {name.partition("::")[0]: item.path for name, item in zip(names, session.items)}
         self._channel.emit("collected", tests=names, files=files, missing=self.selection.missing)
+        self._expected = {name for name in self._expected.intersection(names) if self._first_to_collect(name)}
         if self._plan["rerun"] and not self._plan["preload"]:
             self._channel.emit("imported", modules=imports.preloadable())
         skip = self._channel.ask("skip").get("skip", self._plan["skip"])
         for name, item in zip(names, session.items) if skip else ():
             if name in skip:
                 item.add_marker(pytest.mark.skip(reason=skip[name]), append=False)
+
+    def _first_to_collect(self, test: str) -> bool:
+        """A command may run a test twice, in two configurations. An excuse holds for the first only."""
+        folder = os.path.join(os.path.dirname(self._channel.stem), "expected", str(self._plan["expected"].index(test)))
+        os.makedirs(os.path.join(folder, self._session), exist_ok=True)
+        return min(os.listdir(folder)) == self._session
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_assertrepr_compare(self, op: str, left: object, right: object) -> None:
+        self._compared = failures.in_full(left, right) if op == "==" else ""
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         self._channel.emit("start", test=self.name(nodeid))
@@ -87,6 +100,9 @@ class Recorder:
             return
         # On the report, because under pytest-forked only the report leaves the process.
         report.alibi = failures.describe(call.excinfo.value, report.capstderr) if call.excinfo else {}
+        if self._compared and call.excinfo and call.excinfo.typename == "AssertionError":
+            report.alibi["unseen"].append(_shortened(self._compared))
+        self._compared = ""
         if self.name(item.nodeid) in self._expected:
             report.outcome, report.wasxfail = "skipped", "Alibi excused this failure"
 
