@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping
-from pathlib import Path
 
 from ci_alibi.frameworks.interface import Site
 
@@ -17,15 +16,16 @@ _SHORTEST_SECRET = 8
 class Display:
     def __init__(self, site: Site, env: Mapping[str, str]) -> None:
         self._site = site
+        self._roots = [os.path.normcase(os.path.join(root, "")) for root in (site.root, site.home)]
         secrets = [value for name, value in env.items() if _SECRET_NAME.search(name) and len(value) >= _SHORTEST_SECRET]
         self._secrets = sorted(secrets, key=len, reverse=True)
 
     def locate(self, file: str) -> str | None:
         """The file's path from the top of the repository, if it is one of the project's own."""
-        path = Path(os.path.abspath(file))
-        for root in (self._site.root, self._site.home):
-            if path.is_relative_to(root) and "site-packages" not in path.parts:
-                return path.relative_to(root).as_posix()
+        path = os.path.abspath(file)
+        for root in self._roots:
+            if os.path.normcase(path).startswith(root) and "site-packages" not in path.split(os.sep):
+                return path[len(root) :].replace(os.sep, "/")
         return None
 
     def tidy(self, text: str) -> str:

@@ -59,7 +59,8 @@ class Noise:
         text = _CUT_PATH.sub(self._cut_path, message)
         for folder in sorted(self.places, key=len, reverse=True):
             for spelling in {folder, folder.replace("\\", "\\\\"), folder.replace("\\", "/")}:
-                text = re.sub(rf"(?<![\w>]){re.escape(spelling)}(?![\w-])", self.places[folder], text)
+                if spelling in text:
+                    text = re.sub(rf"(?<![\w>]){re.escape(spelling)}(?![\w-])", self.places[folder], text)
         text = self._dates.sub("<now>", text)
         text = _EPOCH.sub(lambda found: "<now>" if abs(int(found[1]) - self.now) < _DAY_S else found[0], text)
         text = _CLOCK_ALONE.sub(self._clock, text)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -89,11 +90,11 @@ class Translator:
         if phase == "collect" or (cut and reported.text.startswith(text[:200])):
             text, cut = reported.text, 0  # The message is, or stands for, the whole traceback.
         message = _telling(text)
-        failure = replace(self._plain(phase, message, [message]), partial=bool(cut))
+        failure = self._plain(phase, message, [message])
         if cut:  # The last word may be half a path or half an address.
-            failure = replace(failure, gist=failure.gist.rpartition(" ")[0])
+            failure = replace(failure, gist=failure.gist.rpartition(" ")[0], partial=True)
         for file, line in reversed(_REPORTED_AT.findall(reported.text)):
-            if located := self.locate(str(cwd / file)):
+            if located := self.locate(os.path.join(cwd, file)):
                 return replace(failure, file=located, line=int(line))
         return failure
 
