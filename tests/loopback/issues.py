@@ -4,10 +4,12 @@ import re
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
-from loopback.server import NOT_ACCESSIBLE, REPOSITORY, Refusal, route, user
+from loopback import description
+from loopback.server import NOT_ACCESSIBLE, REPOSITORY, Refusal, Reply, route, user
 
 SEARCH_RESULTS = 1000
 LISTED_COMMITS = 250
+_ONE = "/repos/{owner}/{repo}/issues/{issue_number}"
 _FIRST_DAY = datetime(2020, 1, 1, tzinfo=UTC)
 _LEGACY_ROLES = {"admin": "admin", "maintain": "write", "write": "write", "triage": "read", "read": "read"}
 
@@ -21,6 +23,20 @@ class Issue:
     labels: tuple[str, ...] = ()
     closed_days_ago: int | None = None
     is_pull: bool = False
+    state_reason: str | None = None
+    moments: dict[str, datetime] = field(default_factory=dict)
+    """When it was last `created`, `updated`, `closed` and `reopened`, where the test cares."""
+    indexed: bool = True
+    """The search has caught up with it."""
+
+    def edit(self, **fields):
+        """As a request or a person would: `title`, `body`, `state` and `state_reason`."""
+        now, state, reason = datetime.now(UTC), fields.pop("state", self.state), fields.pop("state_reason", "completed")
+        if state != self.state:
+            self.closed_days_ago, self.state_reason = (0, reason) if state == "closed" else (None, "reopened")
+            self.moments["closed" if state == "closed" else "reopened"] = now
+        self.moments["updated"] = now
+        vars(self).update(fields)
 
     @property
     def state(self):
@@ -28,11 +44,17 @@ class Issue:
 
     @property
     def created_at(self):
-        return _stamp(_FIRST_DAY + timedelta(minutes=self.number))
+        return _stamp(self.moments.get("created", _FIRST_DAY + timedelta(minutes=self.number)))
+
+    @property
+    def updated_at(self):
+        return _stamp(self.moments["updated"]) if "updated" in self.moments else self.closed_at or self.created_at
 
     @property
     def closed_at(self):
-        return None if self.state == "open" else _stamp(datetime.now(UTC) - timedelta(days=self.closed_days_ago))
+        if self.state == "open":
+            return None
+        return _stamp(self.moments.get("closed", datetime.now(UTC) - timedelta(days=self.closed_days_ago)))
 
 
 @dataclass
@@ -45,6 +67,11 @@ class Issues:
     def add(self, number, title, body=None, **details):
         self.by_number[number] = Issue(number, title, body, **details)
         return self.by_number[number]
+
+    def open(self, title, body=None, **details):
+        """Add the next issue, as of now."""
+        moments = dict.fromkeys(("created", "updated"), datetime.now(UTC))
+        return self.add(max(self.by_number, default=0) + 1, title, body, moments=moments, **details)
 
 
 @dataclass
@@ -73,6 +100,7 @@ def search_issues(request):
     if (int(request.query.get("page", 1)) - 1) * int(request.query.get("per_page", 30)) >= SEARCH_RESULTS:
         raise Refusal(422, "Only the first 1000 search results are available")
     found = [issue for _, issue in sorted(issues.by_number.items()) if all(_meets(issue, term) for term in terms)]
+    found = [issue for issue in found if issue.indexed]
 
     def results(page):
         items = [_describe(request.github, issue) | {"score": 1} for issue in page]
@@ -96,12 +124,56 @@ def _meets(issue, term):
     raise AssertionError(f"The search term {term} is not served")
 
 
-@route("GET", "/repos/{owner}/{repo}/issues/{issue_number}", "issues: read")
+@route("GET", _ONE, "issues: read")
 def get_issue(request, issue_number):
-    issue = request.github.state(Issues).by_number.get(int(issue_number))
-    if issue is None:
-        raise Refusal(404, "Not Found")
-    return _describe(request.github, issue)
+    return _describe(request.github, _issue(request, issue_number))
+
+
+@route("GET", "/repos/{owner}/{repo}/issues", "issues: read")
+def list_issues(request):
+    state, since = request.query.get("state", "open"), request.query.get("since", "")
+    newest_first = (issue for _, issue in sorted(request.github.state(Issues).by_number.items(), reverse=True))
+    found = [issue for issue in newest_first if state in ("all", issue.state) and issue.updated_at >= since]
+    return request.page(found, lambda page: [_describe(request.github, issue) for issue in page])
+
+
+@route("POST", "/repos/{owner}/{repo}/issues", "issues: write")
+def create_issue(request):
+    fields = _within_limits(request.body)
+    issue = request.github.state(Issues).open(
+        fields["title"], fields.get("body"), author=request.token.login, labels=tuple(fields.get("labels", ()))
+    )
+    issue.indexed = False
+    return Reply(_describe(request.github, issue), 201)
+
+
+@route("PATCH", _ONE, "issues: write")
+def update_issue(request, issue_number):
+    issue = _issue(request, issue_number)
+    issue.edit(**_within_limits(request.body))
+    # This reply's schema is an `allOf`, whose blanks are not filled in for us.
+    return description.conform("GET", _ONE, 200, _describe(request.github, issue))
+
+
+@route("GET", "/repos/{owner}/{repo}/issues/{issue_number}/events", "issues: read")
+def list_events(request, issue_number):
+    moments = _issue(request, issue_number).moments
+    events = [
+        {"event": name, "created_at": _stamp(moments[name])} for name in ("closed", "reopened") if name in moments
+    ]
+    return request.page(sorted(events, key=lambda event: event["created_at"]))
+
+
+def _issue(request, number):
+    if issue := request.github.state(Issues).by_number.get(int(number)):
+        return issue
+    raise Refusal(404, "Not Found")
+
+
+def _within_limits(fields):
+    if len(fields.get("title", "")) > 256 or len(fields.get("body", "")) > 65_536:
+        raise Refusal(422, "Validation Failed")
+    return fields
 
 
 @route("GET", "/repos/{owner}/{repo}/collaborators", "metadata: read")
@@ -150,7 +222,9 @@ def _describe(github, issue):
         "user": user(issue.author),
         "labels": [{"name": name} for name in issue.labels],
         "created_at": issue.created_at,
+        "updated_at": issue.updated_at,
         "closed_at": issue.closed_at,
+        **({"state_reason": issue.state_reason} if issue.state_reason else {}),
         **({} if issue.body is None else {"body": issue.body}),
         **({"pull_request": {}} if issue.is_pull else {}),
     }

@@ -4,26 +4,19 @@ from __future__ import annotations
 
 import argparse
 import os
-import sys
-import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import cast
 
 import msgspec
 
 from ci_alibi.cli.report import _find
+from ci_alibi.cli.trunk import open_trunk, refuse_pull_request
 from ci_alibi.errors import AlibiError
-from ci_alibi.experiment.git import GitError, Login, Repository, top_level
-from ci_alibi.experiment.scratch import scratch_folder
+from ci_alibi.experiment.git import GitError, Repository
 from ci_alibi.github.context import Context
-from ci_alibi.github.redact import redact
-from ci_alibi.history.append import append
-from ci_alibi.history.branch import NAME, Branch
-from ci_alibi.history.intake import Watched, admit
-from ci_alibi.render.terminal import inert
-from ci_alibi.render.text import count
+from ci_alibi.history.branch import NAME
+from ci_alibi.history.intake import Watched
 from ci_alibi.resultfile import read_result
 
 
@@ -36,54 +29,20 @@ def execute(args: argparse.Namespace) -> int:
     context = Context.from_env(os.environ)
     refuse_pull_request(context)
     results = {str(path): _read(path) for path in _find([*args.results, *args.command])}
-    _refuse_local_changes(results)
-    with open_branch(context) as branch:
-        record(branch, results, context)
+    with open_trunk(context) as trunk:
+        _refuse_local_changes(trunk.repository, results)
+        trunk.record(results)
     return 0
 
 
-def refuse_pull_request(context: Context) -> None:
-    if context.pull_number or (context.event_name or "").startswith(("pull_request", "merge_group")):
-        raise AlibiError("A pull request reads trunk history and never writes it. Run this on the default branch.")
-
-
-def _refuse_local_changes(results: Mapping[str, Watched]) -> None:
+def _refuse_local_changes(repository: Repository, results: Mapping[str, Watched]) -> None:
     """On a laptop, a failure that an uncommitted edit caused would later excuse the pull request that makes it."""
-    root = checkout()
-    with scratch_folder() as scratch, suppress(GitError, OSError):
-        repository = Repository(root, scratch)
-        local = [path for path, result in results.items() if not result.github and result.commit == repository.head]
+    local = [path for path, result in results.items() if not result.github and result.commit == repository.head]
+    with suppress(GitError, OSError):
         for name in repository.differences("HEAD") if local else ():
-            if not (root / name).exists() or (root / name).lstat().st_mtime < max(map(os.path.getmtime, local)):
+            path = repository.root / name
+            if not path.exists() or path.lstat().st_mtime < max(map(os.path.getmtime, local)):
                 raise AlibiError(f"{name} had uncommitted changes when the tests ran. Record a clean checkout's run.")
-
-
-def checkout() -> Path:
-    if top := top_level(Path.cwd()):
-        return top
-    raise AlibiError(f"{Path.cwd()} is not in a git repository. Run this in a checkout of the project.")
-
-
-@contextmanager
-def open_branch(context: Context) -> Iterator[Branch]:
-    login = Login(context.server_url, context.token) if context.token else None
-    with scratch_folder() as scratch:
-        try:
-            branch = Branch(Repository(checkout(), scratch, login), scratch)
-        except GitError as error:
-            raise AlibiError(f"Cannot reach the {NAME} branch: {error}. Add one with `git remote add`.") from None
-        yield branch
-
-
-def record(branch: Branch, results: Mapping[str, Watched], context: Context) -> None:
-    now = int(time.time())
-    masked = {source: cast(Watched, redact(result, context.secrets)) for source, result in results.items()}
-    runs = admit(branch, masked, context.default_branch, now)
-    receipt = append(branch, runs, now)
-    for warning in receipt.warnings:
-        print(f"alibi: {inert(warning)}", file=sys.stderr)
-    again = len(runs) - receipt.added
-    print(f"Recorded {count(receipt.added, 'run')} on {NAME}." + (f" Already there: {again}." if again else ""))
 
 
 def _read(path: Path) -> Watched:

@@ -22,7 +22,7 @@ _SEARCH_PAGES = 10  # a search gives its first 1,000 results
 _FEW_AUTHORS = 3
 
 
-class _User(msgspec.Struct):
+class User(msgspec.Struct):
     login: str
 
 
@@ -30,7 +30,7 @@ class _Rights(msgspec.Struct):
     push: bool = False
 
 
-class _Collaborator(_User):
+class _Collaborator(User):
     permissions: _Rights | None = None
 
 
@@ -38,13 +38,16 @@ class _Label(msgspec.Struct):
     name: str = ""
 
 
-class _Found(msgspec.Struct):
+class Found(msgspec.Struct):
     number: int
     title: str
     html_url: str
     state: str
     created_at: str
-    user: _User | None = None
+    updated_at: str
+    closed_at: str | None = None
+    state_reason: str | None = None
+    user: User | None = None
     body: str | None = None
     labels: list[_Label] = []
     pull_request: object = None
@@ -65,7 +68,7 @@ class _Found(msgspec.Struct):
 class _Results(msgspec.Struct):
     total_count: int
     incomplete_results: bool
-    items: list[_Found]
+    items: list[Found]
 
 
 def fetch_disabled_issues(context: Context, today: date) -> Listing:
@@ -73,7 +76,7 @@ def fetch_disabled_issues(context: Context, today: date) -> Listing:
 
     def fetch() -> Listing:
         with translate_faults(purpose, permission="issues: read"):
-            return _Fetch(connect(context), str(context.repository)).listing(today)
+            return IssueReader(connect(context), str(context.repository)).listing(today)
 
     return within_deadline(purpose, fetch, _SECONDS)
 
@@ -98,18 +101,18 @@ def closed_among(context: Context, numbers: Collection[int]) -> set[int]:
     return within_deadline(purpose, fetch)
 
 
-class _Fetch:
+class IssueReader:
     def __init__(self, github: Github, repository: str) -> None:
         self._github = github
         self._repository = repository
-        self._incomplete = False
+        self.incomplete = False
 
     def listing(self, today: date) -> Listing:
-        found = {issue.number: issue for issue in self._search("is:open")}
-        found |= {issue.number: issue for issue in self._search(f"is:closed closed:>={today - RECENT}")}
+        found = {issue.number: issue for issue in self.search("is:open")}
+        found |= {issue.number: issue for issue in self.search(f"is:closed closed:>={today - RECENT}")}
         issues = [issue for issue in found.values() if issue.pull_request is None and is_disabling(issue.title)]
         readings = [(issue, issue.read()) for issue in issues]
-        writers = self._writers({issue.author for issue, read in readings if read.entries and not issue.vouched_for})
+        writers = self.writers({issue.author for issue, read in readings if read.entries and not issue.vouched_for})
         listing = Listing(has_issues=True)
         strangers = []
         for issue, read in readings:
@@ -122,7 +125,7 @@ class _Fetch:
         return Listing(notes=tuple(self._notes(strangers))) + listing
 
     def _notes(self, strangers: list[str]) -> Iterator[str]:
-        if self._incomplete:
+        if self.incomplete:
             yield "GitHub's search timed out, so some DISABLED issues may be missing and their tests may run."
         if strangers:
             more = f" and {len(strangers) - 5} more" if strangers[5:] else ""
@@ -131,25 +134,25 @@ class _Fetch:
                 f"Label one `{LABEL}` to make it count."
             )
 
-    def _search(self, state: str) -> Iterator[_Found]:
+    def search(self, state: str) -> Iterator[Found]:
         """Oldest first, so that a search that reaches GitHub's limit can go on from its last result."""
         since, page = "", 1
         while True:
             query = f"repo:{self._repository} is:issue {state} in:title DISABLED" + (since and f" created:>={since}")
-            reply = self._get("/search/issues", q=query, sort="created", order="asc", per_page=_PAGE, page=page)
+            reply = self.get("/search/issues", q=query, sort="created", order="asc", per_page=_PAGE, page=page)
             results = msgspec.convert(reply, _Results)
-            self._incomplete |= results.incomplete_results
+            self.incomplete |= results.incomplete_results
             yield from results.items
             if not results.items or page * _PAGE >= results.total_count:
                 return
             page += 1
             if page > _SEARCH_PAGES:
                 if since == results.items[-1].created_at:
-                    self._incomplete = True
+                    self.incomplete = True
                     return
                 since, page = results.items[-1].created_at, 1
 
-    def _writers(self, authors: set[str]) -> set[str]:
+    def writers(self, authors: set[str]) -> set[str]:
         """Many authors are looked up in the list of collaborators, for as long as that is the cheaper way."""
         unsure = authors - {""}
         writers: set[str] = set()
@@ -166,7 +169,7 @@ class _Fetch:
         """None if the token may not list them."""
         path = f"/repos/{self._repository}/collaborators"
         try:
-            reply = self._get(path, per_page=_PAGE, page=page)
+            reply = self.get(path, per_page=_PAGE, page=page)
         except GithubException as error:
             if error.status in (403, 404) and not isinstance(error, RateLimitExceededException):
                 return None
@@ -181,6 +184,6 @@ class _Fetch:
                 return False
             raise
 
-    def _get(self, path: str, **parameters: str | int) -> object:
+    def get(self, path: str, **parameters: str | int) -> object:
         # PyGithub's objects hide `incomplete_results`, and fetch an issue again to see that it is no pull request.
         return self._github.requester.requestJsonAndCheck("GET", path, parameters=parameters)[1]

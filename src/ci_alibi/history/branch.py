@@ -15,6 +15,8 @@ from ci_alibi.history.runs import FORMAT, History, folder, parse, within_window
 
 NAME = "alibi-history"
 FORMAT_FILE = "FORMAT"
+DEEPEST = 5000
+"""How many commits of the trunk are ever looked at."""
 _REF = f"refs/heads/{NAME}"
 _FETCH = ("fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--no-auto-gc", "--no-write-fetch-head")
 
@@ -29,7 +31,9 @@ class Tip:
 
 @dataclass(frozen=True)
 class TrunkCommit:
+    date: int
     committed: int
+    """`date`, raised where needed to come after the parent's."""
     subject: str
 
 
@@ -79,14 +83,14 @@ class Branch:
         return parse(self.read(tip, within_window((path for path in tip.files if path.startswith(folders)), now)))
 
     def trunk(self, branch: str | None, depth: int) -> dict[str, TrunkCommit]:
-        """The newest commits that the default branch itself has pointed at, without their files."""
+        """The newest commits that the default branch itself has pointed at, oldest first."""
         source = f"refs/heads/{branch}" if branch else "HEAD"
         self._git(*_FETCH, f"--depth={depth}", "--filter=tree:0", "alibi", f"+{source}:refs/trunk")
         log = self._git("rev-list", "--first-parent", "--reverse", "--format=%x00%H %ct %s%x00", "refs/trunk")
         commits, moment = {}, 0
         for commit, date, subject in re.findall(r"\0(\w+) (\d+) ([^\0]*)\0", log.decode("utf-8", "replace")):
             moment = max(moment + 1, int(date))
-            commits[commit] = TrunkCommit(moment, subject)
+            commits[commit] = TrunkCommit(int(date), moment, subject)
         return commits
 
     def age(self, tip: Tip) -> int:

@@ -10,22 +10,20 @@ from hashlib import sha256
 import msgspec
 
 from ci_alibi.errors import AlibiError
-from ci_alibi.experiment.git import GitError
-from ci_alibi.history.branch import Branch, TrunkCommit
+from ci_alibi.history.branch import DEEPEST, Branch, TrunkCommit
 from ci_alibi.history.runs import Failure, Run, Watch
 from ci_alibi.model.result import Finding, Origination, Result
 
 MOST_FAILURES = 1000
 _MOST_EXCERPTS = 20
-_DEPTHS = (100, 5000)
 _CUT_SHORT = re.compile(r"\d+ of \d+ tests did not run|run did not reach its end")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Watched(Result):
-    """The result file of a rerun of the disabled tests."""
+    """A result file, with the field that a rerun of the disabled tests adds."""
 
-    watched: tuple[Watch, ...] = ()
+    watched: tuple[Watch, ...] | None = None
 
 
 def admit(branch: Branch, results: Mapping[str, Watched], trunk_name: str | None, now: int) -> list[Run]:
@@ -33,15 +31,10 @@ def admit(branch: Branch, results: Mapping[str, Watched], trunk_name: str | None
     for source, result in results.items():
         if objection := _objection(result):
             raise AlibiError(f"{source} {objection}. Record only results of the default branch. Nothing was recorded.")
-    try:
-        for depth in _DEPTHS:
-            trunk = branch.trunk(trunk_name, depth)
-            if not (strays := [source for source, result in results.items() if result.commit not in trunk]):
-                return [_run(result, trunk[str(result.commit)], now) for result in results.values()]
-    except GitError as error:
-        raise AlibiError(
-            f"Cannot fetch the default branch ({error}). Check the remote and the token, and record again."
-        ) from None
+    for depth in (100, DEEPEST):
+        trunk = branch.trunk(trunk_name, depth)
+        if not (strays := [source for source, result in results.items() if result.commit not in trunk]):
+            return [_run(one, trunk[str(one.commit)], now) for one in results.values() if one.watched != ()]
     raise AlibiError(
         f"{strays[0]} is about commit {str(results[strays[0]].commit)[:12]}, which is not on the remote's default "
         "branch. Record only results of that branch. Nothing was recorded."
@@ -78,7 +71,7 @@ def _run(result: Watched, commit: TrunkCommit, now: int) -> Run:
         trouble=_trouble(result),
         partial=len(findings) > MOST_FAILURES or _cut_short(result),
         failures=tuple(_failure(one, rank < _MOST_EXCERPTS) for rank, one in enumerate(findings[:MOST_FAILURES])),
-        watched=result.watched,
+        watched=result.watched or (),
     )
     try:
         return msgspec.json.decode(msgspec.json.encode(run), type=Run)

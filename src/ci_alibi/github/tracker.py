@@ -1,0 +1,139 @@
+"""Reads and writes DISABLED issues for upkeep. Every method may raise `GitHubUnavailable`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import count
+from typing import Any
+
+import msgspec
+
+from ci_alibi.disabled.issuetext import is_disabling
+from ci_alibi.github.client import connect, translate_faults
+from ci_alibi.github.context import Context
+from ci_alibi.github.issues import LABEL, Found, IssueReader, User
+from ci_alibi.history.runs import DAY_S, WINDOW_DAYS, day
+from ci_alibi.history.ticket import Ticket
+
+LABELS = (LABEL, "module: flaky-tests")
+_MARKER = re.compile(r"<!-- alibi-upkeep (\w+) (\d{1,10}) -->")
+_PAGE = 100
+
+
+class _Comment(msgspec.Struct):
+    id: int
+    created_at: str
+    body: str = ""
+    user: User | None = None
+
+
+class _Event(msgspec.Struct):
+    event: str
+    created_at: str
+
+
+@dataclass
+class Thread:
+    """Alibi's comment on an issue, and when people last did anything there."""
+
+    comment: int | None
+    body: str
+    digest: str
+    changed: int
+    """When the issue came to disable what it now does."""
+    discussed: int
+
+
+class Tracker:
+    def __init__(self, context: Context, *, dry_run: bool = False) -> None:
+        self._github = connect(context)
+        self._reader = IssueReader(self._github, str(context.repository))
+        self._issues = f"/repos/{context.repository}/issues"
+        self._dry_run = dry_run
+
+    @property
+    def incomplete(self) -> bool:
+        return self._reader.incomplete
+
+    def tickets(self, now: int) -> list[Ticket]:
+        with translate_faults("fetch the DISABLED issues", permission="issues: read"):
+            states = ("is:open", f"is:closed closed:>={day(now - WINDOW_DAYS * DAY_S)}")
+            found = {issue.number: issue for state in states for issue in self._reader.search(state)}
+            # The search lags behind writes, and would have us open an issue twice. The list does not.
+            since = f"{datetime.fromtimestamp(now - DAY_S, UTC):%Y-%m-%dT%H:%M:%SZ}"
+            latest = msgspec.convert(list(self._pages("", state="all", since=since)), list[Found])
+            found |= {issue.number: issue for issue in latest}
+            issues = [one for _, one in sorted(found.items()) if one.pull_request is None and is_disabling(one.title)]
+            writers = self._reader.writers({issue.author for issue in issues if not issue.vouched_for})
+            return [self._ticket(issue, issue.vouched_for or issue.author in writers) for issue in issues]
+
+    def thread(self, ticket: Ticket) -> Thread:
+        with translate_faults(f"read the comments of #{ticket.number}", permission="issues: read"):
+            listed = list(self._pages(f"/{ticket.number}/comments")) if ticket.number else []
+            thread = Thread(None, "", "", ticket.updated, 0)
+            for comment in msgspec.convert(listed, list[_Comment]):
+                author = comment.user.login if comment.user else ""
+                marker = _MARKER.match(comment.body)
+                # Anyone can copy the marker.
+                if marker and not thread.comment and (author.endswith("[bot]") or self._reader.writers({author})):
+                    thread.comment, thread.body, thread.digest = comment.id, comment.body, marker[1]
+                    thread.changed = int(marker[2]) if marker[1] == ticket.digest else ticket.updated
+                elif not author.endswith("[bot]"):
+                    thread.discussed = _seconds(comment.created_at)
+            return thread
+
+    def say(self, ticket: Ticket, thread: Thread, text: str) -> bool:
+        """Whether that changed anything."""
+        body = f"<!-- alibi-upkeep {ticket.digest} {thread.changed} -->\n{text}"
+        if body == thread.body:
+            return False
+        verb, path = (
+            ("PATCH", f"/comments/{thread.comment}") if thread.comment else ("POST", f"/{ticket.number}/comments")
+        )
+        self._write(f"comment on #{ticket.number}", verb, path, body=body)
+        return True
+
+    def create(self, ticket: Ticket) -> None:
+        if reply := self._write("open an issue", "POST", "", title=ticket.title, body=ticket.body, labels=LABELS):
+            ticket.number, ticket.url = reply["number"], reply["html_url"]
+
+    def edit(self, ticket: Ticket, **fields: str) -> None:
+        self._write(f"update #{ticket.number}", "PATCH", f"/{ticket.number}", **fields)
+
+    def _ticket(self, issue: Found, trusted: bool) -> Ticket:
+        opened = issue.created_at
+        if issue.state == "open" and issue.state_reason == "reopened":
+            events = msgspec.convert(list(self._pages(f"/{issue.number}/events")), list[_Event])
+            opened = max((one.created_at for one in events if one.event == "reopened"), default=issue.updated_at)
+        return Ticket(
+            number=issue.number,
+            title=issue.title,
+            body=issue.body or "",
+            url=issue.html_url,
+            trusted=trusted,
+            opened=_seconds(opened),
+            updated=_seconds(issue.updated_at),
+            closed=None if issue.state == "open" else _seconds(issue.closed_at or issue.updated_at),
+            declined=issue.state_reason in ("not_planned", "duplicate"),
+        )
+
+    def _pages(self, path: str, **parameters: str) -> Iterator[object]:
+        for page in count(1):
+            reply = self._reader.get(self._issues + path, per_page=_PAGE, page=page, **parameters)
+            items = msgspec.convert(reply, list[object])
+            yield from items
+            if len(items) < _PAGE:
+                return
+
+    def _write(self, purpose: str, verb: str, path: str, **fields: object) -> Any:
+        if self._dry_run:
+            return None
+        with translate_faults(purpose, permission="issues: write"):
+            return self._github.requester.requestJsonAndCheck(verb, self._issues + path, input=fields)[1]
+
+
+def _seconds(stamp: str) -> int:
+    return int(datetime.fromisoformat(stamp).timestamp())

@@ -1,0 +1,108 @@
+"""The text of the DISABLED issues that Alibi opens, and of its one comment on each."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from textwrap import indent
+
+from ci_alibi.history.flakes import DAYS, Suspect
+from ci_alibi.history.recovery import Progress, Rules
+from ci_alibi.history.runs import Run, day
+from ci_alibi.history.ticket import OPENED_BY_ALIBI, VICTIMS, Ticket
+from ci_alibi.model.result import Origination
+from ci_alibi.render.links import Links
+from ci_alibi.render.markup import block, code, link, prose
+from ci_alibi.render.text import abridge, count, one_line, some
+
+_LONGEST_TITLE = 256
+_MOST_LISTED = 20
+_HOW_TO_FIX = "To prove a fix, write `Fixes` and this issue's number in its pull request."
+NOT_ALLOWED = (
+    "This issue disables nothing, because its author has no write access to the repository. "
+    "Someone who has can make it count by adding the label `skipped`."
+)
+
+
+def run_url(run: Run, links: Links) -> str | None:
+    return links.log(Origination(run_id=run.run_id, attempt=run.attempt))
+
+
+def draft(group: Sequence[Suspect], runs: Sequence[Run], owners: Sequence[str], links: Links) -> Ticket | None:
+    """None unless the issue, read back, disables just these tests on just their platforms."""
+    if not all(one.test.isprintable() for one in group):
+        return None
+    first = group[0]
+    account = "\n\n".join([*_account(group, runs, links), *([f"Owners: {' '.join(owners[:10])}"] if owners else [])])
+    listed = block("\n".join(f"{one.test}: {', '.join(one.platforms)}" for one in group))
+    files = some(list(dict.fromkeys(one_line(one.test.partition("::")[0], 90) for one in group)), 2)
+    forms = [(f"DISABLED MULTIPLE {count(len(group), 'test')} in {files}", f"Disable the following tests:\n{listed}")]
+    if len(group) == 1 and len(title := f"DISABLED {first.test}") <= _LONGEST_TITLE:
+        forms.insert(0, (title, f"Platforms: {', '.join(first.platforms)}"))
+    wanted = [(one.test, one.platforms) for one in group]
+    tickets = (Ticket(title=title, body=f"{head}\n\n{account}\n\n{OPENED_BY_ALIBI}") for title, head in forms)
+    return next((one for one in tickets if [(e.test, e.platforms) for e in one.listing.entries] == wanted), None)
+
+
+def _account(group: Sequence[Suspect], runs: Sequence[Run], links: Links) -> Iterator[str]:
+    sightings = [seen for suspect in group for seen in suspect.sightings]
+    failed = {seen.run.id for seen in sightings}
+    when = f"in {count(len(failed), 'run')} of the default branch in the last {DAYS} days"
+    if victims := group[0].victims:
+        yield f"This test broke {count(len(victims), 'later test')} {when}. It is disabled so that they can stay on."
+        yield f"{VICTIMS}\n{block(chr(10).join(one_line(test, 500) for test in victims[:_MOST_LISTED]))}"
+        if leaked := dict.fromkeys(what for seen in sightings for what in seen.failure.leaked):
+            yield f"It leaves behind: {some([code(what) for what in leaked], 5)}."
+    else:
+        yield f"{'These tests' if group[1:] else 'This test'} failed and then passed on the same commit {when}."
+    totals, lines = Counter(run.job for run in runs), []
+    for job in list(dict.fromkeys(seen.run.job for seen in sightings))[:_MOST_LISTED]:
+        own = [run for run in runs if run.job == job and run.id in failed]
+        latest = ", ".join(_run(run, links) for run in own[:-4:-1])
+        lines.append(f"- In {code(job, 100)}, {len(own)} of {count(totals[job], 'run')}: {latest}")
+    yield "\n".join(lines)
+    sample = max(reversed(sightings), key=lambda seen: bool(seen.failure.reproduce)).failure
+    # The margin keeps a line of the error from being read as this issue's `Platforms:` line.
+    if error := sample.excerpt or sample.message:
+        yield block(indent(abridge(error), "| ", lambda _: True))
+    if sample.reproduce:
+        yield f"To reproduce it:\n{block(sample.reproduce, 'sh')}"
+
+
+def status(progress: Sequence[Progress], notes: Sequence[str], rules: Rules, links: Links, *, closing: bool) -> str:
+    paragraphs = []
+    if progress:
+        lead = (
+            "Alibi closed this issue, so these are no longer disabled:" if closing else "Disabled while this is open:"
+        )
+        lines = [line for one in progress[:_MOST_LISTED] for line in _standing(one, rules, links)]
+        if rest := len(progress[_MOST_LISTED:]):
+            lines.append(f"- and {rest} more")
+        paragraphs += [lead, "\n".join(lines)]
+    paragraphs += [f"⚠️ {prose(note)}" for note in notes]
+    if closing:
+        paragraphs.append("It reopens if the test flakes again on the default branch.")
+    elif progress:
+        paragraphs.append(
+            f"Alibi closes this issue after {count(rules.clean_runs, 'clean run')} on each platform, "
+            f"{rules.in_order} or more of them in suite order, and {count(rules.quiet_days, 'quiet day')} "
+            f"(not before {day(max(one.quiet_at for one in progress))}). {_HOW_TO_FIX} "
+            "To change where it applies, edit the platforms in the description, as in `Platforms: linux, rocm`."
+        )
+    return "\n\n".join(paragraphs)
+
+
+def _standing(progress: Progress, rules: Rules, links: Links) -> Iterator[str]:
+    entry = progress.entry
+    yield f"- {code(entry.test)} on {some([code(name, 40) for name in entry.platforms], 10) or 'every platform'}"
+    if progress.gone:
+        yield "  - " + ("The test is gone." if progress.existed else "No test has this name. Check its spelling.")
+    elif progress.clean:
+        counts = [f"{code(one.platform, 40)} {one.runs} ({one.in_order} in order)" for one in progress.clean]
+        yield f"  - Clean runs, of {rules.clean_runs} needed: {some(counts, 10)}"
+    if last := progress.last_failure:
+        yield f"  - Last failed on {day(last.recorded)}, in {code(last.job, 100)} at {_run(last, links)}"
+
+
+def _run(run: Run, links: Links) -> str:
+    return link(code(run.commit[:7]), run_url(run, links))
