@@ -42,6 +42,16 @@ def test_opens_only_for_what_proved_flaky_and_only_where(hub, trunk):
     assert [entries(issue) for issue in hub.issues.values()] == [[(TEST, ("rocm",))]]
 
 
+def test_traceback__is_stored_once_and_still_quoted_weeks_later(hub, trunk, clock):
+    failure = flaky(excerpt="E   the telling line", reproduce="pytest -k fetch")
+    trunk.record(result(trunk.head, failure))
+    clock(days=20)
+    flake(trunk, failure)
+    assert [bool(one.excerpt) for run in trunk.runs() for one in run.failures] == [True, False, False, False]
+    hub.maintain()
+    assert "the telling line" in hub.issues[1].body and "pytest -k fetch" in hub.issues[1].body
+
+
 def test_cold_cache_or_fixed_flake__stays_on(hub, trunk):
     trunk.record(*(result(trunk.commit(), flaky()) for _ in range(4)))
     assert "points to a cold cache" in hub.maintain()

@@ -128,17 +128,22 @@ class Upkeep:
         for group in flakes.grouped(ripe):
             tests = [suspect.test for suspect in group]
             name = tests[0] + (f" with {count(len(tests) - 1, 'other test')}" if tests[1:] else "")
-            ticket = issue.draft(group, runs, self.sources.owners(tests), self.links)
-            if len(tests) > MOST_IN_ONE_ISSUE or not ticket or len(ticket.body) > _LONGEST_BODY:
-                self.note(f"{name} stays on: too many tests, or names that an issue cannot hold. Use {LIST_FILE}.")
+            if len(tests) > MOST_IN_ONE_ISSUE:
+                self.note(f"{name} stays on: when so many flake together, disabling them is for a person to decide.")
             elif room <= 0:
                 self.note(f"{name} waits for a later run, as --max-new is {self.rules.max_new}.")
+            elif not (ticket := self._draft(group, runs)) or len(ticket.body) > _LONGEST_BODY:
+                self.note(f"{name} stays on: those are names that an issue cannot hold. Use {LIST_FILE}.")
             else:
                 room -= 1
                 ticket.opened = ticket.updated = self.now
                 self.tracker.create(ticket)
                 self.tickets.append(ticket)
                 self.did(f"Open {f'#{ticket.number}' if ticket.number else 'an issue'}: {ticket.title}")
+
+    def _draft(self, group: Sequence[Suspect], runs: Sequence[Run]) -> Ticket | None:
+        sample = flakes.example(group[0], self.history.runs if self.history else runs)
+        return issue.draft(group, runs, sample, self.sources.owners(one.test for one in group), self.links)
 
     def _tend(
         self, ticket: Ticket, recovery: Recovery, failed: Mapping[Entry, set[str]], platforms: Sequence[str]

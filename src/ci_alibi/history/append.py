@@ -4,20 +4,24 @@ from __future__ import annotations
 
 import random
 import time
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import msgspec
+from msgspec.structs import replace
 
 from ci_alibi.errors import AlibiError
 from ci_alibi.experiment.git import GitError
 from ci_alibi.history.branch import FORMAT_FILE, NAME, Branch, Tip
-from ci_alibi.history.runs import FORMAT, WINDOW_DAYS, Run, day_of, path_of, within_window
+from ci_alibi.history.runs import DAY_S, FORMAT, WINDOW_DAYS, Failure, Run, day_of, path_of, within_window
 
 SQUASH_AFTER = 5000
 _PATIENCE_S = 600
 _LONGEST_PAUSE_S = 20
 _MOST_FAULTS = 3
+_EXCERPT_DAYS = 30
+_MOST_WAYS = 3
 _README = f"""\
 This branch holds the last {WINDOW_DAYS} days of test results from the default branch. `alibi record` writes it and
 `alibi history` shows it. It is squashed now and then, so do not build on it. Deleting it loses only that history.
@@ -28,6 +32,28 @@ This branch holds the last {WINDOW_DAYS} days of test results from the default b
 class Receipt:
     added: int
     warnings: tuple[str, ...] = ()
+
+
+class Excerpts:
+    """A flake's traceback is most of its record, and much the same each time. A job stores it once a month."""
+
+    def __init__(self, runs: Iterable[Run]) -> None:
+        self._stored: dict[tuple[str, str], list[tuple[int, tuple[str, ...]]]] = defaultdict(list)
+        for run in runs:
+            self.thin(run)
+
+    def thin(self, run: Run) -> Run:
+        return replace(run, failures=tuple(self._thin(run, failure) for failure in run.failures))
+
+    def _thin(self, run: Run, failure: Failure) -> Failure:
+        if not (failure.excerpt or failure.reproduce):
+            return failure
+        stored, way = self._stored[run.job, failure.test], failure.signature + failure.culprits
+        lately = [known for when, known in stored if when > run.recorded - _EXCERPT_DAYS * DAY_S]
+        if way in lately or len(lately) >= _MOST_WAYS:
+            return replace(failure, excerpt="", reproduce="")
+        stored.append((run.recorded, way))
+        return failure
 
 
 def append(branch: Branch, runs: Sequence[Run], now: int) -> Receipt:
@@ -57,7 +83,7 @@ def _attempt(branch: Branch, tip: Tip, runs: Sequence[Run], now: int, *, may_squ
     if not new:
         return Receipt(0, history.warnings)
     files = branch.read(tip, map(path_of, new))
-    for run in new:
+    for run in map(Excerpts(history.runs).thin, new):
         earlier = files.get(path_of(run), b"").rstrip(b"\n")
         files[path_of(run)] = (earlier and earlier + b"\n") + msgspec.json.encode(run) + b"\n"
     if not tip.commit:

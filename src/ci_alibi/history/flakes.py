@@ -6,6 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from ci_alibi.disabled.platforms import FROM_TORCH
 from ci_alibi.history.runs import DAY_S, Failure, Run
 
@@ -66,6 +68,15 @@ def suspects(runs: Sequence[Run]) -> list[Suspect]:
     # Where the order varies, a polluter's victim looks flaky in some runs.
     victims = {victim for suspect in found if len(suspect.runs) >= ENOUGH_RUNS for victim in suspect.victims}
     return [suspect for suspect in found if suspect.victims or suspect.test not in victims]
+
+
+def example(suspect: Suspect, runs: Sequence[Run]) -> Failure:
+    """Its newest failure, with the traceback and the command that an earlier one like it may have been stored with."""
+    newest = suspect.sightings[-1].failure
+    alike = [one for run in runs for one in run.failures if (one.test, one.culprits) == (newest.test, newest.culprits)]
+    excerpts = [one.excerpt for one in alike if one.excerpt and one.signature == newest.signature]
+    commands = [one.reproduce for one in alike if one.reproduce]
+    return replace(newest, excerpt=["", *excerpts][-1], reproduce=["", *commands][-1])
 
 
 def doubt(suspect: Suspect, runs: Sequence[Run]) -> str | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from hashlib import sha256
 
@@ -93,19 +93,16 @@ def _cut_short(result: Result) -> bool:
 
 
 def _failure(finding: Finding, in_full: bool) -> Failure:
+    in_full = in_full and (finding.kind == "flaky" or bool(finding.culprits))  # Only an issue quotes them.
     return Failure(
         test=finding.test,
         kind=finding.kind,
         signature=finding.signature,
         cause=finding.cause,
         culprits=finding.culprits,
-        leaked=_clipped(finding.leaked),
+        leaked=tuple(text[:200] for text in finding.leaked[:5]),
         evidence=tuple(tally for tally in finding.evidence if tally.side == "head"),
         message=finding.message[:300],
         excerpt=finding.excerpt[-1500:] if in_full else "",
         reproduce=finding.reproduce if in_full and len(finding.reproduce) <= 2000 else "",
     )
-
-
-def _clipped(texts: Sequence[str]) -> tuple[str, ...]:
-    return tuple(text[:200] for text in texts[:5])

@@ -8,7 +8,7 @@ from textwrap import indent
 
 from ci_alibi.history.flakes import DAYS, Suspect
 from ci_alibi.history.recovery import Progress, Rules
-from ci_alibi.history.runs import Run, day
+from ci_alibi.history.runs import Failure, Run, day
 from ci_alibi.history.ticket import OPENED_BY_ALIBI, VICTIMS, Ticket
 from ci_alibi.model.result import Origination
 from ci_alibi.render.links import Links
@@ -28,12 +28,16 @@ def run_url(run: Run, links: Links) -> str | None:
     return links.log(Origination(run_id=run.run_id, attempt=run.attempt))
 
 
-def draft(group: Sequence[Suspect], runs: Sequence[Run], owners: Sequence[str], links: Links) -> Ticket | None:
+def draft(
+    group: Sequence[Suspect], runs: Sequence[Run], sample: Failure, owners: Sequence[str], links: Links
+) -> Ticket | None:
     """None unless the issue, read back, disables just these tests on just their platforms."""
     if not all(one.test.isprintable() for one in group):
         return None
     first = group[0]
-    account = "\n\n".join([*_account(group, runs, links), *([f"Owners: {' '.join(owners[:10])}"] if owners else [])])
+    account = "\n\n".join(
+        [*_account(group, runs, sample, links), *([f"Owners: {' '.join(owners[:10])}"] if owners else [])]
+    )
     listed = block("\n".join(f"{one.test}: {', '.join(one.platforms)}" for one in group))
     files = some(list(dict.fromkeys(one_line(one.test.partition("::")[0], 90) for one in group)), 2)
     forms = [(f"DISABLED MULTIPLE {count(len(group), 'test')} in {files}", f"Disable the following tests:\n{listed}")]
@@ -44,7 +48,7 @@ def draft(group: Sequence[Suspect], runs: Sequence[Run], owners: Sequence[str], 
     return next((one for one in tickets if [(e.test, e.platforms) for e in one.listing.entries] == wanted), None)
 
 
-def _account(group: Sequence[Suspect], runs: Sequence[Run], links: Links) -> Iterator[str]:
+def _account(group: Sequence[Suspect], runs: Sequence[Run], sample: Failure, links: Links) -> Iterator[str]:
     sightings = [seen for suspect in group for seen in suspect.sightings]
     failed = {seen.run.id for seen in sightings}
     when = f"in {count(len(failed), 'run')} of the default branch in the last {DAYS} days"
@@ -61,7 +65,6 @@ def _account(group: Sequence[Suspect], runs: Sequence[Run], links: Links) -> Ite
         latest = ", ".join(_run(run, links) for run in own[:-4:-1])
         lines.append(f"- In {code(job, 100)}, {len(own)} of {count(totals[job], 'run')}: {latest}")
     yield "\n".join(lines)
-    sample = max(reversed(sightings), key=lambda seen: bool(seen.failure.reproduce)).failure
     # The margin keeps a line of the error from being read as this issue's `Platforms:` line.
     if error := sample.excerpt or sample.message:
         yield block(indent(abridge(error), "| ", lambda _: True))
