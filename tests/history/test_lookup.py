@@ -1,3 +1,5 @@
+from datetime import date, timedelta
+
 import pytest
 from history.trunk import TEST, broken, flaky, git, result
 
@@ -104,3 +106,21 @@ def test_remote_without_filters_at_a_relative_path(trunk):
     trunk.record(result(trunk.head, broken()))
     trunk.record(result(trunk.head, broken()))
     assert trunk.look_up(trunk.head).of(TEST).base_runs == 2
+
+
+def test_old_base__is_read_in_full_or_not_at_all(clock, trunk):
+    shallow, base = trunk.folder / "shallow", trunk.head
+    trunk.record(result(base))
+    clock(days=40)
+    trunk.record(result(base, broken()), result(trunk.commit()))
+
+    def fill_the_month(clone):
+        last = max(clone.glob("jobs/*/*"))
+        for back in range(1, 31):
+            last.with_stem(str(date.fromisoformat(last.stem) - timedelta(days=back))).touch()
+
+    trunk.tamper(fill_the_month)
+    assert trunk.look_up(base).of(TEST).base_runs == 2
+    git(trunk.folder, "clone", "-q", "--depth=1", trunk.origin.as_uri(), shallow)
+    trunk.checkout = shallow
+    assert trunk.look_up(base).of(TEST).on_base == "not-recorded"

@@ -28,6 +28,11 @@ class Tip:
     files: Mapping[str, str] = field(default_factory=dict)
     """Each path, and its blob."""
 
+    def days(self, now: float, jobs: Iterable[str] | None) -> list[str]:
+        """The files of runs, each job's oldest first."""
+        folders = ("",) if jobs is None else tuple(map(folder, jobs))
+        return within_window(sorted(path for path in self.files if path.startswith(folders)), now)
+
 
 @dataclass(frozen=True)
 class TrunkCommit:
@@ -79,8 +84,7 @@ class Branch:
         return files
 
     def history(self, tip: Tip, now: float, jobs: Iterable[str] | None = None) -> History:
-        folders = ("",) if jobs is None else tuple(map(folder, jobs))
-        return parse(self.read(tip, within_window((path for path in tip.files if path.startswith(folders)), now)))
+        return parse(self.read(tip, tip.days(now, jobs)))
 
     def trunk(self, branch: str | None, depth: int) -> dict[str, TrunkCommit]:
         """The newest commits that the default branch itself has pointed at, oldest first."""

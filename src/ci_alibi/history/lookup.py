@@ -1,4 +1,4 @@
-"""What trunk history says about a job's failing tests. Only that job's files are fetched."""
+"""What trunk history says about a job's failing tests. Only that job's latest files are fetched."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from pathlib import Path
 from ci_alibi.errors import AlibiError
 from ci_alibi.experiment.git import GitError, Repository
 from ci_alibi.history.branch import NAME, Branch
-from ci_alibi.history.runs import DAY_S, Failure, History, Run, day, day_of
+from ci_alibi.history.runs import DAY_S, Failure, Run, day, day_of, parse
 from ci_alibi.model.past import BaseFailure, Past, Rate, TestPast
 
 RECENT_RUNS = 200
@@ -30,7 +30,11 @@ def look_up(
     try:
         branch = Branch(repository, scratch, _LIMIT_S)
         tip = branch.tip()
-        history = branch.history(tip, now, [job])
+        date = _date(repository, base) or now
+        paths = tip.days(now, [job])
+        since_base = [path for path in paths if str(day_of(path)) >= day(date - DAY_S)]
+        most = max(RECENT_DAYS, len(since_base))
+        history = parse(branch.read(tip, paths[-most:]))
     except AlibiError as error:
         return Past(warnings=(f"{error} Trunk history was not used.",))
     except (GitError, OSError) as error:
@@ -38,8 +42,8 @@ def look_up(
     if not tip.commit:
         return Past(absent=True)
     runs = [run for run in history.runs if run.sound and run.job == job and workflow in (None, run.workflow)]
-    timeline = _Timeline(runs, base, _date(repository, runs, base) or now, now)
-    doubt = _may_hide_a_run_of(history, base, timeline.date)
+    timeline = _Timeline(runs, base, next((run.committed for run in runs if run.commit == base), date), now)
+    doubt = _may_hide_a_run_of([*history.damaged, *((path, None) for path in paths[:-most])], base, timeline.date)
     warnings = history.warnings
     if not runs:
         warnings += (f"Trunk history has no usable run of the job `{job}`. Record it, by that name, on the trunk.",)
@@ -47,16 +51,14 @@ def look_up(
     return Past(tests=found, runs=len(timeline.recent), warnings=warnings)
 
 
-def _date(repository: Repository, runs: Sequence[Run], base: str | None) -> int | None:
-    if recorded := next((run.committed for run in runs if run.commit == base), None):
-        return recorded
+def _date(repository: Repository, base: str | None) -> int | None:
     date = repository.ask("log", "-1", "--format=%ct", "--end-of-options", base, "--") if base else None
     return int(date) + _SAME_MOMENT_S if date and date.isdigit() and len(date) <= 10 else None
 
 
-def _may_hide_a_run_of(history: History, base: str | None, date: float) -> bool:
-    """The lost line could be the run in which the base passed."""
-    return any(commit == base if commit else str(day_of(path)) >= day(date) for path, commit in history.damaged)
+def _may_hide_a_run_of(unread: Iterable[tuple[str, str | None]], base: str | None, date: float) -> bool:
+    """A damaged line, or a file left unfetched, could hold the run in which the base passed."""
+    return any(commit == base if commit else str(day_of(path)) >= day(date) for path, commit in unread)
 
 
 class _Timeline:
