@@ -264,6 +264,11 @@ def test_real_reruns__recovered_gone_misspelt_uncollected_and_still_polluting(hu
     assert "no longer disabled" in hub.comment(recovered) and parameter.state == "closed"
 
 
+def test_uncommitted_fix__proves_nothing(hub, trunk):
+    (trunk.checkout / "README").write_text("A fix that was never pushed")
+    assert "README has uncommitted changes" in hub.alibi("maintain", *PYTEST, status=2)
+
+
 def test_nothing_disabled__runs_nothing_and_records_nothing(hub, trunk):
     file = trunk.folder / "reruns.json"
     assert "nothing to rerun" in hub.alibi("maintain", "--rerun-only", "--json", file, "--", "false")

@@ -75,7 +75,7 @@ def test_only_the_trunks_own_results(trunk, refused):
     assert "not on the remote's default branch" in refused(result(merged))
     (trunk.checkout / "README").write_text("An edit that breaks a test")
     os.utime(trunk.checkout / "README", (1, 1))
-    assert "README had uncommitted changes" in refused(result(trunk.head, broken(), github=None))
+    assert "README has uncommitted changes" in refused(result(trunk.head, broken(), github=None))
 
 
 @pytest.mark.parametrize(("content", "remedy"), [("2\n", "Upgrade Alibi"), ("", "may not be Alibi's")])

@@ -1,8 +1,10 @@
-"""The whole life of a flake, with the default rules. Every failure and every rerun is a real pytest's.
+"""The whole life of a flake, with the default rules.
 
-The results of the days on which nothing fails are made up, and the flake's first failure is used again for its others.
+Real pytest runs give the first failure, the pull request's verdict, and the reruns of the false fix and the true one.
+Later days use those results again, and the results of the days on which nothing fails are made up.
 """
 
+import json
 import os
 import subprocess
 import sys
@@ -60,11 +62,13 @@ def test_a_flake_from_its_first_failure_to_a_stale_run(hub, trunk, clock):
             (claim,) = read_result(alibi("run", "--base", commits[11], "--pr-body", body, status=1)).claims
             assert (claim.issue, claim.status) == ("#1", "fails")
         commits[day] = trunk.commit()
-        trunk.record(flaked(commits[day]) if day in (5, 7, 10) else result(commits[day]))
+        stale = [flaked(commits[8])] if day == 50 else []  # Someone re-runs a job of a commit from before the fix.
+        trunk.record(flaked(commits[day]) if day in (5, 7, 10) else result(commits[day]), *stale)
+        if day in (20, 27):
+            reruns = alibi("maintain", "--rerun-only")
         if day in (20, 27, 34, 41):
-            hub.alibi("record", alibi("maintain", "--rerun-only"))
-        if day == 50:  # Someone re-runs a job of a commit from before the fix.
-            trunk.record(flaked(commits[8]))
+            reruns.write_text(json.dumps(json.loads(reruns.read_text()) | {"commit": commits[day]}))
+            hub.alibi("record", reruns)
         hub.maintain()
         states[day] = [issue.state for issue in hub.issues.values()]
         if day == 10:

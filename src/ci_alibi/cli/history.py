@@ -98,7 +98,7 @@ def _by_issues(trunk: Trunk, now: int) -> Iterator[tuple[Entry, int]]:
     from ci_alibi.github.tracker import Tracker
 
     try:
-        live = [one for one in Tracker(trunk.context).tickets(now) if one.trusted and one.closed is None]
+        live = [one for one in Tracker(trunk.context).tickets(now) if one.in_force]
     except AlibiError as error:
         trunk.warn(str(error))
     else:

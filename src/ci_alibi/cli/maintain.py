@@ -56,6 +56,8 @@ def execute(args: argparse.Namespace) -> int:
     tracker = Tracker(context, dry_run=args.dry_run)
     with open_trunk(context) as trunk:
         if args.command:
+            if not (context.origination or args.dry_run):
+                trunk.refuse_edits(before=math.inf)
             result = _rerun(args, trunk, tracker.tickets(int(time.time())), rules)
             if args.rerun_only:
                 return 0
@@ -82,7 +84,7 @@ def _rerun(args: argparse.Namespace, trunk: Trunk, tickets: Sequence[Ticket], ru
     context = trunk.context
     victims: dict[Entry, Sequence[str]] = dict.fromkeys(trunk.listed(), ())
     for ticket in tickets:
-        if ticket.trusted and ticket.closed is None:
+        if ticket.in_force:
             victims |= dict.fromkeys(ticket.listing.entries, ticket.victims)
     options = argparse.Namespace(**vars(args) | {"json": None})
     with jobs.open_job(options, context, lists=False) as job:

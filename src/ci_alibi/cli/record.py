@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import argparse
 import os
-from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -13,7 +11,6 @@ import msgspec
 from ci_alibi.cli.report import _find
 from ci_alibi.cli.trunk import open_trunk, refuse_pull_request
 from ci_alibi.errors import AlibiError
-from ci_alibi.experiment.git import GitError, Repository
 from ci_alibi.github.context import Context
 from ci_alibi.history.branch import NAME
 from ci_alibi.history.intake import Watched
@@ -30,19 +27,10 @@ def execute(args: argparse.Namespace) -> int:
     refuse_pull_request(context)
     results = {str(path): _read(path) for path in _find([*args.results, *args.command])}
     with open_trunk(context) as trunk:
-        _refuse_local_changes(trunk.repository, results)
+        if local := [path for path, one in results.items() if not one.github and one.commit == trunk.repository.head]:
+            trunk.refuse_edits(before=max(map(os.path.getmtime, local)))
         trunk.record(results)
     return 0
-
-
-def _refuse_local_changes(repository: Repository, results: Mapping[str, Watched]) -> None:
-    """On a laptop, a failure that an uncommitted edit caused would later excuse the pull request that makes it."""
-    local = [path for path, result in results.items() if not result.github and result.commit == repository.head]
-    with suppress(GitError, OSError):
-        for name in repository.differences("HEAD") if local else ():
-            path = repository.root / name
-            if not path.exists() or path.lstat().st_mtime < max(map(os.path.getmtime, local)):
-                raise AlibiError(f"{name} had uncommitted changes when the tests ran. Record a clean checkout's run.")
 
 
 def _read(path: Path) -> Watched:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -61,6 +61,13 @@ class Trunk:
         self.warn(*receipt.warnings)
         again = len(runs) - receipt.added
         print(f"Recorded {count(receipt.added, 'run')} on {NAME}." + (f" Already there: {again}." if again else ""))
+
+    def refuse_edits(self, *, before: float) -> None:
+        """On a laptop, a failure that an uncommitted edit caused would later excuse the pull request that makes it."""
+        with suppress(GitError, OSError):
+            for name in self.repository.differences("HEAD"):
+                if not (path := self.repository.root / name).exists() or path.lstat().st_mtime < before:
+                    raise AlibiError(f"{name} has uncommitted changes. Only a run of a clean checkout is recorded.")
 
     def history(self, now: int) -> History | None:
         """None, after a warning, if it cannot be fetched."""

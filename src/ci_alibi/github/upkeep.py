@@ -155,6 +155,8 @@ class Upkeep:
         progress = [recovery.progress(entry, failed[entry], ticket.opened, touched) for entry in listing.entries]
         closing = ticket.trusted and bool(progress) and all(one.done(self.rules, self.now) for one in progress)
         notes = [note.replace(f"Issue #{ticket.number}", "This issue") for note in listing.notes]
+        if " / " in ticket.title and not listing.entries and "MULTIPLE" not in ticket.title:
+            notes = ["Its title names a job, so it disables no test, and upkeep will never close it."]
         notes += [
             f"This issue names an {note.partition(': ')[2]}"
             for note in unknown_platform_notes(listing.entries, platforms)

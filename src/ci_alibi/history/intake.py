@@ -55,8 +55,9 @@ def _run(result: Watched, commit: TrunkCommit, now: int) -> Run:
     origin = result.github or Origination()
     findings = sorted(result.findings, key=lambda finding: finding.kind != "flaky" and not finding.culprits)
     identity = [result.job, result.commit, origin.workflow, origin.run_id, origin.attempt, result.seconds]
+    outcome = [result.complete, result.platforms, result.watched, [(one.test, one.signature) for one in findings]]
     run = Run(
-        id=sha256(msgspec.json.encode([*identity, result.complete, len(findings)])).hexdigest()[:16],
+        id=sha256(msgspec.json.encode([*identity, *outcome])).hexdigest()[:16],
         job=result.job,
         commit=str(result.commit),
         committed=commit.committed,

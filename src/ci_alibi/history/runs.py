@@ -24,7 +24,7 @@ Time = Annotated[int, msgspec.Meta(ge=0, lt=2**35)]
 Count = Annotated[int, msgspec.Meta(ge=0)]
 
 
-class Failure(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+class Failure(msgspec.Struct, frozen=True, gc=False, kw_only=True, omit_defaults=True):
     test: str
     kind: Kind = "unknown"
     signature: tuple[str, ...] = ()

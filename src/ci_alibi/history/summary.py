@@ -9,14 +9,15 @@ from datetime import UTC, datetime
 from statistics import median
 from typing import Literal
 
+import msgspec
+
 from ci_alibi.history.runs import Failure, Run
 from ci_alibi.model.result import Kind
 
 FORMAT = 1
 
 
-@dataclass(frozen=True, kw_only=True)
-class Occurrence:
+class Occurrence(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     recorded: datetime
     commit: str
     job: str
@@ -79,7 +80,7 @@ def by_test(runs: Sequence[Run], url: Callable[[Run], str | None]) -> list[Teste
     for run in sorted(runs, key=lambda run: run.recorded):
         for failure in run.failures:
             seen[failure.test].append((run, failure))
-    tests = []
+    tests, urls = [], {run.id: url(run) for run in runs if run.failures}
     for test, pairs in seen.items():
         counted = [(run, failure) for run, failure in pairs if run.sound]
         extra = sum(max(0.0, run.seconds - usual[run.job]) / len(run.failures) for run, _ in counted)
@@ -90,7 +91,7 @@ def by_test(runs: Sequence[Run], url: Callable[[Run], str | None]) -> list[Teste
                 failed=len(counted),
                 flaky=sum(failure.kind == "flaky" for _, failure in counted),
                 seconds=round(extra, 1),
-                failures=tuple(_occurrence(run, failure, url(run)) for run, failure in reversed(pairs)),
+                failures=tuple(_occurrence(run, failure, urls[run.id]) for run, failure in reversed(pairs)),
             )
         )
     return sorted(tests, key=lambda one: (-one.flaky, -one.failed, one.test))

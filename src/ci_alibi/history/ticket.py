@@ -37,6 +37,10 @@ class Ticket:
         return _read(Issue(number=self.number, title=self.title, body=self.body, url=self.url))
 
     @property
+    def in_force(self) -> bool:
+        return self.trusted and self.closed is None
+
+    @property
     def digest(self) -> str:
         """Changes when what it disables changes."""
         return sha256(repr([(one.test, one.platforms) for one in self.listing.entries]).encode()).hexdigest()[:12]
