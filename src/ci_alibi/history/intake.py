@@ -3,29 +3,27 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from hashlib import sha256
 
 import msgspec
 
 from ci_alibi.errors import AlibiError
-from ci_alibi.experiment.git import GitError
-from ci_alibi.history.branch import Branch, TrunkCommit
+from ci_alibi.history.branch import DEEPEST, Branch, TrunkCommit
 from ci_alibi.history.runs import Failure, Run, Watch
 from ci_alibi.model.result import Finding, Origination, Result
 
 MOST_FAILURES = 1000
 _MOST_EXCERPTS = 20
-_DEPTHS = (100, 5000)
 _CUT_SHORT = re.compile(r"\d+ of \d+ tests did not run|run did not reach its end")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Watched(Result):
-    """The result file of a rerun of the disabled tests."""
+    """A result file, with the field that a rerun of the disabled tests adds."""
 
-    watched: tuple[Watch, ...] = ()
+    watched: tuple[Watch, ...] | None = None
 
 
 def admit(branch: Branch, results: Mapping[str, Watched], trunk_name: str | None, now: int) -> list[Run]:
@@ -33,15 +31,10 @@ def admit(branch: Branch, results: Mapping[str, Watched], trunk_name: str | None
     for source, result in results.items():
         if objection := _objection(result):
             raise AlibiError(f"{source} {objection}. Record only results of the default branch. Nothing was recorded.")
-    try:
-        for depth in _DEPTHS:
-            trunk = branch.trunk(trunk_name, depth)
-            if not (strays := [source for source, result in results.items() if result.commit not in trunk]):
-                return [_run(result, trunk[str(result.commit)], now) for result in results.values()]
-    except GitError as error:
-        raise AlibiError(
-            f"Cannot fetch the default branch ({error}). Check the remote and the token, and record again."
-        ) from None
+    for depth in (100, DEEPEST):
+        trunk = branch.trunk(trunk_name, depth)
+        if not (strays := [source for source, result in results.items() if result.commit not in trunk]):
+            return [_run(one, trunk[str(one.commit)], now) for one in results.values() if one.watched != ()]
     raise AlibiError(
         f"{strays[0]} is about commit {str(results[strays[0]].commit)[:12]}, which is not on the remote's default "
         "branch. Record only results of that branch. Nothing was recorded."
@@ -62,8 +55,9 @@ def _run(result: Watched, commit: TrunkCommit, now: int) -> Run:
     origin = result.github or Origination()
     findings = sorted(result.findings, key=lambda finding: finding.kind != "flaky" and not finding.culprits)
     identity = [result.job, result.commit, origin.workflow, origin.run_id, origin.attempt, result.seconds]
+    outcome = [result.complete, result.platforms, result.watched, [(one.test, one.signature) for one in findings]]
     run = Run(
-        id=sha256(msgspec.json.encode([*identity, result.complete, len(findings)])).hexdigest()[:16],
+        id=sha256(msgspec.json.encode([*identity, *outcome])).hexdigest()[:16],
         job=result.job,
         commit=str(result.commit),
         committed=commit.committed,
@@ -78,7 +72,7 @@ def _run(result: Watched, commit: TrunkCommit, now: int) -> Run:
         trouble=_trouble(result),
         partial=len(findings) > MOST_FAILURES or _cut_short(result),
         failures=tuple(_failure(one, rank < _MOST_EXCERPTS) for rank, one in enumerate(findings[:MOST_FAILURES])),
-        watched=result.watched,
+        watched=result.watched or (),
     )
     try:
         return msgspec.json.decode(msgspec.json.encode(run), type=Run)
@@ -100,19 +94,16 @@ def _cut_short(result: Result) -> bool:
 
 
 def _failure(finding: Finding, in_full: bool) -> Failure:
+    in_full = in_full and (finding.kind == "flaky" or bool(finding.culprits))  # Only an issue quotes them.
     return Failure(
         test=finding.test,
         kind=finding.kind,
         signature=finding.signature,
         cause=finding.cause,
         culprits=finding.culprits,
-        leaked=_clipped(finding.leaked),
+        leaked=tuple(text[:200] for text in finding.leaked[:5]),
         evidence=tuple(tally for tally in finding.evidence if tally.side == "head"),
         message=finding.message[:300],
         excerpt=finding.excerpt[-1500:] if in_full else "",
         reproduce=finding.reproduce if in_full and len(finding.reproduce) <= 2000 else "",
     )
-
-
-def _clipped(texts: Sequence[str]) -> tuple[str, ...]:
-    return tuple(text[:200] for text in texts[:5])
