@@ -79,8 +79,9 @@ class _Timeline:
         own = _telling(self._own, failed) if trust_base else []
         on_base = [failed[run.id] for run in own if run.id in failed]
         since = last_good = cured_in = None
+        streak = 0
         if on_base and len(on_base) == len(own) and all(one.kind != "flaky" for one in on_base):
-            since, last_good = self._streak(failed, {one.signature for one in on_base})
+            since, last_good, streak = self._streak(failed, {one.signature for one in on_base})
             cured = [*takewhile(lambda runs: not any(run.id in failed for run in runs), _back(self._newer, failed))]
             cured_in = cured[-1][0].commit if cured else None
         return TestPast(
@@ -96,18 +97,19 @@ class _Timeline:
                 for one in on_base
             ),
             rates=self._rates(failed),
+            streak=streak,
             failing_since=since,
             last_good=last_good,
             cured_in=cured_in,
         )
 
-    def _streak(self, failed: Mapping[str, Failure], ways: set[tuple[str, ...]]) -> tuple[str, str | None]:
-        since = self._own[0].commit
+    def _streak(self, failed: Mapping[str, Failure], ways: set[tuple[str, ...]]) -> tuple[str, str | None, int]:
+        since, streak = self._own[0].commit, len(_telling(self._own, failed))
         for runs in _back(self._older, failed):
             if not all(run.id in failed and failed[run.id].signature in ways for run in runs):
-                return since, runs[0].commit
-            since = runs[0].commit
-        return since, None
+                return since, runs[0].commit, streak
+            since, streak = runs[0].commit, streak + len(runs)
+        return since, None, streak
 
     def _rates(self, failed: Mapping[str, Failure]) -> tuple[Rate, ...]:
         """A run that was cut short counts as one without the failure, which can only lower a rate."""

@@ -43,6 +43,8 @@ class TestPast:
     rates: tuple[Rate, ...] = ()
     failing_since: str | None = None
     """The oldest commit from which every run up to the base failed it as the base does."""
+    streak: int = 0
+    """How many runs those are."""
     last_good: str | None = None
     """The recorded commit before that. None: history goes back no further, so the failure may be older."""
     cured_in: str | None = None

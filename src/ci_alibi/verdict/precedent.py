@@ -25,14 +25,15 @@ def most_telling(case: Case) -> Attempt:
 
 
 def recorded_kind(past: TestPast, signature: Sequence[str]) -> Kind | None:
-    """How the base failed in just this way, if that was no matter of luck. `unknown`: it was not rerun there."""
+    """How the base failed in just this way, if that was no matter of luck. `unknown`: it was hardly rerun there."""
     if not past.always_failed_on_base(signature):
         return None
     kinds = {failure.kind for failure in past.base_failures}
-    if "unknown" not in kinds:
+    reruns = sum(tally.failed for failure in past.base_failures for tally in failure.evidence)
+    if "unknown" not in kinds and reruns >= rule.ALIKE_RUNS:
         return "order-dependent" if "order-dependent" in kinds else "consistent"
-    comes_and_goes = any(rate.flaky for rate in past.rates)
-    return None if comes_and_goes else "unknown"
+    comes_and_goes = any(rate.flaky or rate.failed > past.streak for rate in past.rates)
+    return None if comes_and_goes and past.streak < rule.ALIKE_RUNS else "unknown"
 
 
 def on_record(case: Case) -> Kind | None:
