@@ -28,6 +28,7 @@ _BUILT = re.compile(
     r"|(^|/)(migrations?|alembic)/|^\.github/(workflows|actions|scripts)/",
     re.IGNORECASE,
 )
+_COMPILED = re.compile(r"\.(c|cc|cpp|cxx|cu|go|rs|java)$")
 _TASK_FILES = {"makefile", "gnumakefile", "justfile", "tox.ini", "noxfile.py", "tasks.py", "taskfile.yml"}
 _NATIVE = re.compile(r"\.(so(\.[\d.]+)?|pyd|dylib|dll|exe|a|o|lib|node|wasm)$")
 _METADATA = re.compile(r"(^|/)_{0,2}version_{0,2}\.py$|\.(egg|dist)-info/|(^|/)\.(coverage|hypothesis)")
@@ -59,7 +60,7 @@ def wrappers(change: Change, command: str) -> list[str]:
     return [
         name
         for name in change
-        if not is_inert(name)
+        if not (is_inert(name) or _COMPILED.search(name))
         and (PurePosixPath(name).name in words or (tasks and PurePosixPath(name).name.lower() in _TASK_FILES))
     ]
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import re
 import shlex
-import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -64,7 +63,6 @@ def judge_by_template(
     ledger.counts = counts
     suspects = {case_key(case.classname, case.name) for case in report.cases if case.outcome in ("failed", "flaky")}
     command, later_steps, same_program = _test_step(venue.command, template)
-    template = [shutil.which(template[0], path=venue.env.get("PATH")) or template[0], *template[1:]]
     tool = Template(command, Path.cwd(), dict(venue.env), venue.home)
     tool.template, tool.reports, tool.same_program = template, patterns, same_program
     # A list may name a test as pytest does, which only the report's own fields can match.

@@ -87,7 +87,9 @@ def test_a_hang_is_named_and_the_rest_runs(project):
 def test_a_program_built_from_the_change_is_no_base(project):
     main = 'package main\n\nimport "example.com/calc"\n\nfunc main() { print(calc.Add(2, 3)) }\n'
     tests = """package calc\nimport ("os/exec"; "testing")
-func TestProgram(t *testing.T) { if out, _ := exec.Command("calc").CombinedOutput(); string(out) != "5" { t.Fatal("off") } }
+func TestProgram(t *testing.T) {
+    if out, _ := exec.Command("calc").CombinedOutput(); string(out) != "5" { t.Fatal("off") }
+}
 """
     project.pull_request({**MODULE, "cmd/main.go": main, "calc_test.go": tests}, BREAKS_ADD)
     project.sh("go build -o $STATE/bin/calc ./cmd")

@@ -53,7 +53,7 @@ def guarded(launch: Launch, probe_folder: Path) -> Launch:
 
 def _by_path(argv: Sequence[str], folder: Path, path: str) -> Sequence[str]:
     """A program that is given by its path is not looked for on PATH."""
-    if tools.program_name(argv[0]) == "bash" and "-c" in argv[-2:-1]:
+    if tools.program_name(argv[0]) == "bash" and re.fullmatch(r"-[a-z]*c", "".join(argv[-2:-1])):
         words = dict.fromkeys(_PATH_AS_COMMAND.findall(argv[-1]))
         words = {word: None for word in words if not _NOT_A_RUNNER.fullmatch(tools.program_name(word))}
         # bash lets a function have a path for its name, which spares us rewriting the script.

@@ -8,6 +8,7 @@ from __future__ import annotations
 import linecache
 import os
 import signal
+import subprocess
 import sys
 import time
 from contextlib import nullcontext
@@ -16,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from ci_alibi.frameworks import probe, tools
+from ci_alibi.frameworks.gate.watch import watching
 from ci_alibi.frameworks.interface import Site
 from ci_alibi.frameworks.tools.results import Error, Results
 from ci_alibi.frameworks.tools.tool import Task, Tool
@@ -42,15 +44,14 @@ def main() -> None:
     tool = tools.load(name)(argv, Path.cwd(), hidden(os.environ, plan), site.root)
     channel = Channel(str(folder))
     channel.emit("session", tool=name, argv=argv, cwd=tool.cwd, env=tool.env, since=time.time(), pid=0)
-    if (status := channel.ask("start").get("status")) is None:
-        status = _run(channel, tool, site)
+    if "status" in (leave := channel.ask("start")):
+        sys.exit(leave["status"])
+    status = _run(channel, tool, site)
     sys.exit(channel.ask("exit").get("status", status))
 
 
 def _become(argv: list[str]) -> None:
     if os.name == "nt":
-        import subprocess
-
         sys.exit(subprocess.call(argv))
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and a program would inherit that.
     try:
@@ -73,10 +74,8 @@ def _run(channel: Channel, tool: Tool, site: Site) -> int:
             return 0
         channel.emit("collected", tests=tests)
         task = replace(task, skip=channel.ask("skip").get("skip", task.skip))
-    from ci_alibi.frameworks.gate.watch import watching
-
     started = time.monotonic()
-    with watching(tool, site) if in_copy else nullcontext():
+    with watching(tool, site, tool.program(task)) if in_copy else nullcontext():
         results = tool.run(task)
     results.status = 128 - results.status if results.status < 0 else results.status
     if results.tests:  # Loading and building are most of what a replay costs.

@@ -18,13 +18,13 @@ _NOT_PRODUCTS = {".git", "node_modules", "__pycache__"}
 
 
 @contextmanager
-def watching(tool: Tool, site: Site) -> Iterator[None]:
+def watching(tool: Tool, site: Site, program: str) -> Iterator[None]:
     """Where the system cannot tell what was read, every file of the copy counts as read."""
     outside = [folder for folder in tool.outside() if not folder.is_relative_to(site.root)]
     copy = dict(_walk(site, site.root, *outside))
     # A very large file is a link in the copy, and opening it does not show in the copy's folder.
     uses = {(str(file), "read"): None for files in copy.values() for file in files if _leads_out(file, site)}
-    folders = [*copy, *dict(_walk(site, site.home)), *_program_folders(tool)]
+    folders = [*copy, *dict(_walk(site, site.home)), *_program_folders(tool, program)]
     with _noting(folders, uses) as missed:
         yield
     if missed.is_set():
@@ -44,11 +44,11 @@ def _leads_out(file: Path, site: Site) -> bool:
     return file.is_symlink() and file.resolve().is_relative_to(site.home)
 
 
-def _program_folders(tool: Tool) -> list[str]:
+def _program_folders(tool: Tool, program: str) -> list[str]:
     """An earlier step may have installed the project there. Those that hold the job's tools are left out."""
     path, cache = tool.env.get("PATH", ""), tool.env.get("RUNNER_TOOL_CACHE")
-    program = Path(shutil.which(tool.argv[0], path=path) or tool.argv[0])
-    folders = {Path(each).resolve() for each in path.split(os.pathsep)} - {program.resolve().parent}
+    found = Path(shutil.which(program, path=path) or program)
+    folders = {Path(each).resolve() for each in path.split(os.pathsep)} - {found.resolve().parent, found.parent.resolve()}
     return [str(folder) for folder in folders if folder.is_dir() and not (cache and folder.is_relative_to(cache))]
 
 

@@ -45,7 +45,7 @@ class GoStream(LineChild):
         name = f"{package}::{event['Test']}" if event.get("Test") else package
         if "Output" in event:
             self._said[name].append(text := event["Output"])
-            if self._verbose or (name == package and text != "PASS\n"):
+            if self._verbose or (name == package and not text.startswith(("PASS\n", "coverage: "))):
                 self._tell(text)
             return
         self._steps += 1

@@ -20,7 +20,10 @@ NODE_VALUES = "-r|--require|--import|--(experimental-)?loader|-C|--conditions|--
 START_UP_S = 10
 """What these runners may take to load a file, beside the time limit of its tests."""
 _FRAME = re.compile(r"^\s+at (?:.*? \()?(?:async )?(?:file://)?(.+?):(\d+):\d+\)?(?: \{)?$", re.MULTILINE)
-_STACK_LINE = re.compile(r"^\s+at .*(\n|\Z)|^\s*>? *\d* \|.*(\n|\Z)|^Node\.js v.*", re.MULTILINE)
+_STACK_LINE = re.compile(
+    r"^(?: +at .*(?::\d+:\d+\)?|<anonymous>\)?|\(index \d+\))| +>? *\d+ \|.*| +\| +\^+|Node\.js v.*)(?:\n|\Z|(?= \{$))",
+    re.MULTILINE,
+)
 
 
 class JavaScript(Tool):

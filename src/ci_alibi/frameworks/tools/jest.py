@@ -53,7 +53,7 @@ class Jest(JavaScript):
         if (titles := chosen_titles(task)) is not None:
             words += [f"--testNamePattern={titles}"]
             dropped += ["-t|--testNamePattern"]
-        child, timeout = Child(self), task.timeout and task.timeout + START_UP_S
+        child, timeout = _Jest(self), task.timeout and task.timeout + START_UP_S
         argv = [*self.argv[:at], *words, *_without(self.argv[at:], "|".join(dropped))]
         results = Results(child.run(argv, timeout, ALIBI_FILES=str(task.folder / "files.json")))
         if not report.exists():
@@ -88,6 +88,11 @@ class Jest(JavaScript):
         node = ["node", *self.argv[1 : self._start]] if self._start > 2 else ["npx", "jest"]
         titles = ["-t", pattern] if (pattern := title_pattern(tests)) else []
         return [*node, *own, *titles, "--coverage=false", "--runTestsByPath", *self.typed_files(tests)]
+
+
+class _Jest(Child):
+    def show(self, stream: int, data: bytes) -> None:
+        super().show(stream, re.sub(rb"Test results written to: .*\.work.jest\.json\r?\n", b"", data))
 
 
 def _without(words: Sequence[str], names: str) -> list[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -43,7 +44,11 @@ class Template(Tool):
 
     @property
     def python(self) -> str | None:
-        return self.template[0] if self.template and program_name(self.template[0]).startswith("python") else None
+        is_python = self.template and program_name(self.template[0]).startswith("python")
+        return shutil.which(self.template[0], path=self.env.get("PATH")) if is_python else None
+
+    def program(self, task: Task) -> str:
+        return str(task.extra["template"][0])
 
     def facts(self, tests: Sequence[str]) -> dict[str, Any]:
         known = {test: _fields(self.cases[test]) for test in tests if test in self.cases}

@@ -86,6 +86,10 @@ class Tool:
     def move_in(self, site: Site) -> None:
         """Make a fresh copy of the checkout stop leading back to the user's."""
 
+    def program(self, task: Task) -> str:
+        """The runner itself, which is no build product of the project's wherever it was installed."""
+        return self.argv[0]
+
     def outside(self) -> list[Path]:
         """Folders of build products that it uses, which may lie outside the checkout."""
         return []

@@ -13,7 +13,7 @@ const { parseCLI, startVitest } = await import(pathToFileURL(join(dirname(plan.s
 const write = (event) => appendFileSync(plan.report, `${JSON.stringify(event)}\n`);
 
 function describe(error) {
-  const frames = (error.stacks ?? []).map(({ file, line, column }) => `    at ${file}:${line}:${column}`);
+  const frames = String(error.stack).split("\n").filter((line) => /^ +at .*:\d+:\d+\)?$/.test(line));
   const lines = [`${error.name}: ${error.message}`, error.diff, error.cause && `Caused by: ${error.cause.message}`];
   return { name: error.name, text: [...lines, ...frames].filter(Boolean).join("\n") };
 }
