@@ -9,7 +9,6 @@ from ci_alibi.cli.run import RERUN_HELP
 from ci_alibi.errors import AlibiError
 from ci_alibi.job.context import Job
 from ci_alibi.job.reported import triage
-from ci_alibi.job.templated import judge_by_template, parse_template
 from ci_alibi.reports.junit import read_reports
 
 _START_UP_S = 0.05
@@ -30,7 +29,11 @@ def execute(args: argparse.Namespace) -> int:
         raise AlibiError("No report was given. Name one, as in: alibi triage report.xml -- pytest tests")
     if args.rerun and not args.command:
         raise AlibiError("--rerun needs the command that wrote the reports too, after `--`: passing alone is no alibi.")
-    template, patterns = parse_template(args.rerun) if args.rerun else None, [*args.reports, *args.junit]
+    template, patterns = None, [*args.reports, *args.junit]
+    if args.rerun:
+        from ci_alibi.job.templated import judge_by_template, parse_template
+
+        template = parse_template(args.rerun)
 
     def work(job: Job) -> None:
         report = read_reports(patterns)

@@ -17,22 +17,33 @@ class CaseFailure(msgspec.Struct, frozen=True, gc=False):
 
 
 class Place(msgspec.Struct, frozen=True, gc=False):
-    """What many tests share."""
+    """What most tests share with many others, and a few have to themselves."""
 
     file: str | None = None
     source: int = 0
+    line: int | None = None
+    failures: tuple[CaseFailure, ...] = ()
 
 
-# A report can hold a million of these. Outside the garbage collector, and with six fields, one takes 64 bytes.
+# A report can hold a million of these. Outside the garbage collector, and with four fields, one takes 48 bytes.
 class Case(msgspec.Struct, gc=False):
     classname: str
     name: str
     outcome: Outcome
     place: Place = Place()
-    line: int | None = None
-    """Counted from 1."""
-    failures: tuple[CaseFailure, ...] = ()
-    """A flaky test's are those of its failed attempts, where the report kept them."""
+
+    @property
+    def line(self) -> int | None:
+        """Counted from 1."""
+        return self.place.line
+
+    @property
+    def failures(self) -> tuple[CaseFailure, ...]:
+        """A flaky test's are those of its failed attempts, where the report kept them."""
+        return self.place.failures
+
+    def add_failures(self, failures: tuple[CaseFailure, ...]) -> None:
+        self.place = Place(self.file, self.source, self.line, self.failures + failures)
 
     @property
     def file(self) -> str | None:

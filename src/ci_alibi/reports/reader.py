@@ -1,17 +1,16 @@
-"""Gathers the tests of one or more reports from their XML events."""
+"""Gathers the tests of one or more reports as their XML is parsed."""
 
 from __future__ import annotations
 
 import sys
 from collections.abc import Iterable
-from functools import cache
+from functools import lru_cache
 from xml.etree.ElementTree import Element
 
 from ci_alibi.reports.case import Case, CaseFailure, Place
 from ci_alibi.reports.index import CaseIndex
 from ci_alibi.reports.results import interpret, suite_failure
 from ci_alibi.reports.suite import SEVERITY, Suite, whole_number
-from ci_alibi.reports.xmlstream import Event
 
 MAX_DEPTH = 100
 SUITE_TAGS = ("testsuite", "testsuites")
@@ -32,32 +31,76 @@ class Reader:
         self._open: list[Suite] = []
         self._seconds_inside: list[float] = []
         self._first_seen: dict[tuple[tuple[str, ...], str], CaseIndex] = {}
-        self._place = cache(Place)
+        self._place = lru_cache(1024)(Place)
         self._superseded: set[int] = set()
 
     def cases(self) -> list[Case]:
         return [case for case in self._cases if id(case) not in self._superseded] if self._superseded else self._cases
 
-    def read(self, batches: Iterable[Iterable[Event]]) -> None:
+    def read(self, trees: Iterable[tuple[Element, bool]], *, namespaced: bool) -> None:
         """Take in the next file."""
         self._source += 1
-        depth = 0
-        for batch in batches:
-            for event, element in batch:
-                if event == "start":
-                    depth += 1
-                    if depth > MAX_DEPTH:
-                        raise TooDeep
-                    if element.tag in SUITE_TAGS:
-                        self._open_suite(element, depth)
-                    continue
-                if element.tag == "testcase":
-                    self._add_test(element)
-                else:
-                    self._close(element, depth)
-                depth -= 1
-            for suite in self._open:
-                del suite.element[:]
+        for root, whole in trees:
+            last = root
+            for _ in range(MAX_DEPTH):
+                last = last[-1] if len(last) else last
+            if len(last):
+                raise TooDeep
+            for element in root.iter() if namespaced else ():
+                element.tag = element.tag.rpartition("}")[2]
+            self._drain(root, 0, 1, whole=whole)
+
+    def _drain(self, element: Element, level: int, depth: int, *, whole: bool) -> None:
+        """Deal with the finished children of a suite. Until it is whole, the parser may be inside its last."""
+        if level == len(self._open):
+            self._open_suite(element, depth)
+        suite = self._open[level]
+        children = element[: None if whole else -1]
+        del element[: len(children)]
+        if children and level + 1 < len(self._open):
+            self._drain(children.pop(0), level + 1, depth + 1, whole=True)
+        self._take_all(suite, children)
+        if whole:
+            self._close_suite()
+        elif len(element) and element[0].tag in SUITE_TAGS:
+            self._drain(element[0], level + 1, depth + 1, whole=False)
+
+    def _take_all(self, suite: Suite, children: list[Element]) -> None:
+        """Nearly every entry is a pass with three attributes, in the same class as the one before it."""
+        keep, place, classname, first_of = self._cases.append, suite.place, suite.classname, suite.table.setdefault
+        for element in children:
+            fields = element.attrib
+            if (
+                len(fields) == 3
+                and fields.get("classname") == classname
+                and "time" in fields
+                and (name := fields.get("name"))
+                and not len(element)
+                and element.tag == "testcase"
+                and classname is not None
+                and first_of(name, case := Case(classname, name, "passed", place)) is case
+            ):
+                keep(case)
+            else:
+                self._take(element, suite.depth + 1)
+                classname, first_of = suite.classname, suite.table.setdefault
+
+    def _take(self, element: Element, depth: int) -> None:
+        if depth > MAX_DEPTH:
+            raise TooDeep
+        if element.tag in SUITE_TAGS:
+            self._drain(element, len(self._open), depth, whole=True)
+            return
+        for child in element:
+            self._take(child, depth + 1)
+        suite = self._open[-1]
+        if element.tag == "testcase":
+            self._add_test(element)
+        elif element.tag in ("failure", "error") and depth == suite.depth + 1:
+            self._fail_suite(suite, suite_failure(element))
+            suite.held += 1
+        elif element.tag == "property" and element.get("name") == "go.version":
+            suite.by_go = True
 
     def _add_test(self, element: Element) -> None:
         suite = self._open[-1]
@@ -65,30 +108,23 @@ class Reader:
         if (classname := get("classname", "")) != suite.classname:
             suite.classname, suite.table = sys.intern(classname), suite.index.table(classname)
         case = Case(suite.classname or "", get("name", ""), "passed", suite.place)
+        if (file := get("file")) or get("line"):
+            line = whole_number(get("line", ""))
+            line = line if line is None else line + suite.by_pytest  # pytest counts from 0
+            case.place = self._place(file or suite.place.file, self._source, line)
+        failures: tuple[CaseFailure, ...] = ()
         if len(element) or get("status"):
-            case.outcome, case.failures = interpret(element)
-            suite.held += len(case.failures)
+            case.outcome, failures = interpret(element)
+            suite.held += len(failures)
         elif not case.name and suite.by_pytest:  # pytest names an entry only once the test has ended
-            case.name, case.outcome, case.failures = "(interrupted)", "failed", (_INTERRUPTED,)
-        if file := get("file"):
-            case.place = self._place(file, self._source)
-        if (line := get("line")) and (number := whole_number(line)) is not None:
-            case.line = number + suite.by_pytest  # pytest counts from 0
+            case.name, case.outcome, failures = "(interrupted)", "failed", (_INTERRUPTED,)
+        if failures:
+            case.add_failures(failures)
         first = suite.table.setdefault(case.name, case)
         if first is not case and (first.file, first.line) == (case.file, case.line):
             suite.repeats.append((first, case))
         else:
             self._cases.append(case)
-
-    def _close(self, element: Element, depth: int) -> None:
-        suite = self._open[-1]
-        if element is suite.element:
-            self._close_suite()
-        elif element.tag in ("failure", "error") and depth == suite.depth + 1:
-            self._fail_suite(suite, suite_failure(element))
-            suite.held += 1
-        elif element.tag == "property" and element.get("name") == "go.version":
-            suite.by_go = True
 
     def _open_suite(self, element: Element, depth: int) -> None:
         suite = Suite(element, self._open[-1] if self._open else None, depth, self._source)
@@ -115,7 +151,8 @@ class Reader:
             self.seconds += seconds
 
     def _fail_suite(self, suite: Suite, failure: CaseFailure) -> None:
-        self._cases.append(Case("", suite.name or "(suite)", "failed", suite.place, None, (failure,)))
+        place = Place(suite.place.file, self._source, None, (failure,))
+        self._cases.append(Case("", suite.name or "(suite)", "failed", place))
 
     def _merge_with_earlier_files(self, suite: Suite) -> None:
         """A test in two files is one test with the worse outcome: nothing shows that the second was a retry."""
@@ -130,6 +167,6 @@ class Reader:
 
     def _keep_worse(self, earlier: Case, later: Case) -> Case:
         kept, dropped = (later, earlier) if SEVERITY[later.outcome] > SEVERITY[earlier.outcome] else (earlier, later)
-        kept.failures += tuple(failure for failure in dropped.failures if failure not in kept.failures)
+        kept.add_failures(tuple(failure for failure in dropped.failures if failure not in kept.failures))
         self._superseded.add(id(dropped))
         return kept

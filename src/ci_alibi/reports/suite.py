@@ -46,7 +46,7 @@ class Suite:
                 first.outcome = "flaky"
             elif SEVERITY[later.outcome] > SEVERITY[first.outcome]:
                 first.outcome = later.outcome
-            first.failures += later.failures
+            first.add_failures(later.failures)
         self.repeats.clear()
 
     def _has_uncounted_passes(self, firsts: list[Case]) -> bool:

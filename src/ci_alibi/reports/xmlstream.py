@@ -1,16 +1,13 @@
-"""Streams an XML file as start and end events, without the characters that XML forbids."""
+"""Streams an XML file into a tree, without the characters that XML forbids."""
 
 from __future__ import annotations
 
 import codecs
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import cast
-from xml.etree.ElementTree import Element, XMLPullParser
+from xml.etree.ElementTree import Element, TreeBuilder, XMLParser
 from xml.parsers import expat
-
-Event = tuple[str, Element]
 
 _CHUNK = 16 * 1024
 _CONTROLS = bytes(set(range(32)) - set(b"\t\n\r"))
@@ -48,9 +45,14 @@ def root_tag(path: Path) -> str:
     raise AssertionError("expat accepted a document with no root")
 
 
-def event_batches(path: Path, *, namespaced: bool) -> Iterator[Iterable[Event]]:
-    """`iterparse`, a chunk at a time: its own loop costs two more generator steps for every element."""
-    parser: XMLPullParser[Element] = XMLPullParser(("start", "end"))
+def growing_tree(path: Path) -> Iterator[tuple[Element, bool]]:
+    """The root after each chunk, and whether it is whole. The caller takes out of it what it has dealt with.
+
+    `iterparse` would cost two events and their generator steps for every element.
+    """
+    builder = TreeBuilder()
+    top = newest = builder.start("", {})
+    parser = XMLParser(target=builder)
     held = bytearray()
     wanted = 0
     for chunk in _clean_chunks(path):
@@ -58,22 +60,17 @@ def event_batches(path: Path, *, namespaced: bool) -> Iterator[Iterable[Event]]:
         if len(held) < wanted:
             continue
         parser.feed(bytes(held))
-        batch = _take(parser, namespaced)
         # Before 2.6, expat rereads an unfinished tag at each feed. Doubling keeps a huge attribute linear.
-        wanted = 0 if batch else 2 * len(held)
+        before, newest = newest, top
+        while len(newest):
+            newest = newest[-1]
+        wanted = 2 * len(held) if newest is before else 0
         held.clear()
-        yield batch
+        if len(top):
+            yield top[0], False
     parser.feed(bytes(held))
     parser.close()
-    yield _take(parser, namespaced)
-
-
-def _take(parser: XMLPullParser[Element], namespaced: bool) -> list[Event]:
-    batch = cast("list[Event]", list(parser.read_events()))
-    if namespaced:
-        for _, element in batch:
-            element.tag = element.tag.rpartition("}")[2]
-    return batch
+    yield top[0], True
 
 
 def _clean_chunks(path: Path) -> Iterator[bytes]:
