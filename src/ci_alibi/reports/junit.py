@@ -16,8 +16,9 @@ from ci_alibi.errors import AlibiError
 from ci_alibi.model.result import Counts
 from ci_alibi.reports.case import Case, CaseFailure
 from ci_alibi.reports.find import HOW_TO_WRITE, find_files
+from ci_alibi.reports.folding import folded
 from ci_alibi.reports.reader import MAX_DEPTH, SUITE_TAGS, Reader, TooDeep
-from ci_alibi.reports.xmlstream import EntityDeclared, growing_tree, root_tag
+from ci_alibi.reports.xmlstream import EntityDeclared, clean_chunks, growing_tree, root_tag
 
 __all__ = ["Case", "CaseFailure", "Report", "read_reports"]
 
@@ -85,7 +86,7 @@ def _read_if_report(reader: Reader, path: Path, *, named: bool) -> bool:
             raise
         return False  # a log or a picture that `reports/*` took in
     if root in SUITE_TAGS:
-        reader.read(growing_tree(path), namespaced=bool(namespace))
+        reader.read(growing_tree(folded(clean_chunks(path))), namespaced=bool(namespace))
         return True
     if named:
         raise AlibiError(f"{path} is not a JUnit report: its root is <{root}>, not <testsuites>. {HOW_TO_WRITE}")

@@ -5,15 +5,18 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import repeat
 from xml.etree.ElementTree import Element
 
-from ci_alibi.reports.case import Case, CaseFailure, Place
+from ci_alibi.reports import folding
+from ci_alibi.reports.case import Case, CaseFailure, Outcome, Place
 from ci_alibi.reports.index import CaseIndex
 from ci_alibi.reports.results import interpret, suite_failure
 from ci_alibi.reports.suite import SEVERITY, Suite, whole_number
 
 MAX_DEPTH = 100
 SUITE_TAGS = ("testsuite", "testsuites")
+_PASSES: Iterable[Outcome] = repeat("passed")
 _INTERRUPTED = CaseFailure("error", message="pytest was stopped in the middle of a test, so later tests did not run.")
 
 
@@ -54,36 +57,16 @@ class Reader:
         """Deal with the finished children of a suite. Until it is whole, the parser may be inside its last."""
         if level == len(self._open):
             self._open_suite(element, depth)
-        suite = self._open[level]
         children = element[: None if whole else -1]
         del element[: len(children)]
         if children and level + 1 < len(self._open):
             self._drain(children.pop(0), level + 1, depth + 1, whole=True)
-        self._take_all(suite, children)
+        for child in children:
+            self._take(child, depth + 1)
         if whole:
             self._close_suite()
         elif len(element) and element[0].tag in SUITE_TAGS:
             self._drain(element[0], level + 1, depth + 1, whole=False)
-
-    def _take_all(self, suite: Suite, children: list[Element]) -> None:
-        """Nearly every entry is a pass with three attributes, in the same class as the one before it."""
-        keep, place, classname, first_of = self._cases.append, suite.place, suite.classname, suite.table.setdefault
-        for element in children:
-            fields = element.attrib
-            if (
-                len(fields) == 3
-                and fields.get("classname") == classname
-                and "time" in fields
-                and (name := fields.get("name"))
-                and not len(element)
-                and element.tag == "testcase"
-                and classname is not None
-                and first_of(name, case := Case(classname, name, "passed", place)) is case
-            ):
-                keep(case)
-            else:
-                self._take(element, suite.depth + 1)
-                classname, first_of = suite.classname, suite.table.setdefault
 
     def _take(self, element: Element, depth: int) -> None:
         if depth > MAX_DEPTH:
@@ -96,17 +79,34 @@ class Reader:
         suite = self._open[-1]
         if element.tag == "testcase":
             self._add_test(element)
+        elif element.tag == folding.TAG:
+            self._add_passes(element.get("classname", ""), element.get("names", "").split(folding.SEPARATOR))
         elif element.tag in ("failure", "error") and depth == suite.depth + 1:
             self._fail_suite(suite, suite_failure(element))
             suite.held += 1
         elif element.tag == "property" and element.get("name") == "go.version":
             suite.by_go = True
 
-    def _add_test(self, element: Element) -> None:
+    def _enter_class(self, classname: str) -> Suite:
         suite = self._open[-1]
-        get = element.get
-        if (classname := get("classname", "")) != suite.classname:
+        if classname != suite.classname:
             suite.classname, suite.table = sys.intern(classname), suite.index.table(classname)
+        return suite
+
+    def _add_passes(self, classname: str, names: list[str]) -> None:
+        suite = self._enter_class(classname)
+        cases = list(map(Case, repeat(suite.classname or ""), names, _PASSES, repeat(suite.place)))
+        new = dict(zip(names, cases, strict=True))
+        if len(new) == len(cases) and new.keys().isdisjoint(suite.table.keys()):
+            suite.table.update(new)
+            self._cases += cases
+            return
+        for case in cases:
+            self._keep(suite, case)
+
+    def _add_test(self, element: Element) -> None:
+        get = element.get
+        suite = self._enter_class(get("classname", ""))
         case = Case(suite.classname or "", get("name", ""), "passed", suite.place)
         if (file := get("file")) or get("line"):
             line = whole_number(get("line", ""))
@@ -120,6 +120,9 @@ class Reader:
             case.name, case.outcome, failures = "(interrupted)", "failed", (_INTERRUPTED,)
         if failures:
             case.add_failures(failures)
+        self._keep(suite, case)
+
+    def _keep(self, suite: Suite, case: Case) -> None:
         first = suite.table.setdefault(case.name, case)
         if first is not case and (first.file, first.line) == (case.file, case.line):
             suite.repeats.append((first, case))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from xml.etree.ElementTree import Element, TreeBuilder, XMLParser
 from xml.parsers import expat
@@ -37,7 +37,7 @@ def root_tag(path: Path) -> str:
     parser.StartElementHandler = found
     parser.EntityDeclHandler = refuse
     try:
-        for chunk in _clean_chunks(path):
+        for chunk in clean_chunks(path):
             parser.Parse(chunk)
         parser.Parse(b"", True)
     except _RootFound as root:
@@ -45,7 +45,7 @@ def root_tag(path: Path) -> str:
     raise AssertionError("expat accepted a document with no root")
 
 
-def growing_tree(path: Path) -> Iterator[tuple[Element, bool]]:
+def growing_tree(chunks: Iterable[bytes]) -> Iterator[tuple[Element, bool]]:
     """The root after each chunk, and whether it is whole. The caller takes out of it what it has dealt with.
 
     `iterparse` would cost two events and their generator steps for every element.
@@ -55,7 +55,7 @@ def growing_tree(path: Path) -> Iterator[tuple[Element, bool]]:
     parser = XMLParser(target=builder)
     held = bytearray()
     wanted = 0
-    for chunk in _clean_chunks(path):
+    for chunk in chunks:
         held += chunk
         if len(held) < wanted:
             continue
@@ -73,7 +73,7 @@ def growing_tree(path: Path) -> Iterator[tuple[Element, bool]]:
     yield top[0], True
 
 
-def _clean_chunks(path: Path) -> Iterator[bytes]:
+def clean_chunks(path: Path) -> Iterator[bytes]:
     with path.open("rb") as file:
         data = file.read(_CHUNK).lstrip()
         if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # its bytes below 32 are halves of characters

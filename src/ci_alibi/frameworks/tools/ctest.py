@@ -16,7 +16,7 @@ from ci_alibi.frameworks.tools.child import Child
 from ci_alibi.frameworks.tools.results import Error, Results, plain
 from ci_alibi.frameworks.tools.tool import LONGEST_FILTER, Options, Task, Tool, any_of, literal, rest_of
 from ci_alibi.reports.results import interpret
-from ci_alibi.reports.xmlstream import growing_tree
+from ci_alibi.reports.xmlstream import clean_chunks, growing_tree
 
 _WHERE = "--test-dir|--preset|-C|--build-config"
 _INCLUDE, _EXCLUDE = "-R|--tests-regex", "-E|--exclude-regex"
@@ -68,7 +68,7 @@ class CTest(Tool):
             results.trouble = child.output.strip()[-1000:] * bool(results.status)
             return results
         verdicts = dict(_VERDICT.findall(child.output.rpartition("The following tests FAILED:")[2]))
-        *_, (root, _) = growing_tree(report)
+        *_, (root, _) = growing_tree(clean_chunks(report))
         for case in root.iter("testcase"):
             _add(results, case, verdicts)
         for path in own[-1:]:
