@@ -2,7 +2,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 TEXTS = st.sampled_from(["a", "b", "é c", "x&amp;y", "x&lt;y", "a>b", "it's", "k name=", "a\nb"])
-ENDINGS = st.sampled_from(["/>", ' time="1" />', "></testcase>", "><failure/></testcase>", "><skipped/></testcase>"])
+ENDINGS = st.sampled_from(["/>", *[' time="1" />', ' time=""></testcase>'] * 3, "><failure/></testcase>", "><skipped/></testcase>"])
 ENTRIES = st.tuples(st.sampled_from(["A", "A", "A", "B&amp;", "", "k name="]), TEXTS, ENDINGS)
 
 
@@ -18,7 +18,7 @@ def test_folding_changes_nothing(read, entries, name_first):
 
 
 def test_quoted_entries_are_no_tests_and_stay_as_they_were(read):
-    quoted = '<testcase classname="A" name="x"/><testcase classname="A" name="y"/>' * 1000
+    quoted = '<testcase classname="A" name="x" time="0"/>' * 3000
     failure = f'<testcase name="t"><failure><![CDATA[{quoted}]]></failure></testcase>'
     (case,) = read(f"<testsuite><!-- {quoted} -->{failure}</testsuite>").cases
     assert case.failures[0].text == quoted

@@ -13,12 +13,11 @@ SEPARATOR = "<"
 """No folded name holds it: it would have been written as a reference, and such a name is not folded."""
 
 _NAME = rb' name="[^"&<]+"'
-_END = rb'(?: time="[^"&<]*")?\s*(?:/>|>\s*</testcase>)\s*'
+_END = rb' time="[^"&<]*"\s*(?:/>|>\s*</testcase>)\s*'
 _STRETCHES = [
     re.compile(rb"<testcase%s%s(?:<testcase%s%s)++" % (order % rb'([^"<]*)', _END, order % rb"\1", _END))
     for order in (b' classname="%s"' + _NAME, _NAME + b' classname="%s"')
 ]
-_NAMES = re.compile(rb' name="([^"]+)"')
 
 
 def folded(chunks: Iterable[bytes]) -> Iterator[bytes]:
@@ -36,8 +35,8 @@ def folded(chunks: Iterable[bytes]) -> Iterator[bytes]:
 
 def _fold(stretch: re.Match[bytes]) -> bytes:
     """The line breaks stay, so that an error's line is the file's."""
-    names = b"&lt;".join(_NAMES.findall(stretch[0]))
-    breaks = b"\n" * (stretch[0].count(b"\n") - names.count(b"\n"))
-    if stretch[1].endswith(b" name="):  # It would pass for the start of a name.
-        return stretch[0]
+    text = stretch[0]
+    parts = text.split(b'"')
+    names = b"&lt;".join(parts[3 if parts[0].endswith(b"classname=") else 1 :: 6])
+    breaks = b"\n" * (text.count(b"\n") - names.count(b"\n"))
     return b'<%s classname="%s" names="%s"/>%s' % (TAG.encode(), stretch[1], names, breaks)

@@ -44,10 +44,10 @@ class Reader:
         """Take in the next file."""
         self._source += 1
         for root, whole in trees:
-            last = root
-            for _ in range(MAX_DEPTH):
-                last = last[-1] if len(last) else last
-            if len(last):
+            last, depth = root, 1
+            while len(last):
+                last, depth = last[-1], depth + 1
+            if depth > MAX_DEPTH:
                 raise TooDeep
             for element in root.iter() if namespaced else ():
                 element.tag = element.tag.rpartition("}")[2]

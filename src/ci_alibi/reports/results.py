@@ -26,6 +26,8 @@ def interpret(element: Element) -> tuple[Outcome, tuple[CaseFailure, ...]]:
     if status not in _FAILED and not any(child.tag not in ("system-out", "system-err") for child in element):
         return ("skipped" if status in _NOT_RUN else "passed"), ()
     case = xunit2.TestCase.fromelem(element)  # type: ignore[no-untyped-call]
+    if len(element) == 1 and element[0].tag == "failure":  # The usual case, without a search for each kind of result.
+        return "failed", (_failure(Failure.fromelem(element[0]), case),)  # type: ignore[no-untyped-call]
     results: list[Result] = list(case)
     final = [result for result in results if isinstance(result, Failure | Error)]
     reruns = [result for result in results if isinstance(result, xunit2.RerunFailure | xunit2.RerunError)]
@@ -65,4 +67,5 @@ def _output(case: xunit2.TestCase) -> str:
 def _tidy(text: str) -> str:
     if len(text) > MAX_TEXT:
         text = f"{text[: MAX_TEXT // 2]}\n…\n{text[-MAX_TEXT // 2 :]}"
-    return _ESCAPED_COLOUR.sub("", text)
+    suspect = "[" in text or "\x7f" in text or not text.isascii()
+    return _ESCAPED_COLOUR.sub("", text) if suspect else text

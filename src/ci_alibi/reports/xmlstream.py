@@ -9,7 +9,7 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, TreeBuilder, XMLParser
 from xml.parsers import expat
 
-_CHUNK = 16 * 1024
+_CHUNK = 64 * 1024
 _CONTROLS = bytes(set(range(32)) - set(b"\t\n\r"))
 _COLOUR = re.compile(rb"(?:\x1b|&#0*27;|&#x0*1[bB];)\[[0-9;:?]*[A-Za-z]")
 _REFERENCE = re.compile(rb"&#(?:x([0-9a-fA-F]{1,6})|([0-9]{1,7}));")
@@ -89,7 +89,7 @@ def clean_chunks(path: Path) -> Iterator[bytes]:
 
 
 def _clean(data: bytes) -> bytes:
-    if b"\x1b" in data or b"&#" in data:
+    if b"\x1b" in data or (b"#" in data and b"&#" in data):
         data = _REFERENCE.sub(_if_allowed, _COLOUR.sub(b"", data))
     return data.translate(None, _CONTROLS)
 
