@@ -2,7 +2,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 TEXTS = st.sampled_from(["a", "b", "é c", "x&amp;y", "x&lt;y", "a>b", "it's", "k name=", "a\nb"])
-ENDINGS = st.sampled_from(["/>", *[' time="1" />', ' time=""></testcase>'] * 3, "><failure/></testcase>", "><skipped/></testcase>"])
+ENDINGS = st.sampled_from(
+    ["/>", *[' time="1" />', ' time=""></testcase>'] * 3, "><failure/></testcase>", "><skipped/></testcase>"]
+)
 ENTRIES = st.tuples(st.sampled_from(["A", "A", "A", "B&amp;", "", "k name="]), TEXTS, ENDINGS)
 
 

@@ -13,7 +13,7 @@ TESTS = """
     TEST_P(Sums, Add) { EXPECT_EQ(add(2, GetParam()), 2 + GetParam()); }
     INSTANTIATE_TEST_SUITE_P(Small, Sums, testing::Values(0, 3));
 """
-BUILD = "mkdir -p build && c++ $GTEST_FLAGS calc.cc calc_test.cc -o build/tests -lgtest_main -lgtest -pthread"
+BUILD = "mkdir -p build && c++ calc.cc calc_test.cc -o build/tests -lgtest_main -lgtest -pthread"
 
 
 def test_a_crash_a_parameter_and_a_disabled_test(project):

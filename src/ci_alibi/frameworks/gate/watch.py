@@ -48,7 +48,10 @@ def _program_folders(tool: Tool, program: str) -> list[str]:
     """An earlier step may have installed the project there. Those that hold the job's tools are left out."""
     path, cache = tool.env.get("PATH", ""), tool.env.get("RUNNER_TOOL_CACHE")
     found = Path(shutil.which(program, path=path) or program)
-    folders = {Path(each).resolve() for each in path.split(os.pathsep)} - {found.resolve().parent, found.parent.resolve()}
+    folders = {Path(each).resolve() for each in path.split(os.pathsep)} - {
+        found.resolve().parent,
+        found.parent.resolve(),
+    }
     return [str(folder) for folder in folders if folder.is_dir() and not (cache and folder.is_relative_to(cache))]
 
 

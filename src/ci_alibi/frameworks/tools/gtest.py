@@ -81,7 +81,11 @@ class GoogleTest(Tool):
         return [(self.cwd / self.argv[0]).parent]
 
     def command(self, tests: Sequence[str]) -> list[str]:
-        own = [word for word in self.argv[1:] if not re.match("--gtest_(filter|output|repeat|shuffle|brief|fail_fast)", word)]
+        own = [
+            word
+            for word in self.argv[1:]
+            if not re.match("--gtest_(filter|output|repeat|shuffle|brief|fail_fast)", word)
+        ]
         return [f"./{self.near(self.cwd / self.argv[0])}", *own, f"--gtest_filter={_pattern(tests)}"]
 
 
