@@ -69,3 +69,11 @@ def test_base_setup_leaves_the_users_node_modules_alone(project):
     assert (run.status, run.verdicts) == (0, {f"{FILE}::halves": BROKEN_BEFORE})
     assert (project.root / "node_modules/dependency/index.js").exists()
     assert (project.state / "deployed").exists()
+
+
+def test_an_excused_failure_does_not_hide_a_failing_hook(project):
+    hook = 'require("node:test").after(() => assert.equal(add(1, 1), 2));\n'
+    project.pull_request({"calc.js": CALC, FILE: HEAD + hook + HALVES, **disabling("halves")}, BREAKS_ADD)
+    run = project.run("node --test", "--budget", "1")
+    assert run.findings[FILE]["blocking"]
+    assert "0 == 2" in run.findings[FILE]["message"]

@@ -70,11 +70,10 @@ def judge_by_template(
     # One process for each test cannot search for a polluter, so the others are never run singly.
     cases = {case_key(case.classname, case.name): case for case in report.cases}
     tool.cases = {test: case for test, case in cases.items() if test in suspects or test in lists.claimed}
-    tool.gates = ["the rest of the command"] * (status != 0)
     start = Start(process=Path(), tool="template", argv=command, cwd=str(tool.cwd), env=tool.env, since=since)
     runner = Gated(start, venue.home, tool)
     runner.first = recording = _as_recorded(job, runner, report, status)
-    recording.gates = list(tool.gates)
+    recording.gates = ["the rest of the command"] * (status != 0)
     job.resolutions[runner, tuple(recording.collected or ())] = lists
     with preserved(report.files, venue.scratch), venue.budget.spending():
         Inquiry(job, Lab(venue, runner, since)).settle(recording, None)

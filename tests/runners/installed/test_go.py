@@ -96,3 +96,12 @@ func TestProgram(t *testing.T) {
     project.env["PATH"] += f":{project.state}/bin"
     run = project.run("go test .")
     assert run.verdicts == named(TestProgram=(True, "consistent", "unknown"))
+
+
+def test_an_excused_failure_does_not_hide_what_testmain_checks(project):
+    main = "func TestMain(m *testing.M) { if code := m.Run(); code != 0 || Add(1, 1) != 2 { os.Exit(1) } }\n"
+    files = {**MODULE, "calc_test.go": HEAD + main + TABLE.replace("Add(2, 3) != 5", "false")}
+    project.pull_request(files | disabling("TestTable/halves"), BREAKS_ADD)
+    run = project.run("go test ./...")
+    assert run.findings["example.com/calc::TestTable/halves"]["alibi"] == "disabled"
+    assert run.verdicts["example.com/calc"] == INTRODUCED

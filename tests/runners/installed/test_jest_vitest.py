@@ -81,3 +81,13 @@ def test_yarn_does_not_get_round_the_gate(project, start):
     start({"a.test.js": ADDS + HALVES}, **disabling("a.test.js::halves"))
     run = project.run("node_modules/.bin/yarn --offline test")
     assert (run.status, run.findings["a.test.js::halves"]["alibi"]) == (0, "disabled")
+
+
+@pytest.mark.parametrize("start", [Vitest()], indirect=True)
+def test_vitest_with_projects_and_an_unhandled_error(project, start):
+    config = 'export default { test: { projects: [{ test: { name: "unit", globals: true } }] } };\n'
+    late = 'test("late", () => new Promise((go) => { Promise.reject(new Error("stray")); setTimeout(go, 50); }));'
+    start({"a.test.js": HALVES + late}, **disabling("halves"), **{"vitest.config.mjs": config})
+    run = project.run("npm test")
+    assert run.findings["a.test.js::halves"]["alibi"] == "disabled"
+    assert "stray" in run.problems

@@ -45,7 +45,8 @@ def test_tox(project):
         allowlist_externals = pytest
         commands = pytest {posargs}
     """
-    tests = "from calc import add\n\ndef test_add():\n    assert add(2, 3) == 5\n\ndef test_half():\n    assert 3 // 2 == 1.5\n"
+    tests = "from calc import add\n\ndef test_add():\n    assert add(2, 3) == 5\n"
+    tests += "def test_half():\n    assert 3 // 2 == 1.5\n"
     base = {"tox.ini": settings, "calc.py": "from operator import add\n", "test_calc.py": tests}
     project.pull_request(base, {"calc.py": "from operator import sub as add\n"})
     run = project.run(f"{os.environ['ALIBI_TEST_TORCH']} -m tox -e py")

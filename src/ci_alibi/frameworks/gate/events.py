@@ -71,6 +71,7 @@ def read_recording(process: Path, status: int | None, translator: Translator, fa
         _record(recording, running, Attempt("failed", (translator.from_crash(dump, status),)))
     recording.orders = [list(recording.seconds)] * bool(recording.seconds)
     if ended:
+        recording.gates = ended.get("gates", [])
         own = ended["status"] == failing_status or failing_status == 0
         explained = not ended["status"] or (own and bool(recording.failures) and not ended["trouble"])
         recording.ending = Ending(status=ended["status"], explained=explained, detail=translator.tidy(ended["trouble"]))

@@ -64,7 +64,7 @@ def _run(channel: Channel, tool: Tool, site: Site) -> int:
     plan, folder = channel.plan, Path(channel.stem + ".work")
     folder.mkdir()
     task = Task(folder=folder, rerun=plan["rerun"], skip=plan["skip"], timeout=plan["test_timeout"])
-    task = replace(task, **plan.get("task", {}))
+    task = replace(task, **plan.get("task", {"expected": [*plan["expected"], *plan["without"]]}))
     in_copy = site.root != site.home
     if in_copy:
         tool.move_in(site)
@@ -95,7 +95,7 @@ def _emit(channel: Channel, results: Results, site: Site, listed: list[str] | No
     for name, errors in results.groups.items():
         channel.emit("group", test=name, failures=[_described(error, site) for error in errors])
     if results.finished:
-        channel.emit("exit", status=results.status, trouble=results.trouble)
+        channel.emit("exit", status=results.status, trouble=results.trouble, gates=results.gates)
 
 
 def _described(error: Error, site: Site) -> dict[str, Any]:

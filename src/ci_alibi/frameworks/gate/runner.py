@@ -31,6 +31,7 @@ class Gated:
         self._lists_base = lists_base
         self.invocation = start
         self._home = home
+        self._excused: list[str] = []
         self._tool = tool or tools.load(start.tool)(start.argv, Path(start.cwd), start.env, home)
         self.first: Recording | None = None
         """The first run of all that the command asks for."""
@@ -86,7 +87,7 @@ class Gated:
             # A crash that could not be stepped over still hides the tests after it.
             if not (recording.attempts[test].crashed and test in recording.unloaded):
                 recording.attempts[test], recording.final[test] = Attempt("xfailed"), "xfailed"
-        recording.gates = [f"the tests in {name}" for name in recording.unloaded] + list(self._tool.gates)
+        recording.gates += [f"the tests in {name}" for name in recording.unloaded]
         return recording
 
     def launch(self, request: Request, site: Site, env: dict[str, str], folder: Path) -> Launch:
@@ -96,6 +97,8 @@ class Gated:
             return Launch(argv=[entrance.gate(folder)[0], "-I", "-S", "-c", ""], cwd=cwd, env=env)
         gates = folder / entrance.FOLDER
         gates.mkdir()
+        if request.select is None and not request.collect_only:
+            self._excused = [*request.expected, *request.without]
         drawn = str(Random(f"{start.hash_seed} {request.draw}").randrange(1, 2**32))
         env = probe.inject(
             env,
@@ -121,7 +124,7 @@ class Gated:
 
     def _task(self, request: Request) -> dict[str, Any]:
         if request.select is None:
-            return {}
+            return {"expected": self._excused}
         groups = [name for name in request.load or () if name not in request.select]
         if not request.select and request.load is None and self.first:
             groups = self.first.unloaded
@@ -129,6 +132,8 @@ class Gated:
             "tests": [test for test in request.select if test not in request.skip or self._tool.replays_units],
             "units": list(dict.fromkeys(map(unit_of, [*request.select, *groups]))),
             "whole": (bool(groups) or request.load is None) and self._tool.replays_units,
+            # What a unit fails by itself may show only when its excused tests are left out.
+            "expected": [] if request.select else self._excused,
             "alone": request.load is not None,
         }
 

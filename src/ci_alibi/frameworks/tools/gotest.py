@@ -8,6 +8,7 @@ import subprocess
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from ci_alibi.frameworks.tools.child import Child
@@ -57,13 +58,20 @@ class GoTest(Tool):
         if task.tests is not None and not task.whole and len(chosen := _pattern(task.tests)) <= LONGEST_FILTER:
             flags += [f"-run={chosen or '^$'}"]
         skipped = self._skippable(task) if task.skip else []
-        stream = self._stream(task, results, folders, [*flags, *self._skipping(skipped), *packages])
-        for test in skipped:
+        excused = [test for test in task.expected if rest_of(test) and _has_main(folders.get(unit_of(test)))]
+        left_out = [*skipped, *excused]
+        stream = self._stream(task, results, folders, [*flags, *self._skipping(left_out), *packages])
+        for test in left_out:
             results.add(test, "skipped")
         status, crashed = results.status, stream.crashed
         for package in crashed:
-            self._resume(task, results, folders, [*flags, "-count=1"], package, skipped)
+            self._resume(task, results, folders, [*flags, "-count=1"], package, left_out)
         results.status = status
+        failing = dict.fromkeys(unit_of(test) for test, result in results.tests.items() if result.errors)
+        for package in (package for package in failing if _has_main(folders.get(package))):
+            results.gates.append(f"TestMain in {package}")
+            if not results.groups.get(package):  # It has not been seen to pass.
+                results.groups.pop(package, None)
         return results
 
     def _resume(
@@ -141,6 +149,11 @@ class GoTest(Tool):
         chosen = ["-run", _pattern(tests) or "."]
         packages = dict.fromkeys(map(unit_of, tests))
         return ["go", "test", *options.only(f"{_BUILD}|--?(race|short)"), "-count=1", *chosen, *packages, *tail]
+
+
+def _has_main(folder: str | None) -> bool:
+    """A TestMain can fail its package after the tests, as a check for leaked goroutines does, if they all pass."""
+    return bool(folder and any(b"func TestMain(" in file.read_bytes() for file in Path(folder).glob("*_test.go")))
 
 
 def _pattern(tests: Iterable[str]) -> str:

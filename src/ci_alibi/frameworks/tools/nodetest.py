@@ -128,12 +128,17 @@ class _Events:
             elif kind == "end":
                 self._results.finished = True
             elif "name" in event and not event["nesting"] and self._tool.name_of(event["name"]) == file:
-                if kind in ("complete", "pass", "fail"):
-                    self._ends[file] = event
+                self._about_file(kind, file, event)
             elif "name" in event:
                 self._test(kind, file, event)
         for file, event in self._ends.items():
             self._file_ended(file, event.get("error"))
+
+    def _about_file(self, kind: str, file: str, event: dict[str, Any]) -> None:
+        if kind == "fail" and event["error"]["type"] == "hookFailed":
+            self._results.group(file, [error(event["error"]["text"], "teardown")])
+        elif kind in ("complete", "pass", "fail") and event.get("error", {}).get("type") != "hookFailed":
+            self._ends[file] = event
 
     def _test(self, kind: str, file: str, event: dict[str, Any]) -> None:
         depth, failure = event["nesting"], event.get("error", {})
@@ -159,7 +164,7 @@ class _Events:
             label = HUNG if self._hung else f"The process ended before its tests did, with {how}."
             errors = [error(self._stderr[file], "crash", label=label)]
         elif failure and failure["type"] != "subtestsFailed":
-            errors = [error(self._stderr[file], "collect", label=failure["text"].partition("\n")[0])]
+            errors = [error(self._stderr[file], "collect", label="The file failed outside its tests.")]
         self._results.group(file, errors)
 
 

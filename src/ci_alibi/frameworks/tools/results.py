@@ -39,6 +39,8 @@ class Results:
     """The units, and groups of tests within them, each with what failed in it outside its tests."""
     trouble: str = ""
     """What else failed the run."""
+    gates: list[str] = field(default_factory=list)
+    """Checks whose outcome a failing test hides. The run is then repeated, with `Task.expected`."""
     finished: bool = True
 
     def add(self, test: str, outcome: str, seconds: float = 0.0, errors: Sequence[Error] = ()) -> None:

@@ -82,6 +82,7 @@ class Template(Tool):
         results = as_results(cases, Results(status))
         failed = [case for case in cases if case.outcome == "failed"]
         if task.tests is None and status and failed:
+            results.gates = ["the rest of the command"]
             if not task.extra["same_program"]:
                 results.trouble = _OPAQUE
             elif status >= _FIRST_SHELL_STATUS or (

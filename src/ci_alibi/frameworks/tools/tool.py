@@ -34,6 +34,8 @@ class Task:
     """An interpreter to use in place of `Tool.python`."""
     skip: Collection[str] = ()
     """Disabled tests. A runner that cannot leave one out runs it, and its failure is excused."""
+    expected: Collection[str] = ()
+    """Failures that were excused. Leave them out where that uncovers one of `Results.gates`."""
     timeout: float | None = None
     extra: dict[str, Any] = field(default_factory=dict)
     """What `Tool.facts` found."""
@@ -48,8 +50,6 @@ class Tool:
     env: dict[str, str]
     root: Path
     """The top of the checkout."""
-    gates: Sequence[str] = ()
-    """What a failing test keeps it from showing."""
 
     failing_status: ClassVar[int] = 1
     """The exit status with which it says that tests failed, and no more. 0: `Results.trouble` alone decides."""

@@ -45,12 +45,11 @@ class Vitest(JavaScript):
             "files": files or None,
             "titles": chosen_titles(task),
             "scratch": str(task.folder) if task.rerun else None,
-            "report": str(report),
         }
         (task.folder / "vitest.json").write_text(json.dumps(plan), encoding="utf-8")
         child, timeout = Child(self), task.timeout and task.timeout + START_UP_S
-        status = child.run([*self.argv[:at], str(SCRIPTS / "vitest.mjs"), str(task.folder / "vitest.json")], timeout)
-        results = Results(status, finished=False)
+        argv = [*self.argv[:at], str(SCRIPTS / "vitest.mjs"), str(task.folder / "vitest.json")]
+        results = Results(child.run(argv, timeout, ALIBI_VITEST_REPORT=str(report)), finished=False)
         for event in json_lines(report):
             name = "::".join([self.name_of(event.get("file", "")), *event.get("titles", ())])
             phase = "call" if event["kind"] == "test" else "collect"
