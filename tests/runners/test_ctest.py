@@ -51,3 +51,11 @@ def test_an_exit_status_alone_is_no_signature(project):
     run = project.run("ctest --test-dir build")
     assert run.verdicts == {HALVES: UNPROVEN}
     assert "says nothing about how it failed" in run.findings[HALVES]["reason"]
+
+
+def test_a_green_run_keeps_its_output_and_lets_the_command_go_on(project):
+    built(project, {"calc.c": CALC.replace("3 / 2", "1.5")})
+    run = project.run("ctest --version && ctest --test-dir build && touch $STATE/deployed")
+    assert (run.status, run.result["counts"]["tests"]) == (0, 2)
+    assert "100% tests passed" in run.stdout
+    assert (project.state / "deployed").exists()

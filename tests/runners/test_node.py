@@ -56,9 +56,9 @@ def test_the_base_uses_its_own_workspace_and_the_users_report_stays(project):
 def test_a_build_of_the_change_is_no_base(project):
     project.pull_request({"calc.js": CALC, FILE: (HEAD + ADDS).replace("../calc", "../dist/calc")}, BREAKS_ADD)
     project.sh("mkdir dist && cp calc.js dist/")
-    run = project.run("node --test", "--budget", "4")
-    assert run.findings[f"{FILE}::adds"]["blocking"]
-    assert run.verdicts[f"{FILE}::adds"][::2] == UNPROVEN[::2]
+    run = project.run("node --test")
+    assert run.verdicts == {f"{FILE}::adds": UNPROVEN}
+    assert "dist/calc.js" in run.findings[f"{FILE}::adds"]["reason"]
 
 
 def test_base_setup_leaves_the_users_node_modules_alone(project):
@@ -77,3 +77,14 @@ def test_an_excused_failure_does_not_hide_a_failing_hook(project):
     run = project.run("node --test", "--budget", "1")
     assert run.findings[FILE]["blocking"]
     assert "0 == 2" in run.findings[FILE]["message"]
+
+
+def test_an_installed_copy_of_the_change_is_no_base(project):
+    files = {"lib/package.json": '{"name": "calc"}', "lib/index.js": CALC}
+    project.pull_request(
+        {**files, FILE: (HEAD + ADDS).replace("../calc.js", "calc")}, {"lib/index.js": BREAKS_ADD["calc.js"]}
+    )
+    project.sh("mkdir node_modules && cp -r lib node_modules/calc")
+    run = project.run("node --test")
+    assert run.verdicts == {f"{FILE}::adds": UNPROVEN}
+    assert "lib/index.js" in run.findings[f"{FILE}::adds"]["reason"]

@@ -31,7 +31,9 @@ _BUILT = re.compile(
 _COMPILED = re.compile(r"\.(c|cc|cpp|cxx|cu|go|rs|java)$")
 _TASK_FILES = {"makefile", "gnumakefile", "justfile", "tox.ini", "noxfile.py", "tasks.py", "taskfile.yml"}
 _NATIVE = re.compile(r"\.(so(\.[\d.]+)?|pyd|dylib|dll|exe|a|o|lib|node|wasm)$")
-_METADATA = re.compile(r"(^|/)_{0,2}version_{0,2}\.py$|\.(egg|dist)-info/|(^|/)\.(coverage|hypothesis)")
+_METADATA = re.compile(
+    r"(^|/)_{0,2}version_{0,2}\.py$|\.(egg|dist)-info/|(^|/)\.(coverage|hypothesis)|(^|/)coverage/lcov-report/"
+)
 _CHECKERS = {"ruff", "mypy", "black", "isort", "pyright", "pylint", "coverage", "pytest", "codespell", "towncrier"}
 _DESCRIPTIONS = {"description", "authors", "maintainers", "keywords", "classifiers", "urls", "license", "readme"}
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -25,6 +26,7 @@ from ci_alibi.model.result import Side
 
 # Files through which a step speaks to the runner. A rerun has nothing to tell it.
 _RUNNER_FILES = ("GITHUB_OUTPUT", "GITHUB_ENV", "GITHUB_PATH", "GITHUB_STATE", "GITHUB_STEP_SUMMARY")
+_SOURCE = re.compile(r"\.(py|[cm]?[jt]sx?|go|rs|java|kt|rb|c|cc|cpp|h)$")
 
 
 @dataclass
@@ -168,4 +170,4 @@ class Workspace:
 
 
 def _is_source(name: str) -> bool:
-    return name.endswith(".py") and not inputs.is_metadata(name)
+    return bool(_SOURCE.search(name)) and not inputs.is_metadata(name)

@@ -19,7 +19,7 @@ def placed(lab: Lab, cases: Sequence[Case]) -> tuple[Recording, list[Case], str]
 
     Reporters name tests and word failures in their own ways, so this starts from a run of our own.
     """
-    seen = lab.observe("head", Request())
+    seen = lab.observe("head", Request(test_timeout=lab.venue.test_timeout))
     recording = seen.recording
     if recording.collected is None:
         return Recording(), list(cases), f"Nothing was rerun, as the command's tests could not be run. {seen.trouble}"

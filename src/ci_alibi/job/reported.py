@@ -29,13 +29,18 @@ from ci_alibi.verdict import accounting
 _FIRST_SIGNAL_STATUS = 129
 
 
-def triage(job: Job, report: Report, status: int | None) -> None:
+def take_stock(job: Job, report: Report) -> None:
     ledger = job.ledger
     ledger.counts = report.counts
     if report.passed_over:
         ledger.notes.append(
             f"These files are not JUnit reports and were passed over: {', '.join(report.passed_over[:10])}."
         )
+
+
+def triage(job: Job, report: Report, status: int | None) -> None:
+    ledger = job.ledger
+    take_stock(job, report)
     if not job.venue.command or not (report.counts.failed or report.counts.flaky or job.examines_green_runs):
         remedy = (
             "Give Alibi the test command (`command`, or `-- CMD`), so that it can rerun the test here and on the base."

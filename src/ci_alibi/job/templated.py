@@ -22,7 +22,7 @@ from ci_alibi.frameworks.tools.template import FIELD, Template, as_results
 from ci_alibi.job.context import Job
 from ci_alibi.job.inquiry import Inquiry
 from ci_alibi.job.listing import name_prefix
-from ci_alibi.job.reported import preserved, triage
+from ci_alibi.job.reported import preserved, take_stock, triage
 from ci_alibi.model.evidence import PASSED
 from ci_alibi.model.recording import Ending, Recording
 from ci_alibi.model.result import Problem
@@ -60,7 +60,7 @@ def judge_by_template(
         job.venue = replace(venue, command=())
         triage(job, report, status)
         return
-    ledger.counts = counts
+    take_stock(job, report)
     suspects = {case_key(case.classname, case.name) for case in report.cases if case.outcome in ("failed", "flaky")}
     command, later_steps, same_program = _test_step(venue.command, template)
     tool = Template(command, Path.cwd(), dict(venue.env), venue.home)

@@ -12,6 +12,7 @@ from pathlib import Path
 from threading import Event, Thread
 
 from ci_alibi.frameworks.interface import Site
+from ci_alibi.frameworks.node_modules import installed_copies
 from ci_alibi.frameworks.tools.tool import Tool
 
 _NOT_PRODUCTS = {".git", "node_modules", "__pycache__"}
@@ -24,6 +25,10 @@ def watching(tool: Tool, site: Site, program: str) -> Iterator[None]:
     copy = dict(_walk(site, site.root, *outside))
     # A very large file is a link in the copy, and opening it does not show in the copy's folder.
     uses = {(str(file), "read"): None for files in copy.values() for file in files if _leads_out(file, site)}
+    manifests = (file for files in copy.values() for file in files if _is_manifest(file, site))
+    for package in installed_copies(site, manifests):  # To use such a copy is to read the user's sources.
+        sources = (file for files in copy.values() for file in files if file.is_relative_to(package))
+        uses |= {(str(site.home / file.relative_to(site.root)), "read"): None for file in sources}
     folders = [*copy, *dict(_walk(site, site.home)), *_program_folders(tool, program)]
     with _noting(folders, uses) as missed:
         yield
@@ -38,6 +43,11 @@ def _walk(site: Site, *tops: Path) -> Iterator[tuple[str, list[Path]]]:
         for folder, inner, names in os.walk(top):
             inner[:] = [name for name in inner if name not in _NOT_PRODUCTS and Path(folder, name) not in site.shared]
             yield folder, [Path(folder, name) for name in names]
+
+
+def _is_manifest(file: Path, site: Site) -> bool:
+    """Not the top one: a project can depend on a release of itself."""
+    return file.name == "package.json" and site.root in file.parent.parents
 
 
 def _leads_out(file: Path, site: Site) -> bool:
