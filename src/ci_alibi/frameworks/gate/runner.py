@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from random import Random
@@ -30,31 +30,13 @@ class Gated:
         """`lists_base`: the base's tests are wanted for their own sake, even if that takes a run of them all."""
         self._lists_base = lists_base
         self.invocation = start
-        self._home = home
         self._excused: list[str] = []
         self._tool = tool or tools.load(start.tool)(start.argv, Path(start.cwd), start.env, home)
         self.first: Recording | None = None
         """The first run of all that the command asks for."""
-
-    @property
-    def env(self) -> Mapping[str, str]:
-        return self.invocation.env
-
-    @property
-    def cwd(self) -> Path:
-        return Path(self.invocation.cwd)
-
-    @property
-    def names_from(self) -> Path:
-        return self._home
-
-    @property
-    def python(self) -> str | None:
-        return self._tool.python
-
-    @property
-    def import_path(self) -> Sequence[str]:
-        return self.invocation.path
+        self.env, self.cwd, self.import_path = start.env, Path(start.cwd), start.path
+        self.names_from = home
+        self.python = self._tool.python
 
     def builds(self, name: str) -> bool:
         return self._tool.builds(name)
@@ -138,7 +120,7 @@ class Gated:
         }
 
     def source(self, test: str) -> tuple[Path, str]:
-        return self._home / unit_of(test).lstrip("/"), ""
+        return self.names_from / unit_of(test).lstrip("/"), ""
 
     def reproduce(self, tests: Sequence[str], home: Path, *, times: int = 1) -> str:
         words = self._tool.command(tests)
