@@ -23,7 +23,7 @@ from ci_alibi.job.placing import placed
 from ci_alibi.job.supervisor import NO_PROBE, Session, supervise
 from ci_alibi.model.recording import Ending, Recording
 from ci_alibi.reports.case import Case
-from ci_alibi.reports.junit import Report
+from ci_alibi.reports.junit import Report, collector_paused
 from ci_alibi.verdict import accounting
 
 _FIRST_SIGNAL_STATUS = 129
@@ -45,7 +45,10 @@ def triage(job: Job, report: Report, status: int | None) -> None:
         remedy = (
             "Give Alibi the test command (`command`, or `-- CMD`), so that it can rerun the test here and on the base."
         )
-        judge_on_paper(job, report.cases, "Nothing was rerun.", remedy)
+        # Without lists, only the failures matter, and there may be a million others.
+        cases = [case for case in report.cases if case.outcome != "passed"] if job.policy.empty else report.cases
+        with collector_paused():
+            judge_on_paper(job, cases, "Nothing was rerun.", remedy)
         _account_on_paper(job, report, status)
         return
     ledger.suspect(suspects(job, report.cases).values())

@@ -54,7 +54,7 @@ def read_reports(patterns: Sequence[str], *, among_others: bool = False) -> Repo
     files: list[Path] = []
     passed_over: list[str] = []
     for path, named in find_files(patterns).items():
-        with _explained(path), _collector_paused():
+        with _explained(path), collector_paused():
             if _read_if_report(reader, path, named=named and not among_others):
                 files.append(path)
             else:
@@ -94,8 +94,8 @@ def _read_if_report(reader: Reader, path: Path, *, named: bool) -> bool:
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Elements form no cycles, and scanning them takes a tenth of the time."""
+def collector_paused() -> Iterator[None]:
+    """Elements and findings form no cycles, and scanning them takes a tenth of the time."""
     was_on = gc.isenabled()
     gc.disable()
     try:
