@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import re
 import shlex
-import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -23,7 +22,7 @@ from ci_alibi.frameworks.tools.template import FIELD, Template, as_results
 from ci_alibi.job.context import Job
 from ci_alibi.job.inquiry import Inquiry
 from ci_alibi.job.listing import name_prefix
-from ci_alibi.job.reported import preserved, triage
+from ci_alibi.job.reported import preserved, take_stock, triage
 from ci_alibi.model.evidence import PASSED
 from ci_alibi.model.recording import Ending, Recording
 from ci_alibi.model.result import Problem
@@ -61,10 +60,9 @@ def judge_by_template(
         job.venue = replace(venue, command=())
         triage(job, report, status)
         return
-    ledger.counts = counts
+    take_stock(job, report)
     suspects = {case_key(case.classname, case.name) for case in report.cases if case.outcome in ("failed", "flaky")}
     command, later_steps, same_program = _test_step(venue.command, template)
-    template = [shutil.which(template[0], path=venue.env.get("PATH")) or template[0], *template[1:]]
     tool = Template(command, Path.cwd(), dict(venue.env), venue.home)
     tool.template, tool.reports, tool.same_program = template, patterns, same_program
     # A list may name a test as pytest does, which only the report's own fields can match.
@@ -72,11 +70,10 @@ def judge_by_template(
     # One process for each test cannot search for a polluter, so the others are never run singly.
     cases = {case_key(case.classname, case.name): case for case in report.cases}
     tool.cases = {test: case for test, case in cases.items() if test in suspects or test in lists.claimed}
-    tool.gates = ["the rest of the command"] * (status != 0)
     start = Start(process=Path(), tool="template", argv=command, cwd=str(tool.cwd), env=tool.env, since=since)
     runner = Gated(start, venue.home, tool)
     runner.first = recording = _as_recorded(job, runner, report, status)
-    recording.gates = list(tool.gates)
+    recording.gates = ["the rest of the command"] * (status != 0)
     job.resolutions[runner, tuple(recording.collected or ())] = lists
     with preserved(report.files, venue.scratch), venue.budget.spending():
         Inquiry(job, Lab(venue, runner, since)).settle(recording, None)

@@ -16,8 +16,9 @@ from ci_alibi.errors import AlibiError
 from ci_alibi.model.result import Counts
 from ci_alibi.reports.case import Case, CaseFailure
 from ci_alibi.reports.find import HOW_TO_WRITE, find_files
+from ci_alibi.reports.folding import folded
 from ci_alibi.reports.reader import MAX_DEPTH, SUITE_TAGS, Reader, TooDeep
-from ci_alibi.reports.xmlstream import EntityDeclared, event_batches, root_tag
+from ci_alibi.reports.xmlstream import EntityDeclared, clean_chunks, growing_tree, root_tag
 
 __all__ = ["Case", "CaseFailure", "Report", "read_reports"]
 
@@ -53,7 +54,7 @@ def read_reports(patterns: Sequence[str], *, among_others: bool = False) -> Repo
     files: list[Path] = []
     passed_over: list[str] = []
     for path, named in find_files(patterns).items():
-        with _explained(path), _collector_paused():
+        with _explained(path), collector_paused():
             if _read_if_report(reader, path, named=named and not among_others):
                 files.append(path)
             else:
@@ -85,7 +86,7 @@ def _read_if_report(reader: Reader, path: Path, *, named: bool) -> bool:
             raise
         return False  # a log or a picture that `reports/*` took in
     if root in SUITE_TAGS:
-        reader.read(event_batches(path, namespaced=bool(namespace)))
+        reader.read(growing_tree(folded(clean_chunks(path))), namespaced=bool(namespace))
         return True
     if named:
         raise AlibiError(f"{path} is not a JUnit report: its root is <{root}>, not <testsuites>. {HOW_TO_WRITE}")
@@ -93,8 +94,8 @@ def _read_if_report(reader: Reader, path: Path, *, named: bool) -> bool:
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Elements form no cycles, and scanning them takes a tenth of the time."""
+def collector_paused() -> Iterator[None]:
+    """Elements and findings form no cycles, and scanning them takes a tenth of the time."""
     was_on = gc.isenabled()
     gc.disable()
     try:

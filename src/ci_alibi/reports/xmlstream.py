@@ -1,4 +1,4 @@
-"""Streams an XML file as start and end events, without the characters that XML forbids."""
+"""Streams an XML file into a tree, without the characters that XML forbids."""
 
 from __future__ import annotations
 
@@ -6,13 +6,10 @@ import codecs
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import cast
-from xml.etree.ElementTree import Element, XMLPullParser
+from xml.etree.ElementTree import Element, TreeBuilder, XMLParser
 from xml.parsers import expat
 
-Event = tuple[str, Element]
-
-_CHUNK = 16 * 1024
+_CHUNK = 64 * 1024
 _CONTROLS = bytes(set(range(32)) - set(b"\t\n\r"))
 _COLOUR = re.compile(rb"(?:\x1b|&#0*27;|&#x0*1[bB];)\[[0-9;:?]*[A-Za-z]")
 _REFERENCE = re.compile(rb"&#(?:x([0-9a-fA-F]{1,6})|([0-9]{1,7}));")
@@ -40,7 +37,7 @@ def root_tag(path: Path) -> str:
     parser.StartElementHandler = found
     parser.EntityDeclHandler = refuse
     try:
-        for chunk in _clean_chunks(path):
+        for chunk in clean_chunks(path):
             parser.Parse(chunk)
         parser.Parse(b"", True)
     except _RootFound as root:
@@ -48,35 +45,35 @@ def root_tag(path: Path) -> str:
     raise AssertionError("expat accepted a document with no root")
 
 
-def event_batches(path: Path, *, namespaced: bool) -> Iterator[Iterable[Event]]:
-    """`iterparse`, a chunk at a time: its own loop costs two more generator steps for every element."""
-    parser: XMLPullParser[Element] = XMLPullParser(("start", "end"))
+def growing_tree(chunks: Iterable[bytes]) -> Iterator[tuple[Element, bool]]:
+    """The root after each chunk, and whether it is whole. The caller takes out of it what it has dealt with.
+
+    `iterparse` would cost two events and their generator steps for every element.
+    """
+    builder = TreeBuilder()
+    top = newest = builder.start("", {})
+    parser = XMLParser(target=builder)
     held = bytearray()
     wanted = 0
-    for chunk in _clean_chunks(path):
+    for chunk in chunks:
         held += chunk
         if len(held) < wanted:
             continue
         parser.feed(bytes(held))
-        batch = _take(parser, namespaced)
         # Before 2.6, expat rereads an unfinished tag at each feed. Doubling keeps a huge attribute linear.
-        wanted = 0 if batch else 2 * len(held)
+        before, newest = newest, top
+        while len(newest):
+            newest = newest[-1]
+        wanted = 2 * len(held) if newest is before else 0
         held.clear()
-        yield batch
+        if len(top):
+            yield top[0], False
     parser.feed(bytes(held))
     parser.close()
-    yield _take(parser, namespaced)
+    yield top[0], True
 
 
-def _take(parser: XMLPullParser[Element], namespaced: bool) -> list[Event]:
-    batch = cast("list[Event]", list(parser.read_events()))
-    if namespaced:
-        for _, element in batch:
-            element.tag = element.tag.rpartition("}")[2]
-    return batch
-
-
-def _clean_chunks(path: Path) -> Iterator[bytes]:
+def clean_chunks(path: Path) -> Iterator[bytes]:
     with path.open("rb") as file:
         data = file.read(_CHUNK).lstrip()
         if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # its bytes below 32 are halves of characters
@@ -92,7 +89,7 @@ def _clean_chunks(path: Path) -> Iterator[bytes]:
 
 
 def _clean(data: bytes) -> bytes:
-    if b"\x1b" in data or b"&#" in data:
+    if b"\x1b" in data or (b"#" in data and b"&#" in data):
         data = _REFERENCE.sub(_if_allowed, _COLOUR.sub(b"", data))
     return data.translate(None, _CONTROLS)
 

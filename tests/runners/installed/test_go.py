@@ -87,10 +87,21 @@ def test_a_hang_is_named_and_the_rest_runs(project):
 def test_a_program_built_from_the_change_is_no_base(project):
     main = 'package main\n\nimport "example.com/calc"\n\nfunc main() { print(calc.Add(2, 3)) }\n'
     tests = """package calc\nimport ("os/exec"; "testing")
-func TestProgram(t *testing.T) { if out, _ := exec.Command("calc").CombinedOutput(); string(out) != "5" { t.Fatal("off") } }
+func TestProgram(t *testing.T) {
+    if out, _ := exec.Command("calc").CombinedOutput(); string(out) != "5" { t.Fatal("off") }
+}
 """
     project.pull_request({**MODULE, "cmd/main.go": main, "calc_test.go": tests}, BREAKS_ADD)
     project.sh("go build -o $STATE/bin/calc ./cmd")
     project.env["PATH"] += f":{project.state}/bin"
     run = project.run("go test .")
     assert run.verdicts == named(TestProgram=(True, "consistent", "unknown"))
+
+
+def test_an_excused_failure_does_not_hide_what_testmain_checks(project):
+    main = "func TestMain(m *testing.M) { if code := m.Run(); code != 0 || Add(1, 1) != 2 { os.Exit(1) } }\n"
+    files = {**MODULE, "calc_test.go": HEAD + main + TABLE.replace("Add(2, 3) != 5", "false")}
+    project.pull_request(files | disabling("TestTable/halves"), BREAKS_ADD)
+    run = project.run("go test ./...")
+    assert run.findings["example.com/calc::TestTable/halves"]["alibi"] == "disabled"
+    assert run.verdicts["example.com/calc"] == INTRODUCED

@@ -8,6 +8,7 @@ from __future__ import annotations
 import linecache
 import os
 import signal
+import subprocess
 import sys
 import time
 from contextlib import nullcontext
@@ -16,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from ci_alibi.frameworks import probe, tools
+from ci_alibi.frameworks.gate.watch import watching
 from ci_alibi.frameworks.interface import Site
 from ci_alibi.frameworks.tools.results import Error, Results
 from ci_alibi.frameworks.tools.tool import Task, Tool
@@ -42,15 +44,14 @@ def main() -> None:
     tool = tools.load(name)(argv, Path.cwd(), hidden(os.environ, plan), site.root)
     channel = Channel(str(folder))
     channel.emit("session", tool=name, argv=argv, cwd=tool.cwd, env=tool.env, since=time.time(), pid=0)
-    if (status := channel.ask("start").get("status")) is None:
-        status = _run(channel, tool, site)
+    if "status" in (leave := channel.ask("start")):
+        sys.exit(leave["status"])
+    status = _run(channel, tool, site)
     sys.exit(channel.ask("exit").get("status", status))
 
 
 def _become(argv: list[str]) -> None:
     if os.name == "nt":
-        import subprocess
-
         sys.exit(subprocess.call(argv))
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and a program would inherit that.
     try:
@@ -63,7 +64,7 @@ def _run(channel: Channel, tool: Tool, site: Site) -> int:
     plan, folder = channel.plan, Path(channel.stem + ".work")
     folder.mkdir()
     task = Task(folder=folder, rerun=plan["rerun"], skip=plan["skip"], timeout=plan["test_timeout"])
-    task = replace(task, **plan.get("task", {}))
+    task = replace(task, **plan.get("task", {"expected": [*plan["expected"], *plan["without"]]}))
     in_copy = site.root != site.home
     if in_copy:
         tool.move_in(site)
@@ -73,10 +74,8 @@ def _run(channel: Channel, tool: Tool, site: Site) -> int:
             return 0
         channel.emit("collected", tests=tests)
         task = replace(task, skip=channel.ask("skip").get("skip", task.skip))
-    from ci_alibi.frameworks.gate.watch import watching
-
     started = time.monotonic()
-    with watching(tool, site) if in_copy else nullcontext():
+    with watching(tool, site, tool.program(task)) if in_copy else nullcontext():
         results = tool.run(task)
     results.status = 128 - results.status if results.status < 0 else results.status
     if results.tests:  # Loading and building are most of what a replay costs.
@@ -96,7 +95,7 @@ def _emit(channel: Channel, results: Results, site: Site, listed: list[str] | No
     for name, errors in results.groups.items():
         channel.emit("group", test=name, failures=[_described(error, site) for error in errors])
     if results.finished:
-        channel.emit("exit", status=results.status, trouble=results.trouble)
+        channel.emit("exit", status=results.status, trouble=results.trouble, gates=results.gates)
 
 
 def _described(error: Error, site: Site) -> dict[str, Any]:

@@ -12,19 +12,24 @@ from pathlib import Path
 from threading import Event, Thread
 
 from ci_alibi.frameworks.interface import Site
+from ci_alibi.frameworks.node_modules import installed_copies
 from ci_alibi.frameworks.tools.tool import Tool
 
 _NOT_PRODUCTS = {".git", "node_modules", "__pycache__"}
 
 
 @contextmanager
-def watching(tool: Tool, site: Site) -> Iterator[None]:
+def watching(tool: Tool, site: Site, program: str) -> Iterator[None]:
     """Where the system cannot tell what was read, every file of the copy counts as read."""
     outside = [folder for folder in tool.outside() if not folder.is_relative_to(site.root)]
     copy = dict(_walk(site, site.root, *outside))
     # A very large file is a link in the copy, and opening it does not show in the copy's folder.
     uses = {(str(file), "read"): None for files in copy.values() for file in files if _leads_out(file, site)}
-    folders = [*copy, *dict(_walk(site, site.home)), *_program_folders(tool)]
+    manifests = (file for files in copy.values() for file in files if _is_manifest(file, site))
+    for package in installed_copies(site, manifests):  # To use such a copy is to read the user's sources.
+        sources = (file for files in copy.values() for file in files if file.is_relative_to(package))
+        uses |= {(str(site.home / file.relative_to(site.root)), "read"): None for file in sources}
+    folders = [*copy, *dict(_walk(site, site.home)), *_program_folders(tool, program)]
     with _noting(folders, uses) as missed:
         yield
     if missed.is_set():
@@ -40,15 +45,23 @@ def _walk(site: Site, *tops: Path) -> Iterator[tuple[str, list[Path]]]:
             yield folder, [Path(folder, name) for name in names]
 
 
+def _is_manifest(file: Path, site: Site) -> bool:
+    """Not the top one: a project can depend on a release of itself."""
+    return file.name == "package.json" and site.root in file.parent.parents
+
+
 def _leads_out(file: Path, site: Site) -> bool:
     return file.is_symlink() and file.resolve().is_relative_to(site.home)
 
 
-def _program_folders(tool: Tool) -> list[str]:
+def _program_folders(tool: Tool, program: str) -> list[str]:
     """An earlier step may have installed the project there. Those that hold the job's tools are left out."""
     path, cache = tool.env.get("PATH", ""), tool.env.get("RUNNER_TOOL_CACHE")
-    program = Path(shutil.which(tool.argv[0], path=path) or tool.argv[0])
-    folders = {Path(each).resolve() for each in path.split(os.pathsep)} - {program.resolve().parent}
+    found = Path(shutil.which(program, path=path) or program)
+    folders = {Path(each).resolve() for each in path.split(os.pathsep)} - {
+        found.resolve().parent,
+        found.parent.resolve(),
+    }
     return [str(folder) for folder in folders if folder.is_dir() and not (cache and folder.is_relative_to(cache))]
 
 
