@@ -87,6 +87,14 @@ def test_a_change_of_dependencies_is_in_the_bases_runs_too(project, file, blocks
     assert project.run()[HALF]["blocking"] is blocks
 
 
+def test_variables_that_an_earlier_step_read_from_the_change_are_in_the_bases_runs_too(project):
+    test = "import os\n\ndef test_limit():\n    assert int(os.environ['LIMIT']) == 1\n"
+    project.pull_request({"ci/vars": "LIMIT=1\n", "test_a.py": test}, {"ci/vars": "LIMIT=2\n"})
+    finding = project.run(LIMIT="2")["test_a.py::test_limit"]
+    assert finding["blocking"]
+    assert "ci/vars" in finding["reason"]
+
+
 def test_a_failed_setup_or_a_base_that_does_not_load_is_no_base_failure(project):
     base = {"calc.py": BAD_HALF, "test_calc.py": TESTS, "conftest.py": "import gone\n"}
     project.pull_request(base, {"conftest.py": ""})

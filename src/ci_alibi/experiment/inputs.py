@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -24,11 +24,13 @@ _BUILT = re.compile(
     r"\.(c|cc|cpp|cxx|h|hh|hpp|cu|cuh|hip|m|mm|f|f90|s|asm|rs|go|zig|java|kt|scala|cs|swift|pyx|pxd|pxi|i|proto|fbs"
     r"|thrift|cmake|mk|gradle|bzl|in|tp|sql|sh|bash|ps1|bat|cmd|nix|patch)$"
     r"|(^|/)(CMakeLists\.txt|meson\.build|meson[._]options[^/]*|(GNU)?Makefile|configure(\.ac)?|Cargo\.toml|pom\.xml"
-    r"|BUILD(\.bazel)?|(hatch_|pdm_)?build\.py|[^/]*Dockerfile[^/]*|(docker-)?compose[^/]*\.ya?ml|\.env[^/]*)$"
+    r"|BUILD(\.bazel)?|(hatch_|pdm_)?build\.py|[^/]*Dockerfile[^/]*|(docker-)?compose[^/]*\.ya?ml|\.env[^/]*|[^/]+\.env)$"
     r"|(^|/)(migrations?|alembic)/|^\.github/(workflows|actions|scripts)/",
     re.IGNORECASE,
 )
 _COMPILED = re.compile(r"\.(c|cc|cpp|cxx|cu|go|rs|java)$")
+_SETTING = re.compile(r"""^[ \t]*(?:export )?"?([A-Z][A-Z0-9_]+)"? ?[=:] ?["']?(.*?)["']?,?[ \t]*$""", re.MULTILINE)
+_LARGEST_SETTINGS = 2**17
 _TASK_FILES = {"makefile", "gnumakefile", "justfile", "tox.ini", "noxfile.py", "tasks.py", "taskfile.yml"}
 _NATIVE = re.compile(r"\.(so(\.[\d.]+)?|pyd|dylib|dll|exe|a|o|lib|node|wasm)$")
 _METADATA = re.compile(
@@ -65,6 +67,33 @@ def wrappers(change: Change, command: str) -> list[str]:
         if not (is_inert(name) or _COMPILED.search(name))
         and (PurePosixPath(name).name in words or (tasks and PurePosixPath(name).name.lower() in _TASK_FILES))
     ]
+
+
+def exported(change: Change, env: Mapping[str, str]) -> Iterator[str]:
+    """Changed files from which an earlier step may have set variables. The base would inherit the new values."""
+    for name, versions in change.items():
+        if is_inert(name) or name.endswith(".py") or not all(path.is_file() for path in _paths(versions)):
+            continue
+        if all(path.stat().st_size < _LARGEST_SETTINGS for path in _paths(versions)):
+            head, base = (_settings(path) for path in (versions.head, versions.base))
+            if any(
+                head.get(key) != base.get(key) and env.get(key) == head.get(key) for key in _settable(head, base, env)
+            ):
+                yield name
+
+
+def _paths(versions: Versions) -> list[Path]:
+    return [path for path in (versions.head, versions.base) if path]
+
+
+def _settings(path: Path | None) -> dict[str, str]:
+    return dict(_SETTING.findall(path.read_text(encoding="utf-8", errors="replace"))) if path else {}
+
+
+def _settable(head: Mapping[str, str], base: Mapping[str, str], env: Mapping[str, str]) -> set[str]:
+    """The names that either version sets, if the environment shows that the file was applied at all."""
+    applied = any(env.get(key) == value for key, value in head.items())
+    return {*head, *base} if applied else set()
 
 
 def is_metadata(product: str) -> bool:

@@ -142,6 +142,8 @@ class Workspace:
     def _standing_doubt(self, change: Change) -> str | None:
         if scripts := inputs.wrappers(change, self._wrapper):
             return f"The change touches {scripts[0]}, which starts the tests and so shapes the base's runs too."
+        if settings := next(inputs.exported(change, self._runner.env), None):
+            return f"The change touches {settings}, from which the job seems to set variables for the base's runs too."
         built = [name for name in inputs.build_inputs(change) if not self._runner.builds(name)]
         if built and not self._venue.base_setup:
             return f"The change touches {built[0]}, which an earlier step may have built, installed or applied."
