@@ -59,6 +59,7 @@ class Attempt:
 
 
 PASSED = Attempt("passed")
+UNTOLD = "The test says nothing about how it failed, so the two failures cannot be compared."
 
 
 @dataclass

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ci_alibi.model.evidence import Attempt, Case, Trial
+from ci_alibi.model.evidence import UNTOLD, Attempt, Case, Trial
 from ci_alibi.model.result import Finding, Origin, Setting, Side, Tally
 from ci_alibi.verdict import precedent, rule, signature
 from ci_alibi.verdict.assessment import Verdict, kind, masked_on_base
@@ -100,6 +100,8 @@ def _charge(case: Case, verdict: Verdict) -> tuple[Origin, str, str]:
             return "introduced", f"It fails on the base too, but {_on_base_only(case, trial)}", ""
         case Reading.NO_BASE:
             return "unknown", f"It failed every rerun. {_why_no_base(case, trial)}", ""
+        case Reading.DOUBTFUL_BASE if _why_no_base(case, trial) == UNTOLD:
+            return "unknown", f"It fails on the base too. {UNTOLD}", "Have the test print what went wrong."
         case Reading.DOUBTFUL_BASE:
             return (
                 "unknown",

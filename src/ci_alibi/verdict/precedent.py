@@ -39,6 +39,8 @@ def recorded_kind(past: TestPast, signature: Sequence[str]) -> Kind | None:
 def on_record(case: Case) -> Kind | None:
     """The same for a case, whose reruns must not have failed in any other way."""
     telling = most_telling(case)
+    if telling.note:  # It is too vague to compare.
+        return None
     reruns = [failure for attempt in [*case.alone.head, *case.in_order.head] for failure in attempt.failures]
     return recorded_kind(case.past, fingerprints(telling.failures)) if Ways(telling.failures).cover(reruns) else None
 

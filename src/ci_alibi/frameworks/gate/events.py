@@ -9,11 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from ci_alibi.frameworks.pytest.failures import Translator
-from ci_alibi.model.evidence import Attempt, Failure
+from ci_alibi.model.evidence import UNTOLD, Attempt, Failure
 from ci_alibi.model.recording import Ending, Recording
 
 Event = Mapping[str, Any]
-UNTOLD = "The test says nothing about how it failed, so the two failures cannot be compared."
 _MOST_MESSAGE = 4000
 
 
