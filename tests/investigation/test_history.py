@@ -38,7 +38,7 @@ def test_the_record_stands_in_for_a_base_that_cannot_be_built(project, trunk):
     branch(project, broken, {"calc.py": BOTH_BAD, "native.c": ""})
     outcome = project.run()
     assert (outcome.verdicts[HALF], outcome[ADD]["blocking"]) == (BROKEN, True)
-    assert outcome[HALF]["evidence"] == []
+    assert sum(tally["runs"] for tally in outcome[HALF]["evidence"]) == 2
     assert broken[:10] in outcome[HALF]["reason"]
     assert fixed[:10] in outcome[HALF]["remedy"]
     assert project.run("--name", "another job")[HALF]["blocking"]
@@ -46,7 +46,7 @@ def test_the_record_stands_in_for_a_base_that_cannot_be_built(project, trunk):
 
 def test_without_a_command_only_the_very_same_failure_is_excused(project, trunk):
     base = trunk({"calc.py": BAD_HALF})
-    assert on_paper(project)[HALF]["blocking"]  # The trunk's own record is no base for the trunk.
+    assert on_paper(project).status == 1  # The trunk's own record is no base for the trunk.
     branch(project, base, {"calc.py": BOTH_BAD})
     found = on_paper(project).result["findings"]
     assert [(each["blocking"], each["origin"]) for each in found] == [(True, "introduced"), (False, "preexisting")]
@@ -58,6 +58,36 @@ def test_a_failure_that_comes_and_goes_on_the_trunk_is_not_a_broken_base(project
     *_, base = (trunk({"calc.py": text}) for text in (BAD_HALF, CALC, BAD_HALF))
     branch(project, base, {"README.md": "New."})
     assert on_paper(project).status == 1
+
+
+def test_another_statement_or_platform_is_another_failure(project, trunk):
+    test = "import calc\n\ndef test_it():\n    ok = calc.add(2, 3) == 5\n    assert ok\n    assert False\n"
+    branch(project, trunk({"test_calc.py": test}), {"README.md": "New."})
+    assert (on_paper(project).status, on_paper(project, "--platforms", "arm").status) == (0, 1)
+    project.commit({"calc.py": BOTH_BAD})
+    assert on_paper(project).status == 1
+
+
+def test_a_record_of_an_outage_that_is_over_excuses_nothing(project, trunk):
+    test = """
+        import calc, os
+
+        def test_half():
+            ok = calc.half(3) == 1.5 and "DOWN" not in os.environ
+            assert ok
+    """
+    project.env["DOWN"] = "1"
+    branch(project, trunk({"test_calc.py": test}, rerun=True), {"calc.py": BAD_HALF})
+    del project.env["DOWN"]
+    assert project.run()[HALF]["origin"] == "introduced"
+
+
+def test_a_stale_local_branch_is_not_the_base(project, trunk):
+    broken, fixed = trunk({"calc.py": BAD_HALF}), trunk({"calc.py": CALC})
+    branch(project, fixed, {"calc.py": BAD_HALF + "\n"})
+    project.git("branch", "-f", "main", broken)
+    outcome = on_paper(project, "--base", "main")
+    assert (outcome.status, outcome.result["base"]) == (1, fixed)
 
 
 def test_a_known_flake_that_now_always_fails_blocks(project, trunk):

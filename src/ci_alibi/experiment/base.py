@@ -45,6 +45,9 @@ class Base:
         clues = self._clues
         if clues.ref:
             names = [clues.ref, f"origin/{clues.ref}"]
+            # A local branch that lags behind would count what the trunk has fixed since as part of the change.
+            if repository.ask("merge-base", "--is-ancestor", f"refs/heads/{clues.ref}", names[1]) is not None:
+                names.reverse()
         elif clues.queue_base or clues.on_trunk:
             return clues.queue_base
         elif clues.pull_head and (parents := repository.parents())[1:] == [clues.pull_head]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import groupby, takewhile
+from itertools import dropwhile, groupby, takewhile
 from pathlib import Path
 
 from ci_alibi.errors import AlibiError
@@ -21,9 +21,15 @@ _SAME_MOMENT_S = 60  # Commits made within one second are stored a second apart.
 
 
 def look_up(
-    repository: Repository, scratch: Path, job: str, base: str | None, tests: Iterable[str], workflow: str | None = None
+    repository: Repository,
+    scratch: Path,
+    job: str,
+    base: str | None,
+    tests: Iterable[str],
+    workflow: str | None = None,
+    platforms: Sequence[str] | None = None,
 ) -> Past:
-    """Never raises. Given a `workflow`, a job of the same name in another workflow is another job."""
+    """Never raises. A job of the same name in another `workflow`, or on other `platforms`, is another job."""
     now = time.time()
     if not repository.ask("remote"):
         return Past(absent=True)
@@ -42,6 +48,7 @@ def look_up(
     if not tip.commit:
         return Past(absent=True)
     runs = [run for run in history.runs if run.sound and run.job == job and workflow in (None, run.workflow)]
+    runs = [run for run in runs if platforms is None or set(run.platforms) == set(platforms)]
     timeline = _Timeline(runs, base, next((run.committed for run in runs if run.commit == base), date), now)
     doubt = _may_hide_a_run_of([*history.damaged, *((path, None) for path in paths[:-most])], base, timeline.date)
     warnings = history.warnings
@@ -98,6 +105,9 @@ class _Timeline:
             ),
             rates=self._rates(failed),
             streak=streak,
+            failed_later=sum(
+                run.id in failed for run in dropwhile(lambda run: run.id in failed, _telling(self._newer, failed))
+            ),
             failing_since=since,
             last_good=last_good,
             cured_in=cured_in,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -52,12 +53,17 @@ def judge_on_paper(job: Job, cases: Sequence[Case], reason: str, remedy: str) ->
     found = suspects(job, cases)
     past = recall(job, found) if found else Past()
     retried = {case_key(case.classname, case.name): case.name for case in cases if case.outcome == "flaky"}
+    names = {case.name for case in cases if case.outcome == "failed"} if past.tests else set()
+    entries = (
+        Counter(case_key(case.classname, case.name) for case in cases if case.name in names) if names else Counter()
+    )
     for finding in found.values():
         if finding.blocking:
             finding = replace(finding, reason=reason, remedy=remedy)
         elif job.venue.base.gains_word(_PARAMETERS.sub("", retried[finding.test])):
             new = "It passed only when it was retried. It seems to be new, and a new test has to pass."
             finding = replace(finding, blocking=True, origin="introduced", alibi=None, reason=new)
-        if own := past.tests.get(finding.test):
+        # History cannot tell namesakes apart, such as one test in two browsers.
+        if (own := past.tests.get(finding.test)) and entries[finding.test] <= 1:
             finding = precedent.with_history(precedent.without_reruns(finding, own), own)
         job.ledger.decide(by_the_lists(lists, finding))

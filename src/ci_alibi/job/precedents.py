@@ -19,6 +19,6 @@ def recall(job: Job, tests: Iterable[str]) -> Past:
     commit = None
     with suppress(NoBase):
         commit = None if base.is_tested_tree() else base.commit()
-    past = look_up(repository, job.venue.scratch, ledger.job, commit, tests, ledger.workflow)
+    past = look_up(repository, job.venue.scratch, ledger.job, commit, tests, ledger.workflow, ledger.platforms)
     ledger.notes += past.warnings
     return past

@@ -29,6 +29,8 @@ class Failure:
     """The statements that led there, outermost first, without line numbers."""
     behind: tuple[str, ...] | None = None
     """What the message leaves out: the exceptions that this one wraps, loop variables and the values compared."""
+    body: str | None = None
+    """For a failure from a report, its traceback or output, without addresses and line numbers."""
     excerpt: str = ""
     file: str | None = None
     line: int | None = None

@@ -45,6 +45,8 @@ class TestPast:
     """The oldest commit from which every run up to the base failed it as the base does."""
     streak: int = 0
     """How many runs those are."""
+    failed_later: int = 0
+    """The newer runs that failed it again after one that did not."""
     last_good: str | None = None
     """The recorded commit before that. None: history goes back no further, so the failure may be older."""
     cured_in: str | None = None

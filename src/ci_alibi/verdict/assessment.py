@@ -39,15 +39,26 @@ def conclude(case: Case) -> Verdict:
 
 
 def _assess(case: Case, *, spent: bool) -> Verdict | list[Need]:
-    recorded, alone = precedent.on_record(case), score(case.alone.head)
-    if recorded == "consistent" or (recorded == "order-dependent" and alone.passed and not alone.failed):
-        return Verdict(Reading.RECORDED, "alone")
-    if recorded == "order-dependent" and not (case.alone.head or spent):
-        return [("alone", "head")]
+    recorded = precedent.on_record(case)
+    if recorded in ("consistent", "order-dependent") and (step := _by_the_record(case, recorded, spent)):
+        return step
     step = _in(case, "in-order", spent) if case.quick_replay else _alone_first(case, spent)
     if recorded == "unknown" and isinstance(step, Verdict) and step.reading in (Reading.NO_BASE, Reading.DOUBTFUL_BASE):
         return Verdict(Reading.RECORDED, step.setting)
     return _beneath_pollution(case, step, spent) if step == Verdict(Reading.BROKEN_ON_BOTH, "in-order") else step
+
+
+def _by_the_record(case: Case, recorded: Kind, spent: bool) -> Verdict | list[Need]:
+    """The record may be of an outage that is over, so it is checked against one run of the base where that is cheap."""
+    alone = score(case.alone.head)
+    setting: Setting = "in-order" if case.quick_replay else "alone"
+    checkable = not case.no_base and (case.quick_replay or recorded == "consistent")
+    wanted: list[Need] = [] if case.alone.head else [("alone", "head")]
+    wanted += [(setting, "base")] if checkable and not case.trial(setting).base else []
+    if wanted:
+        return [] if spent else wanted
+    agrees = alone.runs and (alone.failed == 0) == (recorded == "order-dependent")
+    return Verdict(Reading.RECORDED, "alone") if agrees else []
 
 
 def _beneath_pollution(case: Case, verdict: Verdict | list[Need], spent: bool) -> Verdict | list[Need]:

@@ -33,16 +33,23 @@ def recorded_kind(past: TestPast, signature: Sequence[str]) -> Kind | None:
     if "unknown" not in kinds and reruns >= rule.ALIKE_RUNS:
         return "order-dependent" if "order-dependent" in kinds else "consistent"
     comes_and_goes = any(rate.flaky or rate.failed > past.streak for rate in past.rates)
+    comes_and_goes |= bool(past.failed_later or (past.cured_in and past.streak == 1))
     return None if comes_and_goes and past.streak < rule.ALIKE_RUNS else "unknown"
 
 
 def on_record(case: Case) -> Kind | None:
-    """The same for a case, whose reruns must not have failed in any other way."""
+    """The same for a case, unless a rerun on either commit contradicts the record."""
     telling = most_telling(case)
     if telling.note:  # It is too vague to compare.
         return None
     reruns = [failure for attempt in [*case.alone.head, *case.in_order.head] for failure in attempt.failures]
-    return recorded_kind(case.past, fingerprints(telling.failures)) if Ways(telling.failures).cover(reruns) else None
+    kind = recorded_kind(case.past, fingerprints(telling.failures)) if Ways(telling.failures).cover(reruns) else None
+    on_base = case.in_order.base if kind == "order-dependent" else [*case.alone.base, *case.in_order.base]
+    denied = any(
+        each.passed or (each.failed and not each.note and not Ways(each.failures).cover(telling.failures))
+        for each in on_base
+    )
+    return None if denied else kind
 
 
 def known_flake(past: TestPast, signature: Sequence[str]) -> Rate | None:
@@ -84,6 +91,9 @@ def without_reruns(finding: Finding, past: TestPast) -> Finding:
             f"It did not fail in this job's recorded run of the base commit, nor lately before it. {finding.reason}"
         )
         return replace(finding, origin="introduced", reason=reason)
+    if finding.blocking and past.on_base == "failed":
+        doubt = "The base's recorded run failed it too, but not surely in the same way, or only now and then."
+        return replace(finding, reason=f"{doubt} {finding.reason}")
     return finding
 
 
@@ -92,7 +102,7 @@ def with_history(finding: Finding, past: TestPast) -> Finding:
     news, remedy = "", finding.remedy
     if rate := known_flake(past, finding.signature):
         news = f" On the trunk it failed this way in {rate.failed} of the last {rate.runs} runs."
-    elif past.failing_since and past.always_failed_on_base(finding.signature):
+    elif not finding.blocking and past.failing_since and past.always_failed_on_base(finding.signature):
         news = f" The trunk has failed it since {past.failing_since[:10]}{'' if past.last_good else ' or earlier'}."
         remedy = f"A rebase would cure it: it is fixed from {past.cured_in[:10]} on." if past.cured_in else remedy
     return replace(finding, reason=finding.reason + news, remedy=remedy)

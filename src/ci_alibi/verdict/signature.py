@@ -44,6 +44,7 @@ _EPOCH = re.compile(r"\b(\d{10})(?:\d{3}){0,3}(?:\.\d+)?\b")
 _CUT_PATH = re.compile(r"(?<=['\"])((?:/|[A-Z]:\\)[^'\"]{3,}?)\.\.\.[^'\"]*(?=['\"])")
 _WORD = re.compile(r"[+-]?\d[\d.]*(?:e[+-]?\d+)?\b|\w+|\S")
 _DAY_S = 86_400
+_TELLING_WORDS = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -149,13 +150,16 @@ def cause(test: str, failure: Failure) -> str:
     return key(failure.exception or "", failure.gist, spot)
 
 
-def fingerprints(failures: Iterable[Failure]) -> tuple[str, ...]:
-    """Keys that stand for the failures in history. One that is known only in part has none, so it matches nothing."""
-    keys = {
-        "" if each.partial else key(each.phase, each.gist, each.exception or "", *each.place or (), *each.behind or ())
-        for each in failures
-    }
-    return () if "" in keys else tuple(sorted(keys))
+def fingerprints(failures: Sequence[Failure]) -> tuple[str, ...]:
+    """Keys that stand for the failures in history. If one says too little, there are none, and nothing matches."""
+    if any(each.partial or _is_vague(each) for each in failures):
+        return ()
+    spots = [[each.exception or "", *(each.place or ()), *(each.behind or ()), each.body or ""] for each in failures]
+    return tuple(sorted({key(each.phase, each.gist, *spot) for each, spot in zip(failures, spots, strict=True)}))
+
+
+def _is_vague(failure: Failure) -> bool:
+    return not failure.place and len({*failure.gist.split(), *(failure.body or "").split()[:50]}) < _TELLING_WORDS
 
 
 def key(*parts: str) -> str:

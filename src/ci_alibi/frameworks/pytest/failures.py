@@ -24,6 +24,7 @@ _RUNNER_FILE = re.compile(r"[\\/](_pytest|pluggy|execnet|xdist|alibi_probe)[\\/]
 _STRAY = re.compile(
     r"Pytest(UnraisableException|UnhandledThreadException)Warning|multiple (unraisable|thread) exception warnings"
 )
+_IN_BODY = re.compile(r"0x[0-9a-f]{6,}|(?<=\w):\d+(?=[:)\n]|$)|, line \d+|pytest-\d+|popen-gw\d+")
 _MOST_MESSAGE = 4000
 
 
@@ -90,7 +91,8 @@ class Translator:
         if phase == "collect" or (cut and reported.text.startswith(text[:200])):
             text, cut = reported.text, 0  # The message is, or stands for, the whole traceback.
         message = _telling(text)
-        failure = self._plain(phase, message, [message])
+        body = _IN_BODY.sub("", self.tidy(reported.text)).strip()
+        failure = self._plain(phase, message, [message], body)
         if cut:  # The last word may be half a path or half an address.
             failure = replace(failure, gist=failure.gist.rpartition(" ")[0], partial=True)
         for file, line in reversed(_REPORTED_AT.findall(reported.text)):
@@ -98,11 +100,12 @@ class Translator:
                 return replace(failure, file=located, line=int(line))
         return failure
 
-    def _plain(self, phase: str, message: str, excerpt: Sequence[str]) -> Failure:
+    def _plain(self, phase: str, message: str, excerpt: Sequence[str], body: str | None = None) -> Failure:
         return Failure(
             phase="stray" if is_stray(message) else phase,
             message=self.tidy(message)[:_MOST_MESSAGE],
             gist=self.noise.gist(message),
+            body=body,
             excerpt=self.tidy("\n".join(excerpt))[:_MOST_MESSAGE],
         )
 
