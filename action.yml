@@ -13,6 +13,10 @@ inputs:
     description: With `junit`, the bash command that wrote the reports. Without it nothing is rerun.
   exit-status:
     description: With `junit`, the number that the earlier step's command exited with.
+  rerun:
+    description: A command template that reruns one test of any runner, with `{name}`, `{classname}` and `{file}`.
+  repeat-new:
+    description: How many times to run each new test, even though it passed.
   base:
     description: The commit to compare with. By default, the one that the change would be merged into.
   base-setup:
@@ -32,7 +36,7 @@ inputs:
   json:
     description: Where to write the result file. By default, in the runner's temporary folder.
   comment:
-    description: Whether to keep a comment on the pull request. Needs the permission to write to pull requests.
+    description: Whether this job's result goes into the pull request's comment, and into an artifact for that purpose.
     default: "true"
   github-token:
     description: The token for GitHub's API. It is left out of the tests' environment.
@@ -74,14 +78,7 @@ runs:
       shell: bash
       env:
         ALIBI_ACTION_PYTHON: ${{ steps.python.outputs.python-path }}
-      run: |
-        for python in "$ALIBI_ACTION_PYTHON" python3 python python3.14 python3.13 python3.12 python3.11; do
-          if "$python" -I -c 'import ensurepip, tomllib' 2>/dev/null; then
-            exec "$python" -I "$GITHUB_ACTION_PATH/scripts/action_install.py"
-          fi
-        done
-        echo "::error title=Alibi::No Python 3.11 or later was found. Install one, with venv, on this runner."
-        exit 2
+      run: source "$GITHUB_ACTION_PATH/scripts/action_install.sh"
 
     - id: alibi
       name: Run Alibi
@@ -89,6 +86,7 @@ runs:
       working-directory: ${{ inputs.working-directory }}
       env:
         ALIBI_ACTION_PYTHON: ${{ steps.install.outputs.python }}
+        ALIBI_ACTION_BASH: ${{ steps.install.outputs.bash }}
         ALIBI_ACTION_MATRIX: ${{ toJSON(matrix) }}
         ALIBI_CHECK_RUN_ID: ${{ job.check_run_id }}
         ALIBI_GITHUB_TOKEN: ${{ inputs.github-token }}
@@ -96,6 +94,8 @@ runs:
         ALIBI_INPUT_JUNIT: ${{ inputs.junit }}
         ALIBI_INPUT_COMMAND: ${{ inputs.command }}
         ALIBI_INPUT_EXIT_STATUS: ${{ inputs.exit-status }}
+        ALIBI_INPUT_RERUN: ${{ inputs.rerun }}
+        ALIBI_INPUT_REPEAT_NEW: ${{ inputs.repeat-new }}
         ALIBI_INPUT_BASE: ${{ inputs.base }}
         ALIBI_INPUT_BASE_SETUP: ${{ inputs.base-setup }}
         ALIBI_INPUT_BUDGET: ${{ inputs.budget }}
@@ -109,9 +109,34 @@ runs:
         # Git's bash would rewrite any input that looks like a POSIX path on its way to Python.
         MSYS2_ENV_CONV_EXCL: ALIBI_INPUT_
       # `exec`, because the runner signals a cancellation to this process only.
-      run: |
-        bash=bash
-        if [[ "$OSTYPE" == msys* || "$OSTYPE" == cygwin* ]]; then
-          bash=$(cygpath --windows "$BASH") # To Windows itself, plain `bash` means WSL.
-        fi
-        exec "$ALIBI_ACTION_PYTHON" -I "$GITHUB_ACTION_PATH/scripts/action_launch.py" "$bash"
+      run: exec "$ALIBI_ACTION_PYTHON" -I "$GITHUB_ACTION_PATH/scripts/action_launch.py"
+
+    - id: share
+      name: Prepare the result for other jobs
+      if: always() && steps.alibi.outputs.share == 'true'
+      continue-on-error: true
+      shell: bash
+      env:
+        ALIBI_STEP_PYTHON: ${{ steps.install.outputs.python }}
+        ALIBI_STEP_RESULT: ${{ steps.alibi.outputs.json }}
+        ALIBI_GITHUB_TOKEN: ${{ inputs.github-token }}
+      run: exec "$ALIBI_STEP_PYTHON" -I -m ci_alibi.cli.steps share
+
+    - name: Upload the result
+      if: always() && steps.share.outputs.artifact != ''
+      continue-on-error: true # GitHub Enterprise Server has no artifacts of this version.
+      uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+      with:
+        name: ${{ steps.share.outputs.artifact }}
+        path: ${{ steps.share.outputs.path }}
+
+    - name: Comment
+      if: always() && steps.share.outputs.artifact != '' && steps.alibi.outputs.comment == 'true'
+      continue-on-error: true
+      shell: bash
+      env:
+        ALIBI_STEP_PYTHON: ${{ steps.install.outputs.python }}
+        ALIBI_STEP_RESULT: ${{ steps.share.outputs.path }}
+        ALIBI_CHECK_RUN_ID: ${{ job.check_run_id }}
+        ALIBI_GITHUB_TOKEN: ${{ inputs.github-token }}
+      run: exec "$ALIBI_STEP_PYTHON" -I -m ci_alibi.cli.steps comment

@@ -1,4 +1,4 @@
-"""The action's first step: installs this checkout into an environment of its own, once a job."""
+"""Installs this checkout into an environment of its own, once a job."""
 
 import os
 import subprocess

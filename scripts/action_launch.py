@@ -1,4 +1,4 @@
-"""The action's second step: turns its inputs into one call of `alibi`. The one argument is the bash to use."""
+"""The action's main step: turns its inputs into one call of `alibi`."""
 
 import json
 import os
@@ -13,6 +13,7 @@ from ci_alibi.render.workflow import annotation
 
 PREFIX = "ALIBI_INPUT_"
 SINGLE = ("base", "base-setup", "budget", "exit-status", "json", "name", "platforms", "pr-body", "test-timeout")
+SINGLE += ("repeat-new", "rerun")
 
 
 def take_inputs() -> dict[str, str]:
@@ -38,8 +39,6 @@ def check(inputs: dict[str, str]) -> None:
 def arguments(inputs: dict[str, str], bash: str) -> list[str]:
     words = [f"--{name}={inputs[name]}" for name in SINGLE if name in inputs]
     words += [f"--disabled={path}" for path in lines(inputs.get("disabled", ""))]
-    if inputs.get("comment", "true").lower() == "true":
-        words.append("--comment")
     reports = lines(inputs.get("junit", ""))
     if "run" in inputs:
         words = ["run", *words, *(f"--junit={report}" for report in reports)]
@@ -76,8 +75,10 @@ def claim_folder() -> tuple[int, Path]:
     return use, folder
 
 
-def main(bash: str) -> int:
+def main() -> int:
     inputs = take_inputs()
+    bash = os.environ.pop("ALIBI_ACTION_BASH")
+    is_leg = os.environ.pop("ALIBI_ACTION_LEG", "")  # Of the reusable workflow, whose last job comments.
     os.environ.pop("ALIBI_ACTION_PYTHON", None)
     matrix = json.loads(os.environ.pop("ALIBI_ACTION_MATRIX", "") or "null")
     try:
@@ -90,8 +91,10 @@ def main(bash: str) -> int:
     inputs["json"] = os.path.abspath(inputs.get("json", folder / "alibi.json"))
     with open(os.environ["GITHUB_OUTPUT"], "a", encoding="utf-8") as outputs:
         print(f"json={inputs['json']}", file=outputs)
+        shares = inputs.get("comment", "true").lower()
+        print(f"share={shares}\ncomment={'false' if is_leg else shares}", file=outputs)
     return cli.main(arguments(inputs, bash))
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1]))
+    sys.exit(main())

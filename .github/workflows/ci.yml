@@ -38,7 +38,7 @@ jobs:
           pip install --no-deps --no-build-isolation --editable .
           python scripts/fetch_openapi.py
       - name: Test, with this checkout's own action
-        uses: ./ # zizmor: ignore[self-repository] actionlint and act do not know `$/`.
+        uses: ./
         with:
           run: python -m pytest --numprocesses=auto
 

@@ -1,8 +1,9 @@
-"""The action's last step, run as the runner would run it, but with the Alibi under test already installed."""
+"""The action's main step, run as the runner would run it, but with the Alibi under test already installed."""
 
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -11,15 +12,14 @@ from pathlib import Path
 
 import psutil
 import pytest
-from loopback import TOKEN, LoopbackGitHub
-from loopback.comments import Comments, Pulls
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from ruamel.yaml import YAML
 
 ROOT = Path(__file__).resolve().parents[2]
 ACTION = YAML(typ="safe").load(ROOT / "action.yml")
-STEP = ACTION["runs"]["steps"][-1]
+STEP = next(step for step in ACTION["runs"]["steps"] if step.get("id") == "alibi")
+BASH = shutil.which("bash")
 GREEN = "python -m pytest -k environment"
 
 
@@ -28,6 +28,7 @@ def start(tmp_path, pull_request):
     def run(matrix=None, variables=None, **inputs):
         values = {f"inputs.{name.replace('_', '-')}": value for name, value in inputs.items()}
         values |= {"toJSON(matrix)": json.dumps(matrix), "steps.install.outputs.python": sys.executable}
+        values |= {"steps.install.outputs.bash": BASH}
         env = {name: value for name, value in os.environ.items() if not name.startswith(("GITHUB_", "ALIBI_"))}
         env |= {
             name: re.sub(r"\$\{\{ (.*) }}", lambda match: values.get(match[1], ""), template)
@@ -40,7 +41,7 @@ def start(tmp_path, pull_request):
             "GITHUB_OUTPUT": str(tmp_path / "outputs"),
             "RUNNER_TEMP": str(tmp_path),
         }
-        command = ["bash", "-eo", "pipefail", "-c", STEP["run"]]
+        command = [BASH, "-eo", "pipefail", "-c", STEP["run"]]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "encoding": "utf-8"}
         return subprocess.Popen(command, cwd=pull_request.origin, env=env | (variables or {}), **pipes)
 
@@ -118,17 +119,15 @@ def test_a_script_fails_as_a_bash_step_would(start, script):
     assert finish(start(run=script))[0] in (1, 2)
 
 
-@pytest.mark.parametrize(("comment", "posted"), [("true", 1), ("false", 0)])
-def test_the_comment_can_be_turned_off(start, tmp_path, pull_request, comment, posted):
-    event = tmp_path / "event.json"
-    event.write_text(json.dumps({"pull_request": {"number": 7, "head": {"sha": pull_request.head_sha}}}))
-    with LoopbackGitHub() as github:
-        github.state(Pulls).open(7, pull_request.head_sha)
-        variables = github.env(token="") | {"GITHUB_EVENT_PATH": str(event)}
-        step = start(run="python -m pytest", budget="0", comment=comment, github_token=TOKEN, variables=variables)
-        assert finish(step)[0] == 1
-    assert len(github.state(Comments).on(7)) == posted
-    assert results(tmp_path)[0]["counts"]["failed"] == 2
+@pytest.mark.parametrize(
+    ("comment", "variables", "asked"),
+    [("True", {}, "true true"), ("false", {}, "false false"), ("true", {"ALIBI_ACTION_LEG": "true"}, "true false")],
+)
+def test_the_comment_and_its_artifact_can_be_turned_off(start, tmp_path, comment, variables, asked):
+    assert finish(start(run="true", comment=comment, variables=variables))[0] == 0
+    assert (
+        re.findall("^(?:share|comment)=(.*)", (tmp_path / "outputs").read_text("utf-8"), re.MULTILINE) == asked.split()
+    )
 
 
 @pytest.mark.skipif(os.name == "nt", reason="Windows has no such signal.")

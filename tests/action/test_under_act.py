@@ -7,12 +7,14 @@ import sys
 from pathlib import Path
 
 import pytest
-from action import rig
+from loopback.actions import Runs
+from loopback.comments import Comments
 from render.samples import Page
 
 TOP = """\
 name: CI
 on: pull_request
+permissions: {actions: read, checks: read, contents: read, issues: read, pull-requests: write, statuses: read}
 jobs:
   test:
     runs-on: ubuntu-latest
@@ -20,20 +22,22 @@ jobs:
 
 
 @pytest.fixture
-def act(tmp_path, pull_request):
-    if obstacle := rig.obstacle():
-        (pytest.fail if os.environ.get("ALIBI_TEST_STRICT") else pytest.skip)(f"Cannot run act: {obstacle}.")
+def run_job(act, pull_request):
+    """Returns the outcome and the comment."""
 
     def run(job, **variables):
-        outcome = rig.run_workflow(tmp_path, TOP + job, pull_request.origin, pull_request.head_sha, **variables)
-        print(outcome.log)
-        return outcome
+        event = pull_request.open_on(act.github)
+        outcome = act.run(
+            TOP + job, "pull_request", event, act.github.state(Runs).start(pull_request.head_sha), **variables
+        )
+        (comment,) = act.github.state(Comments).on(7)
+        return outcome, comment.body
 
     return run
 
 
-def test_run_in_a_matrix(act, pull_request):
-    outcome = act("""\
+def test_run_in_a_matrix(run_job, pull_request):
+    outcome, comment = run_job("""\
     strategy:
       fail-fast: false
       matrix:
@@ -51,13 +55,12 @@ def test_run_in_a_matrix(act, pull_request):
           test -s '${{ steps.alibi.outputs.json }}'
           echo "outputs ${{ matrix.skip }} ${{ steps.alibi.outputs.blocking }} ${{ steps.alibi.outputs.introduced }}"
 """)
-    assert outcome.jobs == {"test-1": "failure", "test-2": "success"}
+    assert outcome.jobs == {"test (nothing)": "failure", "test (total)": "success"}
     assert set(re.findall("^outputs (.*)", outcome.log, re.MULTILINE)) == {"nothing true 1", "total false 0"}
     surroundings = re.findall("^(?:before|after) (.*)", outcome.log, re.MULTILINE)
     assert surroundings == surroundings[:1] * 4
     assert {summary[:4] for summary in outcome.summaries} == {"## ❌", "## ✅"}
 
-    (comment,) = outcome.comments
     page = Page(comment)
     assert comment.startswith("## ❌ This change breaks 1 test\n")
     assert "test_shop.py::test_total" in page.unfolded
@@ -72,8 +75,8 @@ def test_run_in_a_matrix(act, pull_request):
     assert " 1 failed in " in again.stdout
 
 
-def test_junit_after_the_users_own_step_and_without_setup_python(act):
-    outcome = act(
+def test_junit_after_the_users_own_step_and_without_setup_python(run_job):
+    outcome, comment = run_job(
         """\
     steps:
       - uses: actions/checkout@v7
@@ -89,7 +92,6 @@ def test_junit_after_the_users_own_step_and_without_setup_python(act):
         RIG_PYTHON="",
     )
     assert outcome.jobs == {"test": "failure"}
-    (comment,) = outcome.comments
     assert comment.startswith("## ❌ This change breaks 1 test\n")
     assert "Already broken on the base (1 test)" in comment
     assert '**Failed in:** [`"; $(exit) @all`]' in comment

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from itertools import count
 
-from loopback.server import NOT_ACCESSIBLE, Refusal, Reply, route, user
+from loopback.server import NOT_ACCESSIBLE, REPOSITORY, Refusal, Reply, route, user
 
 LONGEST_BODY = 65_536
 _READ = ("issues: read", "pull-requests: read")
@@ -15,6 +15,11 @@ class Pull:
     head_sha: str
     body: str | None = None
     base_ref: str = "main"
+    base_sha: str = "c" * 40
+    head_ref: str = "topic"
+    head_repository: str = REPOSITORY
+    merge_sha: str | None = None
+    state: str = "open"
 
 
 class Pulls(dict[int, Pull]):
@@ -47,17 +52,33 @@ class Comments:
 
 @route("GET", "/repos/{owner}/{repo}/pulls/{pull_number}", "pull-requests: read", "contents: read")
 def get_pull(request, pull_number):
-    github, number = request.github, int(pull_number)
+    return _pull(request.github, int(pull_number))
+
+
+@route("GET", "/repos/{owner}/{repo}/pulls", "pull-requests: read")
+def list_pulls(request):
+    return request.page(
+        [
+            _pull(request.github, number)
+            for number, pull in request.github.state(Pulls).items()
+            if pull.state == request.query["state"]
+            and request.query.get("head") in (None, f"{pull.head_repository.partition('/')[0]}:{pull.head_ref}")
+        ]
+    )
+
+
+def _pull(github, number):
     pull = _found(github.state(Pulls).get(number))
     return {
         "url": f"{github.repository_url}/pulls/{number}",
         "issue_url": f"{github.repository_url}/issues/{number}",
         "html_url": f"{github.html_url}/pull/{number}",
         "number": number,
-        "state": "open",
+        "state": pull.state,
         "body": pull.body,
-        "head": {"sha": pull.head_sha},
-        "base": {"ref": pull.base_ref},
+        "merge_commit_sha": pull.merge_sha,
+        "head": {"sha": pull.head_sha, "ref": pull.head_ref, "repo": {"full_name": pull.head_repository}},
+        "base": {"sha": pull.base_sha, "ref": pull.base_ref, "repo": {"full_name": REPOSITORY}},
     }
 
 

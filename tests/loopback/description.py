@@ -17,10 +17,17 @@ _FORMATS = {"date-time": "2026-01-01T00:00:00Z", "uri": "https://example.invalid
 @cache
 def load():
     if PATH.exists():
-        return json.loads(PATH.read_bytes())
+        return json.loads(PATH.read_bytes(), object_hook=_with_null)
     assert not os.environ.get("ALIBI_TEST_STRICT"), MISSING
     warnings.warn(MISSING, stacklevel=1)
     return None
+
+
+def _with_null(schema):
+    """The description calls some enumerations nullable and leaves null out of them."""
+    if schema.get("nullable") is True and None not in schema.get("enum", [None]):
+        schema["enum"].append(None)
+    return schema
 
 
 def check_request(method, template, query, body):

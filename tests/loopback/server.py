@@ -194,6 +194,9 @@ class LoopbackGitHub:
             return Reply({"message": repr(violation)}, 400)
 
     def _admit(self, request: Request) -> None:
+        if request.path.startswith("/storage/"):
+            assert request.token is None, "The token was sent to the storage host"
+            return
         if request.token is None:
             raise Refusal(401, "Bad credentials")
         if self.remaining <= 0:
@@ -230,7 +233,8 @@ class _Handler(BaseHTTPRequestHandler):
             if isinstance(outcome, Fault):
                 self._misbehave(outcome, github.closing)
             else:
-                content = b"" if outcome.body is None else json.dumps(outcome.body).encode()
+                body = b"" if outcome.body is None else outcome.body
+                content = body if isinstance(body, bytes) else json.dumps(body).encode()
                 self._send(outcome.status, outcome.headers, content)
 
     do_POST = do_PATCH = do_PUT = do_DELETE = do_GET

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ci_alibi.github.context import Context
+from ci_alibi.github.redact import redact
+from ci_alibi.model.commit import PassCount
 from ci_alibi.model.result import Result
 from ci_alibi.render import workflow
 from ci_alibi.render.digest import Digest, Job
@@ -20,14 +22,14 @@ def publish(results: Sequence[Result], context: Context, *, comment: bool) -> No
     """A fault here is a warning, never an error: the verdict stands without any of this."""
     digest = _digest(results, context)
     if context.summary_file:
-        _append(context.summary_file, summary(results, context), context)
+        append(context.summary_file, summary(results, context), context)
     if context.output_file:
-        _append(context.output_file, workflow.outputs(digest), context)
+        append(context.output_file, workflow.outputs(digest), context)
     if context.in_actions:
         for line in workflow.annotate(digest):
             print(line)
     if comment:
-        _comment(digest.jobs, context)
+        keep_comment(results, context)
 
 
 def summary(results: Sequence[Result], context: Context) -> str:
@@ -36,15 +38,10 @@ def summary(results: Sequence[Result], context: Context) -> str:
 
 def _digest(results: Sequence[Result], context: Context) -> Digest:
     links = Links(context.server_url, context.repository)
-    return Digest(
-        [
-            Job(result, links.log(result.github, context.check_run_id if result.github == context.origination else 0))
-            for result in results
-        ]
-    )
+    return Digest([Job(result, links.log(result.github)) for result in results])
 
 
-def _comment(jobs: Sequence[Job], context: Context) -> None:
+def keep_comment(results: Sequence[Result], context: Context, pass_counts: Sequence[PassCount] = ()) -> None:
     if context.event_name and not context.pull_number:
         return  # A push or a merge queue has nothing to comment on.
     needed = {
@@ -56,31 +53,45 @@ def _comment(jobs: Sequence[Job], context: Context) -> None:
         _no_comment(f"Cannot comment without a pull request and a token. Set {', '.join(missing)}.", context)
         return
 
+    from ci_alibi.github import comment, ledger
     from ci_alibi.github.client import GitHubUnavailable
-    from ci_alibi.github.comment import keep_comment
+    from ci_alibi.github.survey import survey
 
+    masked = _digest([redact(result, context.secrets) for result in results], context)
+    news = comment.News([ledger.stamp(job) for job in masked.jobs], pass_counts=pass_counts)
     try:
-        print(f"alibi: {inert(keep_comment(jobs, context))}", file=sys.stderr)
+        if results and context.origination and context.origination.run_id:
+            news = survey(context, news.jobs)
+    except GitHubUnavailable as fault:
+        say(f"{fault} The comment lacks the jobs that have not written to it themselves.")
+    for note in news.survey.notes:
+        say(note)
+    try:
+        say(comment.keep_comment(news, context))
     except GitHubUnavailable as fault:
         _no_comment(str(fault), context)
 
 
+def say(text: str) -> None:
+    print(f"alibi: {inert(text)}", file=sys.stderr)
+
+
 def _no_comment(why: str, context: Context) -> None:
-    _warn(f"{why} The verdict stands.", context)
+    warn(f"{why} The verdict stands.", context)
     if context.summary_file:
-        _append(context.summary_file, f"\n> {prose(why)}\n", context)
+        append(context.summary_file, f"\n> {prose(why)}\n", context)
 
 
-def _append(path: Path, text: str, context: Context) -> None:
+def append(path: Path, text: str, context: Context) -> None:
     try:
         with path.open("a", encoding="utf-8", newline="\n") as file:
             file.write(text)
     except OSError as error:
-        _warn(f"Cannot write {path}: {error.strerror}. The verdict stands.", context)
+        warn(f"Cannot write {path}: {error.strerror}. The verdict stands.", context)
 
 
-def _warn(message: str, context: Context) -> None:
+def warn(message: str, context: Context) -> None:
     if context.in_actions:
         print(workflow.annotation("warning", message, title="Alibi"))
     else:
-        print(f"alibi: {inert(message)}", file=sys.stderr)
+        say(message)

@@ -10,7 +10,7 @@ import random
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from github import GithubException
@@ -20,8 +20,8 @@ from ci_alibi.github import ledger
 from ci_alibi.github.client import GitHubUnavailable, connect, translate_faults, within_deadline
 from ci_alibi.github.context import Context
 from ci_alibi.github.ledger import Ledger
-from ci_alibi.github.redact import redact
-from ci_alibi.render.digest import Digest, Job, blocks
+from ci_alibi.model.commit import PassCount, Survey
+from ci_alibi.render.digest import Digest, Job, has_news
 from ci_alibi.render.layout import size
 from ci_alibi.render.links import Links
 from ci_alibi.render.markdown import markdown
@@ -35,25 +35,45 @@ _MOST_ROUNDS = 10
 _MOST_FAULTS = 3
 
 
-def keep_comment(jobs: Sequence[Job], context: Context) -> str:
-    """Merge `jobs` into the comment, and say what came of it. Raises `GitHubUnavailable`."""
-    stamped = [ledger.stamp(replace(job, result=redact(job.result, context.secrets))) for job in jobs]
+@dataclass(frozen=True)
+class News:
+    """What one job has for the comment. Its results are redacted and stamped."""
+
+    jobs: Sequence[Job] = ()
+    survey: Survey = field(default_factory=Survey)
+    pass_counts: Sequence[PassCount] = ()
+
+
+def keep_comment(news: News, context: Context) -> str:
+    """Merge `news` into the comment, and say what came of it. Raises `GitHubUnavailable`."""
     with translate_faults(_PURPOSE, permission=_PERMISSION):
         thread = _Thread(context)
-    return within_deadline(_PURPOSE, lambda: _converge(thread, stamped))
+    return within_deadline(_PURPOSE, lambda: _converge(thread, news))
+
+
+def read_ledger(context: Context) -> Ledger:
+    """What the comment holds about the context's commit."""
+    purpose = "read the pull request's comment"
+
+    def read() -> Ledger:
+        with translate_faults(purpose, permission="pull-requests: read"):
+            return _merge(_stored(_Thread(context).ours()), context.head_sha or "")
+
+    return within_deadline(purpose, read)
 
 
 def comment_body(state: Ledger, links: Links) -> str:
     marker = ledger.pack(state)
-    return f"{markdown(Digest(state.jobs, state.awaited), links, MOST_BYTES - size(marker) - 1)}\n{marker}"
+    digest = Digest(state.jobs, state.awaited, state.survey, state.pass_counts)
+    return f"{markdown(digest, links, MOST_BYTES - size(marker) - 1)}\n{marker}"
 
 
-def _converge(thread: _Thread, jobs: Sequence[Job]) -> str:
+def _converge(thread: _Thread, news: News) -> str:
     faults = 0
     for _ in range(_MOST_ROUNDS):
         try:
             with translate_faults(_PURPOSE, permission=_PERMISSION):
-                if outcome := thread.advance(jobs):
+                if outcome := thread.advance(news):
                     return outcome
         except GitHubUnavailable as fault:
             # A write that failed may have been carried out all the same. The next round's read tells.
@@ -62,11 +82,6 @@ def _converge(thread: _Thread, jobs: Sequence[Job]) -> str:
                 raise
         time.sleep(random.uniform(*_SETTLE_SECONDS))
     raise GitHubUnavailable(f"Cannot {_PURPOSE}: other jobs keep rewriting it. Let one job run `alibi report`.")
-
-
-def _deserves_comment(job: Job) -> bool:
-    result = job.result
-    return blocks(result) or bool(result.findings or result.claims or result.list_changes)
 
 
 def _head_of(job: Job, context: Context) -> str | None:
@@ -84,23 +99,25 @@ class _Thread:
         self.repository = self.github.get_repo(context.repository)
         self.writing = False
 
-    def advance(self, jobs: Sequence[Job]) -> str | None:
+    def advance(self, news: News) -> str | None:
         """Make at most one round of writes. Return the outcome once none is needed."""
         self.writing = False
+        context = self.context
         head = self.repository.get_pull(self.number).head.sha
-        jobs = [job for job in jobs if _head_of(job, self.context) in (head, None)]
-        if not jobs:
+        jobs = [job for job in news.jobs if _head_of(job, context) in (head, None)]
+        if not jobs and (news.jobs or context.head_sha != head):
             return "The pull request has a newer commit, so the comment is left to that commit's run."
-        comments = self._ours()
-        if not comments and not any(map(_deserves_comment, jobs)):
+        comments = self.ours()
+        if not (comments or news.survey.checks or news.pass_counts or any(has_news(job.result) for job in jobs)):
             return "Nothing failed, so there is no comment."
-        stored = [state for comment in comments if (state := ledger.unpack(comment.body))]
+        stored = _stored(comments)
         if any(state.head_sha != head for state in stored) and self.repository.get_pull(self.number).head.sha != head:
-            return self.advance(jobs)  # A push overtook the first look, and its run may be what wrote the comment.
-        state = _merge(stored, head).with_jobs(jobs)
-        if len(comments) == 1 and stored and ledger.outline(stored[0].on(head)) == ledger.outline(state):
+            return self.advance(news)  # A push overtook the first look, and its run may be what wrote the comment.
+        state = _merge(stored, head).with_jobs(jobs).with_survey(news.survey).with_pass_counts(news.pass_counts)
+        body = comment_body(state, Links(context.server_url, context.repository, self.number))
+        if len(comments) == 1 and (comments[0].body == body or _holds(stored, state)):
             return f"The comment is up to date: {comments[0].html_url}"
-        self._write(comments, comment_body(state, Links(self.context.server_url, self.context.repository)))
+        self._write(comments, body)
         return None
 
     def _write(self, comments: Sequence[IssueComment], body: str) -> None:
@@ -113,7 +130,7 @@ class _Thread:
         for twin in twins:
             twin.delete()
 
-    def _ours(self) -> list[IssueComment]:
+    def ours(self) -> list[IssueComment]:
         """Oldest first. Anyone can copy the marker, so the author must be right too."""
         return [
             comment
@@ -137,9 +154,18 @@ class _Thread:
         return ACTIONS_BOT
 
 
+def _stored(comments: Sequence[IssueComment]) -> list[Ledger]:
+    return [state for comment in comments if (state := ledger.unpack(comment.body))]
+
+
+def _holds(stored: Sequence[Ledger], state: Ledger) -> bool:
+    return any(one.head_sha == state.head_sha and ledger.outline(one) == ledger.outline(state) for one in stored)
+
+
 def _merge(stored: Sequence[Ledger], head: str) -> Ledger:
     """Jobs that found no comment at the same moment have each posted one."""
     merged = stored[0].on(head) if stored else Ledger(head)
     for twin in stored[1:]:
-        merged = merged.with_jobs(twin.on(head).jobs)
+        other = twin.on(head)
+        merged = merged.with_jobs(other.jobs).with_survey(other.survey).with_pass_counts(other.pass_counts)
     return merged

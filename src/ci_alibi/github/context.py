@@ -36,8 +36,6 @@ class Context:
     pull_body: str | None = None
     """As it was when the event fired: a re-run replays the old one."""
     origination: Origination | None = None
-    check_run_id: int = 0
-    """The number in the address of this job's log. Only the action knows it."""
     summary_file: Path | None = None
     output_file: Path | None = None
 
@@ -62,7 +60,6 @@ class Context:
             ref_name=env.get("GITHUB_REF_NAME"),
             pull_body=pull.body,
             origination=_origination(env, pull.head.sha),
-            check_run_id=_number(env, "ALIBI_CHECK_RUN_ID", 0),
             summary_file=_path(env, "GITHUB_STEP_SUMMARY"),
             output_file=_path(env, "GITHUB_OUTPUT"),
         )
@@ -117,6 +114,7 @@ def _origination(env: Mapping[str, str], head_sha: str | None) -> Origination | 
         job_id=env.get("GITHUB_JOB", ""),
         runner=env.get("RUNNER_NAME", ""),
         head_sha=head_sha,
+        check_run_id=_number(env, "ALIBI_CHECK_RUN_ID", 0),
     )
 
 

@@ -8,11 +8,12 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import msgspec
 
-from ci_alibi.model.result import Finding, Origination
+from ci_alibi.model.commit import GATE, LEG, PassCount, Survey
+from ci_alibi.model.result import Finding, Origination, Result
 from ci_alibi.render.digest import Job, Section, blocks, section_of
 from ci_alibi.render.text import abridge, clip, printable
 
@@ -22,6 +23,7 @@ _MARKER = re.compile(r"<!-- alibi:comment ?(\S*) -->")
 _LISTS = ("problems", "claims", "list_changes", "notes")
 _KEEP = (4096, 1024, 256, 64, 16, 4, 1, 0)
 _IN_FULL = 12
+_MOST_COUNTS = 200
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class Ledger:
     jobs: tuple[Job, ...] = ()
     awaited: tuple[str, ...] = ()
     """Jobs that blocked the previous commit and have not reported on this one."""
+    survey: Survey = field(default_factory=Survey)
+    pass_counts: tuple[PassCount, ...] = ()
 
     def on(self, head_sha: str) -> Ledger:
         """This ledger if it is about that commit, and otherwise a new one."""
@@ -39,35 +43,78 @@ class Ledger:
 
     def with_jobs(self, jobs: Sequence[Job]) -> Ledger:
         """Each of `jobs` takes the place of its own earlier reports, unless a later attempt is here already."""
-        fresh = [job for job in jobs if not any(_is_later(old, job) for old in self.jobs)]
-        kept = [old for old in self.jobs if not any(_is_later(job, old) or _is_same(job, old) for job in fresh)]
-        merged = sorted([*kept, *fresh], key=lambda job: (job.result.job, _run(job).workflow, _run(job).runner))
+        merged = sorted(newest([*self.jobs, *jobs]), key=_order)
         reported = {job.result.job for job in merged}
-        return Ledger(self.head_sha, tuple(merged), tuple(name for name in self.awaited if name not in reported))
+        return replace(self, jobs=tuple(merged), awaited=tuple(name for name in self.awaited if name not in reported))
+
+    def with_survey(self, survey: Survey) -> Ledger:
+        """The later survey stands. Once nothing is pending, no job is awaited: it was renamed or is not run."""
+        later = max(self.survey, survey, key=lambda one: (one.taken, -len(one.pending)))
+        return replace(self, survey=later, awaited=self.awaited if later.pending or not later.taken else ())
+
+    def with_pass_counts(self, counts: Sequence[PassCount]) -> Ledger:
+        in_order = sorted(dict.fromkeys([*self.pass_counts, *counts]), key=lambda one: (one.run_id, one.attempt))
+        latest = {(one.test, one.job): one for one in in_order}
+        return replace(
+            self, pass_counts=tuple(one for one in in_order if latest[one.test, one.job] is one)[-_MOST_COUNTS:]
+        )
+
+
+def newest(jobs: Sequence[Job]) -> list[Job]:
+    """Each leg's newest attempt. Of two reports of one attempt, the later in the list."""
+    # A job knows its workflow by `name`, and the API may know it by `run-name`.
+    names = {_run(job).run_id: _run(job).workflow for job in jobs if _run(job).run_id}
+
+    def workflow(job: Job) -> str:
+        return names.get(_run(job).run_id, _run(job).workflow)
+
+    legs: dict[tuple[str, str, str], list[Job]] = {}
+    for job in sorted(jobs, key=_attempt):
+        rivals = legs.setdefault((job.result.job, workflow(job), _run(job).job_id), [])
+        rivals[:] = [*(old for old in rivals if _attempt(old) == _attempt(job) and _are_two(old, job)), job]
+    kept = [job for rivals in legs.values() for job in rivals]
+    # What the last job of a matrix had to say of the whole ends with the next attempt of any part.
+    matrices = {workflow(job): _attempt(job) for job in sorted(kept, key=_attempt) if _run(job).job_id == LEG}
+    return [job for job in kept if _run(job).job_id != GATE or _attempt(job) >= matrices.get(workflow(job), ())]
 
 
 def _run(job: Job) -> Origination:
     return job.result.github or Origination()
 
 
-def _is_later(job: Job, other: Job) -> bool:
+def _attempt(job: Job) -> tuple[int, ...]:
+    return _run(job).run_id, _run(job).attempt
+
+
+def _order(job: Job) -> tuple[str, ...]:
+    return job.result.job, _run(job).workflow, job.stamp
+
+
+def _are_two(job: Job, other: Job) -> bool:
+    """Two legs that were given one name still differ in their runner or their number, where those are known."""
     ours, theirs = _run(job), _run(other)
-    namesakes = (job.result.job, ours.workflow, ours.job_id) == (other.result.job, theirs.workflow, theirs.job_id)
-    return namesakes and (ours.run_id, ours.attempt) > (theirs.run_id, theirs.attempt)
+    marks = ((ours.runner, theirs.runner), (ours.check_run_id, theirs.check_run_id))
+    if known := [one != two for one, two in marks if one and two]:
+        return any(known)
+    return bool(ours.runner) != bool(theirs.runner) and bool(job.stamp and other.stamp) and job.stamp != other.stamp
 
 
-def _is_same(job: Job, other: Job) -> bool:
-    """Two legs that were given one name still differ in their runner."""
-    return (job.result.job, _run(job)) == (other.result.job, _run(other))
+def checksum(result: Result) -> str:
+    return f"{zlib.crc32(_encode(result)):08x}"
 
 
 def stamp(job: Job) -> Job:
-    return replace(job, stamp=f"{zlib.crc32(_encode(job.result)):08x}")
+    return replace(job, stamp=checksum(job.result))
 
 
-def outline(ledger: Ledger) -> list[tuple[str, str]]:
-    """Which reports a ledger holds, however much of their detail was cut to make room."""
-    return sorted((job.result.job, job.stamp) for job in ledger.jobs)
+def outline(ledger: Ledger) -> object:
+    """What a ledger holds, however much of its detail was cut to make room."""
+    survey = ledger.survey
+    return (
+        sorted((job.result.job, job.stamp, bool(job.result.unstable)) for job in ledger.jobs),
+        [(check.name, check.job_id, check.alibi, check.reason) for check in survey.checks],
+        (survey.pending, survey.notes, ledger.awaited, ledger.pass_counts),
+    )
 
 
 def is_marked(body: str) -> bool:
@@ -108,10 +155,13 @@ def _marker(body: str) -> re.Match[str] | None:
 def _ever_smaller(ledger: Ledger) -> Iterator[Ledger]:
     for keep in _KEEP:
         ledger = replace(ledger, jobs=tuple(_trim(job, keep) for job in ledger.jobs))
+        if keep < _IN_FULL:
+            checks = tuple(replace(check, lines=check.lines[:keep]) for check in ledger.survey.checks)
+            ledger = replace(ledger, survey=replace(ledger.survey, checks=checks))
         yield ledger
     jobs = sorted(ledger.jobs, key=lambda job: not blocks(job.result))
     while jobs := jobs[: len(jobs) * 3 // 4]:
-        yield Ledger(ledger.head_sha, tuple(jobs))
+        yield replace(ledger, jobs=tuple(jobs))
 
 
 def _trim(job: Job, keep: int) -> Job:

@@ -45,7 +45,7 @@ class Finding:
     message: str = ""
     """The error's own message."""
     alibi: str | None = None
-    """Why it does not block: `disabled`, `broken-on-base`, `flaky` or `polluted-on-base`."""
+    """Why it does not block: `disabled`, `broken-on-base`, `flaky`, `polluted-on-base` or `unstable`."""
     reason: str = ""
     """The verdict in a sentence or two, with any confidence that time cost. The counts are in `evidence`."""
     remedy: str = ""
@@ -123,6 +123,10 @@ class Origination:
     runner: str = ""
     head_sha: str | None = None
     """The pull request's own newest commit. `Result.commit` is usually its merge with the target branch."""
+    check_run_id: int = 0
+    """The number in the address of the job's log. Only the action knows it."""
+    dispatch: str = ""
+    """The name of the workflow file that reruns this job's tests on request."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -147,3 +151,5 @@ class Result:
     reruns: tuple[Rerun, ...] = ()
     seconds: float = 0.0
     github: Origination | None = None
+    unstable: str | None = None
+    """The UNSTABLE or DISABLED issue, as `#41`, by which this job's failures were excused."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 
+from ci_alibi.model.commit import Check, PassCount, Survey
 from ci_alibi.model.result import Finding, Result
 
 
@@ -20,6 +21,7 @@ class Section(StrEnum):
     POLLUTED = "polluted-on-base"
     FLAKY = "flaky"
     DISABLED = "disabled"
+    UNSTABLE = "unstable"
     EXCUSED = "excused"
 
     @property
@@ -52,6 +54,11 @@ def blocks(result: Result) -> bool:
         or any(finding.blocking for finding in result.findings)
         or any(claim.status == "fails" for claim in result.claims)
     )
+
+
+def has_news(result: Result) -> bool:
+    """Whether the result is worth a comment."""
+    return blocks(result) or bool(result.findings or result.claims or result.list_changes or result.unstable)
 
 
 @dataclass(frozen=True)
@@ -96,10 +103,25 @@ class Digest:
     jobs: Sequence[Job]
     awaited: Sequence[str] = ()
     """Jobs that blocked the previous commit and have not reported on this one."""
+    survey: Survey = field(default_factory=Survey)
+    pass_counts: Sequence[PassCount] = ()
 
     @cached_property
     def blocking(self) -> bool:
-        return any(blocks(job.result) for job in self.jobs)
+        return any(blocks(job.result) for job in self.jobs) or bool(self.checks(blocking=True))
+
+    @property
+    def waiting(self) -> bool:
+        return bool(self.awaited or self.survey.pending)
+
+    def checks(self, *, blocking: bool) -> list[Check]:
+        return [check for check in self.survey.checks if (check.alibi is None) == blocking]
+
+    @cached_property
+    def unfinished(self) -> list[Job]:
+        """Without those whose failed job tells more."""
+        told = {check.name.rpartition(" / ")[2] for check in self.checks(blocking=True)}
+        return [job for job in self.jobs if not job.result.complete and job.result.job not in told]
 
     @cached_property
     def entries(self) -> dict[Section, list[Entry]]:

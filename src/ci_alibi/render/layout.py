@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-_RESERVE = 1200  # Held back for each later part, so that the first cannot crowd out the others.
+_RESERVE = 1000  # Held back for each later part, so that the first cannot crowd out the others.
 _FRAME = 400  # More than the folds and the "and N more" line of one part take.
 _BYTES_PER_FULL_ITEM = 3500
 

@@ -12,13 +12,22 @@ from ci_alibi.model.result import Origination
 class Links:
     server_url: str = ""
     repository: str | None = None
+    pull_number: int | None = None
 
-    def log(self, origination: Origination | None, check_run_id: int = 0) -> str | None:
+    def run(self, run_id: int) -> str:
+        return f"{self.server_url}/{self.repository}/actions/runs/{run_id}"
+
+    def log(self, origination: Origination | None) -> str | None:
         """The job's own log when its number is known, and otherwise the page of its run."""
         if not (self.repository and origination and origination.run_id):
             return None
-        page = f"job/{check_run_id}" if check_run_id else f"attempts/{origination.attempt}"
-        return f"{self.server_url}/{self.repository}/actions/runs/{origination.run_id}/{page}"
+        page = f"job/{origination.check_run_id}" if origination.check_run_id else f"attempts/{origination.attempt}"
+        return f"{self.run(origination.run_id)}/{page}"
+
+    @property
+    def gh_repository(self) -> str:
+        """What `gh --repo` takes."""
+        return f"{self.server_url.partition('://')[2]}/{self.repository}".removeprefix("github.com/")
 
     def issue(self, reference: str) -> tuple[str, str | None]:
         """A short name for `#41` or an issue's URL, and its address if it is on this server."""

@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from ci_alibi.model.result import Claim, ListChange, Problem, Result
-from ci_alibi.render import wording
+from ci_alibi.render import checks, ondemand, wording
 from ci_alibi.render.digest import Digest, Entry, Job, Section, blocks
 from ci_alibi.render.layout import Item, Part, fit, fold, size
 from ci_alibi.render.links import Links
-from ci_alibi.render.markup import block, code, link, prose
+from ci_alibi.render.markup import block, code, issue_link, labelled, link, prose
 from ci_alibi.render.text import abridge, count, printable, some
 
 T = TypeVar("T")
@@ -27,6 +27,7 @@ _ICONS = {
     Section.POLLUTED: "🔀",
     Section.FLAKY: "🎲",
     Section.DISABLED: "🔕",
+    Section.UNSTABLE: "🌩️",
     Section.EXCUSED: "☑️",
 }
 
@@ -34,21 +35,23 @@ _ICONS = {
 def markdown(digest: Digest, links: Links, limit: int = SUMMARY_BYTES) -> str:
     """At most `limit` bytes, for any limit from 30,000 up. The totals count what was left out too."""
     opening = [f"## {_icon(digest)} {wording.headline(digest)}", *_standfirst(digest)]
-    closing = f"<sub>Alibi · {' · '.join(_footer(digest))}</sub>"
+    closing = [*ondemand.invitation(digest, links), f"<sub>{' · '.join(['Alibi', *_footer(digest)])}</sub>"]
     parts = [part for part in _parts(digest, links) if part.total]
-    room = limit - size("\n\n".join([*opening, closing])) - 3
-    return "\n\n".join([*opening, *fit(parts, room), closing]) + "\n"
+    room = limit - size("\n\n".join([*opening, *closing])) - 3
+    return "\n\n".join([*opening, *fit(parts, room), *closing]) + "\n"
 
 
 def _icon(digest: Digest) -> str:
     if digest.blocking:
         return "❌"
-    return "⏳" if digest.awaited else "✅"
+    return "⏳" if digest.waiting else "✅"
 
 
 def _standfirst(digest: Digest) -> Iterator[str]:
     if others := list(_other_failures(digest)):
         yield " ".join(others)
+    if pending := digest.survey.pending:
+        yield f"Still pending: {some([code(name, 80) for name in pending], _MOST_JOBS)}."
     if digest.awaited:
         names = some([code(name, 80) for name in digest.awaited], _MOST_JOBS)
         yield f"Blocked an earlier commit and not yet heard from on this one: {names}."
@@ -66,7 +69,8 @@ def _other_failures(digest: Digest) -> Iterator[str]:
 
 
 def _footer(digest: Digest) -> Iterator[str]:
-    yield wording.scope(digest)
+    if digest.jobs:
+        yield wording.scope(digest)
     results = [job.result for job in digest.jobs]
     heads = [(result.github and result.github.head_sha) or result.commit for result in results]
     for label, commits in (("commit", heads), ("base", [result.base for result in results])):
@@ -80,14 +84,20 @@ def _parts(digest: Digest, links: Links) -> Iterator[Part]:
     yield _findings(digest, Section.UNEXCUSED, links)
     problems = [_problem(*pair) for pair in _across(digest, lambda result: result.problems)]
     yield _listing("Failed outside any test", problems, digest.omitted("problems"))
-    unfinished = [job for job in digest.jobs if not job.result.complete]
-    yield _listing("Jobs that did not finish", [Item(f"{_job(job)}: {wording.UNFINISHED}") for job in unfinished])
+    yield _listing("Jobs that failed", checks.items(digest.checks(blocking=True), links))
+    unfinished = [Item(f"{_job(job)}: {wording.UNFINISHED}") for job in digest.unfinished]
+    yield _listing("Jobs that did not finish", unfinished)
+    yield _listing("Reruns on demand", ondemand.items(digest.pass_counts))
     yield _listing("Claimed fixes", list(_claims(digest, links)), digest.omitted("claims"))
     changes = [_list_change(change, links) for change, _ in _across(digest, lambda result: result.list_changes)]
     yield _listing("Tests that this change disables", changes, digest.omitted("list_changes"))
     for section in wording.EXCUSED:
         yield _findings(digest, section, links)
+    for alibi, title in checks.TITLES.items():
+        excused = [check for check in digest.survey.checks if check.alibi == alibi]
+        yield _listing(title, checks.items(excused, links), folded=True)
     notes = [_note(*pair, digest) for pair in _across(digest, lambda result: result.notes)]
+    notes += [Item(prose(note)) for note in digest.survey.notes]
     yield _listing("📝 Notes", notes, digest.omitted("notes"), folded=True)
     if len(digest.jobs) > 1:
         worst_first = sorted(digest.jobs, key=lambda job: not blocks(job.result))
@@ -95,7 +105,7 @@ def _parts(digest: Digest, links: Links) -> Iterator[Part]:
 
 
 def _listing(title: str, items: Sequence[Item], omitted: int = 0, *, folded: bool = False) -> Part:
-    total = len(items) + omitted
+    total = sum(item.weight for item in items) + omitted
     return Part(title=f"{title} ({total:,})", total=total, items=items, folded=folded)
 
 
@@ -105,12 +115,12 @@ def _findings(digest: Digest, section: Section, links: Links) -> Part:
     return Part(
         title=title if section.blocks else f"{_ICONS[section]} {title}",
         total=total.number,
-        items=(_entry(entry, links) for entry in digest.entries[section]),
+        items=(_entry(entry, digest, links) for entry in digest.entries[section]),
         folded=not section.blocks,
     )
 
 
-def _entry(entry: Entry, links: Links) -> Item:
+def _entry(entry: Entry, digest: Digest, links: Links) -> Item:
     lead = entry.lead
     others = len(entry.tests) - 1
     name = code(lead.test) + (f" and {count(others, 'more test')} with the same cause" if others else "")
@@ -119,30 +129,27 @@ def _entry(entry: Entry, links: Links) -> Item:
         f"#### {name}",
         prose(lead.reason),
         error and block(error),
-        _labelled(_facts(entry, links)),
+        labelled(_facts(entry, digest, links)),
         fold(f"All {len(entry.tests):,} tests", _tests(entry.tests)) if others else "",
     ]
     brief = f"{name}: {code(lead.message, 100)}" if lead.message.strip() else name
     return Item(brief, "\n\n".join(filter(None, paragraphs)), weight=len(entry.tests))
 
 
-def _facts(entry: Entry, links: Links) -> Iterator[tuple[str, str]]:
+def _facts(entry: Entry, digest: Digest, links: Links) -> Iterator[tuple[str, str]]:
     lead = entry.lead
     yield from wording.reruns(entry)
     yield "Depends on", some([code(test) for test in lead.culprits], 5)
-    yield "Issue", _issue(lead.issue, links)
+    yield "Issue", issue_link(lead.issue, links)
     verdicts: dict[int, str] = {}
     for sighting in entry.sightings:
         other = "" if sighting.section is entry.section else f" ({wording.TITLES[sighting.section].lower()})"
         if id(sighting.job) not in verdicts:
             verdicts[id(sighting.job)] = _job(sighting.job) + other
+    yield "Fails", wording.where(entry, digest)
     yield "Failed in", some(list(verdicts.values()), _MOST_JOBS)
     yield "To settle it", prose(lead.remedy)
     yield "To reproduce", _command(lead.reproduce)
-
-
-def _labelled(facts: Iterable[tuple[str, str]]) -> str:
-    return "\n".join(f"- **{label}:** {fact}" for label, fact in facts if fact)
 
 
 def _command(command: str) -> str:
@@ -169,7 +176,7 @@ def _problem(problem: Problem, jobs: Sequence[Job]) -> Item:
     paragraphs = [
         prose(problem.message),
         problem.excerpt.strip() and block(abridge(problem.excerpt)),
-        _labelled([("Failed in", _jobs(jobs)), ("To settle it", prose(problem.remedy))]),
+        labelled([("Failed in", _jobs(jobs)), ("To settle it", prose(problem.remedy))]),
     ]
     return Item(prose(problem.message, 200), "\n\n".join(filter(None, paragraphs)))
 
@@ -202,14 +209,7 @@ def _job_status(job: Job) -> Item:
 
 
 def _named(test: str, issue: str | None, links: Links) -> str:
-    return code(test) + (f" ({_issue(issue, links)})" if issue else "")
-
-
-def _issue(reference: str | None, links: Links) -> str:
-    if not reference:
-        return ""
-    name, url = links.issue(reference)
-    return link(code(name), url)
+    return code(test) + (f" ({issue_link(issue, links)})" if issue else "")
 
 
 def _job(job: Job) -> str:

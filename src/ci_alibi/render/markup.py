@@ -6,8 +6,10 @@ GitHub finds mentions and references after it has parsed the Markdown, so a back
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from urllib.parse import quote
 
+from ci_alibi.render.links import Links
 from ci_alibi.render.text import one_line, printable
 
 _PIECE = re.compile(
@@ -37,7 +39,19 @@ def prose(text: str, length: int = 700) -> str:
 
 def link(label: str, url: str | None) -> str:
     """`label` is Markdown already."""
-    return f"[{label}]({quote(url, safe=':/#%')})" if url else label
+    return f"[{label}]({quote(url, safe=':/#%?=&')})" if url else label
+
+
+def issue_link(reference: str | None, links: Links) -> str:
+    if not reference:
+        return ""
+    name, url = links.issue(reference)
+    return link(code(name), url)
+
+
+def labelled(facts: Iterable[tuple[str, str]]) -> str:
+    """A list of the facts that are not empty. Both halves are Markdown already."""
+    return "\n".join(f"- **{label}:** {fact}" for label, fact in facts if fact)
 
 
 def _piece(match: re.Match[str]) -> str:

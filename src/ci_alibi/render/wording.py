@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ci_alibi.model.result import Claim, ListChange
-from ci_alibi.render.digest import Digest, Entry, Section, Total
+from ci_alibi.render.digest import Digest, Entry, Job, Section, Total
 from ci_alibi.render.text import count, some
 
 TITLES = {
@@ -15,10 +15,13 @@ TITLES = {
     Section.POLLUTED: "Order-dependent on the base too",
     Section.FLAKY: "Flaky",
     Section.DISABLED: "Disabled",
+    Section.UNSTABLE: "In unstable jobs",
     Section.EXCUSED: "Excused",
 }
 EXCUSED = tuple(section for section in Section if not section.blocks)
-UNFINISHED = "It was cancelled, timed out or is still at work, so it blocks. Re-run it."
+UNFINISHED = "It was lost, cancelled or ended without a verdict, so it blocks. See its log, and re-run it."
+# A job goes by the first of these that it has.
+_PLATFORMS = {"rocm": "ROCm", "cuda": "CUDA", "xpu": "XPU", "win": "Windows", "mac": "macOS", "linux": "Linux"}
 
 
 def amount(total: Total, noun: str) -> str:
@@ -29,12 +32,14 @@ def headline(digest: Digest) -> str:
     """The answer to "is it me?"."""
     if digest.blocking:
         return _blocked(digest)
-    so_far = " so far" if digest.awaited else ""
+    so_far = " so far" if digest.waiting else ""
     excused = digest.total(*EXCUSED)
     if excused.number:
         verb = "has" if excused.number == 1 else "have"
         return f"Not this change{so_far}: {amount(excused, 'failing test')} {verb} an alibi"
-    return f"No test fails{so_far}"
+    if jobs := len(digest.checks(blocking=False)) + sum(bool(job.result.unstable) for job in digest.jobs):
+        return f"Not this change{so_far}: {count(jobs, 'failed job')} {'has' if jobs == 1 else 'have'} an alibi"
+    return f"No {'test' if digest.jobs else 'job'} fails{so_far}"
 
 
 def _blocked(digest: Digest) -> str:
@@ -46,7 +51,10 @@ def _blocked(digest: Digest) -> str:
     if (unexcused := digest.total(Section.UNEXCUSED)).number:
         verb = "has" if unexcused.number == 1 else "have"
         return f"It may be this change: {amount(unexcused, 'failing test')} {verb} no alibi"
-    if unfinished := sum(not result.complete for result in results):
+    checks = digest.checks(blocking=True)
+    if suspects := [check for check in checks if not (check.infrastructure or check.kind == "cancelled")]:
+        return f"It may be this change: {count(len(suspects), 'job')} failed outside any test"
+    if unfinished := len(digest.unfinished) + len(checks):
         return f"No verdict: {count(unfinished, 'job')} did not finish"
     return "It may be this change: the run failed outside any test"
 
@@ -63,6 +71,31 @@ def scope(digest: Digest) -> str:
         "disabled": sum(result.disabled for result in results),
     }
     return ", ".join(parts + [f"{number:,} {what}" for what, number in others.items() if number])
+
+
+def where(entry: Entry, digest: Digest) -> str:
+    """The platforms on which the entry fails, if there are others on which every job ran through without it."""
+    failing = {_platform(sighting.job) for sighting in entry.sightings}
+    unsure = {_platform(job) for job in digest.jobs if not _ran_through(job)}
+    spared = {_platform(job) for job in digest.jobs} - failing - unsure - {None}
+    if None in failing or not spared:
+        return ""
+    so_far = " so far" if digest.waiting or unsure - failing else ""
+    return f"only on {_in_words(failing, 'and')}{so_far}, not on {_in_words(spared, 'or')}"
+
+
+def _platform(job: Job) -> str | None:
+    return next((name for key, name in _PLATFORMS.items() if key in job.result.platforms), None)
+
+
+def _ran_through(job: Job) -> bool:
+    result = job.result
+    return result.complete and result.counts.tests > 0 and not (result.problems or result.unstable or job.omitted)
+
+
+def _in_words(platforms: set[str | None], conjunction: str) -> str:
+    *others, last = (name for name in reversed(_PLATFORMS.values()) if name in platforms)
+    return f"{', '.join(others)} {conjunction} {last}" if others else last
 
 
 def reruns(entry: Entry) -> Iterator[tuple[str, str]]:

@@ -1,0 +1,3 @@
+rules:
+  self-repository:
+    disable: true # actionlint and act do not know `$/`.

@@ -1,0 +1,53 @@
+"""The steps that only comment: the action's last, and the comment workflow's only one."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+import msgspec
+
+from ci_alibi.cli.publish import keep_comment, say
+from ci_alibi.cli.steps.step import Step
+from ci_alibi.errors import AlibiError
+from ci_alibi.github import comment as thread
+from ci_alibi.github.rest import Rest
+from ci_alibi.github.runs import Run, pulls_at
+from ci_alibi.github.survey import retry_infrastructure, survey
+from ci_alibi.matrix.plan import Settings
+from ci_alibi.resultfile import read_result
+
+
+class _Checked(msgspec.Struct):
+    head_sha: str
+
+
+class _Event(msgspec.Struct):
+    workflow_run: Run | None = None
+    check_run: _Checked | None = None
+    sha: str | None = None
+
+
+def comment(step: Step) -> None:
+    keep_comment([read_result(file) for file in Path(step.given["result"]).glob("*.json")], step.context)
+
+
+def rebuild(step: Step) -> None:
+    """The event alone, which GitHub wrote, decides which pull request is written to."""
+    event = msgspec.json.decode(Path(os.environ["GITHUB_EVENT_PATH"]).read_bytes(), type=_Event)
+    run, rest = event.workflow_run, Rest(step.context)
+    source = run or event.check_run
+    if not (sha := source.head_sha if source else event.sha):
+        raise AlibiError("The comment workflow needs a commit. Call it on `workflow_run`, `check_run` or `status`.")
+    pulls = pulls_at(rest, sha, run)
+    if not pulls:
+        say(f"No open pull request is at {sha[:7]} now, so there is nothing to comment on.")
+    for pull in pulls:
+        context = pull.within(step.context)
+        news = survey(context)
+        for note in news.survey.notes:
+            say(note)
+        say(thread.keep_comment(news, context))
+        wanted = run and pull is pulls[-1] and step.json("settings", Settings).retry_infrastructure
+        if wanted and run and (outcome := retry_infrastructure(rest, run, news.survey.checks)):
+            say(outcome)

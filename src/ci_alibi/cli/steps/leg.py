@@ -1,0 +1,47 @@
+"""The steps of a job that runs tests."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from ci_alibi import cli
+from ci_alibi.cli.publish import say
+from ci_alibi.cli.steps.step import Step
+from ci_alibi.errors import AlibiError
+from ci_alibi.github.redact import redact
+from ci_alibi.github.uploads import result_name
+from ci_alibi.matrix.gpu import check_gpu
+from ci_alibi.matrix.legs import Leg
+from ci_alibi.matrix.plan import Plan, Settings
+from ci_alibi.resultfile import read_result
+
+
+def gpu(step: Step) -> None:
+    say(check_gpu(step.json("leg", Leg).platform))
+
+
+def share(step: Step) -> None:
+    _share(step, Path(step.given["result"]))
+
+
+def rerun(step: Step) -> int:
+    leg, settings, request = step.json("leg", Leg), step.json("settings", Settings), step.json("plan", Plan).request
+    assert request
+    result = step.temp / "alibi-rerun.json"
+    words = ["rerun", *request.tests, f"--times={request.times}", f"--json={result}", f"--name={leg.name}"]
+    words += [f"--platforms={leg.platform}", *[f"--test-timeout={settings.test_timeout}"] * bool(settings.test_timeout)]
+    shell = [step.given["bash"], "--noprofile", "--norc", "-eo", "pipefail", "-c"]
+    status = cli.main([*words, "--", *shell, leg.run or settings.run])
+    _share(step, result)
+    return status
+
+
+def _share(step: Step, path: Path) -> None:
+    """Masked here, because the job that puts it in the comment does not know this job's secrets."""
+    try:
+        result = redact(read_result(path), step.context.secrets)
+    except AlibiError:
+        say("This job has no result to share.")
+        return
+    name = result_name(result)
+    step.upload(name, {name: result})

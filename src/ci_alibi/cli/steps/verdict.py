@@ -1,0 +1,45 @@
+"""The last job of the matrix workflow. It uploads between its two steps."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+
+from ci_alibi.cli.publish import append, keep_comment, publish
+from ci_alibi.cli.steps.step import Step
+from ci_alibi.github.uploads import bundle_name
+from ci_alibi.matrix import verdict
+from ci_alibi.matrix.plan import Plan
+from ci_alibi.model.result import Origination
+from ci_alibi.render import ondemand
+from ci_alibi.render.digest import blocks
+from ci_alibi.render.links import Links
+from ci_alibi.render.terminal import describe
+from ci_alibi.resultfile import read_result
+
+
+def judge(step: Step) -> None:
+    run = step.context.origination or Origination()
+    results = verdict.judge(_plan(step), step.temp / "alibi-results", step.given["outcome"], run)
+    step.upload(bundle_name(results, run.attempt), {f"{index:03}": result for index, result in enumerate(results)})
+
+
+def announce(step: Step) -> int:
+    context, plan = step.context, _plan(step)
+    results = [read_result(file) for file in sorted(Path(step.given["result"]).glob("*.json"))]
+    print(describe(*results))
+    if plan and (request := plan.request):
+        links = Links(context.server_url, context.repository)
+        counts = list(verdict.pass_counts(request, results, context.origination or Origination(), links))
+        if context.summary_file:
+            listed = "".join(f"- {item.brief}\n" for item in ondemand.items(counts))
+            append(context.summary_file, f"## Reruns on demand\n\n{listed}", context)
+        # The pull request is the one that the first job chose. No artifact has a say.
+        keep_comment([], replace(context, pull_number=request.pull, head_sha=request.head_sha), counts)
+    else:
+        publish(results, context, comment=True)
+    return int(not results or any(map(blocks, results)))
+
+
+def _plan(step: Step) -> Plan | None:
+    return step.json("plan", Plan) if step.given.get("plan") else None

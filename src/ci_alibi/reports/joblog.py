@@ -1,0 +1,80 @@
+"""Finds the telling lines in the log of a failed job, and tells whether two jobs failed in the same way."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from ci_alibi.reports.logpatterns import Pattern
+
+_MOST_LINES = 10
+_WIDTH = 500
+_DECORATION = re.compile(r"^\ufeff?\d{4}-\d\d-\d\dT[\d:.]+Z ?|\x1b\[[0-9;]*[A-Za-z]|\r", re.MULTILINE)
+_NEXT_STEP = re.compile(r"^(?:##\[group\]Run |Post job cleanup\.|Cleaning up orphan processes)", re.MULTILINE)
+_ERROR = "##[error]"
+_EXIT = re.compile(r"Process completed with exit code (?!137)|The operation was canceled")
+# Lines that a user's pattern may match, and that still say nothing.
+_SAYS_NOTHING = re.compile(
+    r"(?i)exit(ed with)? (code|status)|^\W*((the|build|tests?|job|command|an?|error|failed|failure|fatal)\W*)+$"
+    r"|^g?make(\[\d+\])?: \*\*\*|^ninja: build stopped"
+)
+_NOISE = re.compile(
+    r"0x[0-9a-fA-F]+|==\d+==|(?<=\w):\d+(:\d+)?\b|\(\d+,\d+\)|\bline \d+|^\s*\d+:\d+|\b\d+(\.\d+)? ?m?s\b"
+    r"|(?<=/tmp/)[\w.-]+(?=/)|\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b"
+)
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    kind: str = ""
+    infrastructure: bool = False
+    lines: tuple[str, ...] = ()
+    signature: Counter[str] = field(default_factory=Counter)
+    """Every line that speaks of an error. Empty unless each failed step has one that is not generic."""
+
+    def is_explained_by(self, base: Diagnosis) -> bool:
+        """One more error than on the base is a new failure."""
+        return bool(self.signature) and not self.infrastructure and self.signature <= base.signature
+
+
+def diagnose(log: str, patterns: Sequence[Pattern], *, whole: bool = True) -> Diagnosis:
+    """Without the `whole` log, errors may be missing, so there is no signature."""
+    steps = _failed_steps(_DECORATION.sub("", log))
+    ranked = [[(_rank(line, patterns), line) for line in step if not _EXIT.match(line)] for step in steps]
+    matches = [[(rank, line) for rank, line in step if rank < len(patterns)] for step in ranked]
+    found = [match for step in matches for match in step]
+    if not found:
+        return Diagnosis(lines=tuple(line[:_WIDTH] for line in steps[-1][-_MOST_LINES:]))
+    best = min(rank for rank, _ in found)
+    lead = patterns[best]
+    shown = (
+        [line for rank, line in found if rank == best] if lead.kind or not lead.generic else steps[-1][-_MOST_LINES:]
+    )
+    telling = all(
+        any(not (patterns[rank].generic or _SAYS_NOTHING.search(line)) for rank, line in step) for step in matches
+    )
+    signed = found if whole and telling and not lead.generic else []
+    return Diagnosis(
+        kind=lead.kind,
+        infrastructure=lead.infrastructure,
+        lines=tuple(dict.fromkeys(line[:_WIDTH] for line in shown))[:_MOST_LINES],
+        signature=Counter(_NOISE.sub("", line) for _, line in signed),
+    )
+
+
+def _failed_steps(log: str) -> list[list[str]]:
+    """The output of each step that ended in an error, without the echo of its script. Failing that, all of the log."""
+    before, *steps = _NEXT_STEP.split(log)
+    outputs = [before, *(step.split("##[endgroup]", 1)[-1] for step in steps)]
+    failed = [output for output in outputs if _ERROR in output] or ["\n".join(outputs)]
+    return [
+        [line for line in output.replace(_ERROR, "").split("\n") if line.strip() and not line.startswith("##[")]
+        for output in failed
+    ]
+
+
+def _rank(line: str, patterns: Sequence[Pattern]) -> int:
+    start = line[:_WIDTH]
+    return next((rank for rank, pattern in enumerate(patterns) if pattern.regex.search(start)), len(patterns))

@@ -1,0 +1,152 @@
+"""The reusable workflows, really executed, as `alibi init` calls them."""
+
+import json
+import re
+import shlex
+import subprocess
+import sys
+
+import pytest
+from loopback.actions import Runs
+from loopback.comments import Comments
+from loopback.issues import Issues
+from render.samples import Page
+
+FORK = "a-stranger/widgets"
+BROKEN_ON_WINDOWS = """\
+import os
+
+
+def total(prices):
+    return sum(prices[1:] if os.environ["ALIBI_PLATFORM"] == "win" else prices)
+"""
+
+
+@pytest.fixture
+def callers(pull_request):
+    """The tests' workflow and the comment's."""
+    words = ["init", "--run", "python -m pytest", "--setup", 'echo "set up $ALIBI_PLATFORM"']
+    subprocess.run([sys.executable, "-m", "ci_alibi", *words], cwd=pull_request.origin, check=True)
+    folder = pull_request.origin / ".github" / "workflows"
+    return [(folder / name).read_text() for name in ("alibi.yml", "alibi-comment.yml")]
+
+
+def only_comment(github):
+    (comment,) = github.state(Comments).on(7)
+    assert comment.id == 1001
+    print(comment.body)
+    return comment.body
+
+
+def jobs(**conclusions):
+    return {f"tests / {name.replace('_', ' ')}": conclusion for name, conclusion in conclusions.items()}
+
+
+def test_a_forks_pull_request_from_red_to_green(act, pull_request, callers, tmp_path):
+    github, runs, (tests, commenter) = act.github, act.github.state(Runs), callers
+    github.state(Issues).add(41, "DISABLED test_shop.py::test_already_broken")
+
+    def push(shop):
+        pull_request.push({"shop.py": shop})
+        event = pull_request.open_on(github, head_repository=FORK)
+        run = runs.start(pull_request.head_sha, workflow="Alibi", repository=FORK)
+        return act.run(tests, "pull_request", event, run, read_only=True)
+
+    def comment_on(outcome):
+        run = runs.start(pull_request.base_sha, workflow="Comment", event="workflow_run", branch="main")
+        done = act.run(commenter, "workflow_run", {"workflow_run": outcome.run.describe()}, run, commit="none")
+        assert done.jobs == {"comment / Alibi comment": "success"}
+        return only_comment(github)
+
+    red = push(BROKEN_ON_WINDOWS)
+    assert red.jobs == jobs(
+        Alibi_plan="success", linux="success", mac="success", windows="failure", Alibi_verdict="failure"
+    )
+    assert sorted(re.findall("^set up (.*)", red.log, re.MULTILINE)) == ["linux", "mac", "win"]
+    assert len([request for request in github.requests if "is:closed" in request.query.get("q", "")]) == 1
+    assert github.state(Comments).on(7) == []
+
+    comment = comment_on(red)
+    page = Page(comment)
+    assert comment.startswith("## ❌ This change breaks 1 test\n")
+    assert "Fails: only on Windows, not on Linux or macOS" in page.unfolded
+    assert "9 test runs in 3 jobs, 1 failed, 3 skipped, 3 disabled" in page.text
+    assert "Jobs that failed" not in page.text
+    assert len(github.calls("/zip")) == 1
+
+    words = shlex.split(re.search("^gh workflow run .*", comment, re.MULTILINE)[0])
+    assert words[3:6] == ["alibi.yml", "--repo", "acme/widgets"]
+    inputs = dict(word.split("=") for word in words[7::2]) | {"times": "2"}
+    run = runs.start(pull_request.base_sha, workflow="Alibi", event="workflow_dispatch", branch="main")
+    asked = act.run(tests, "workflow_dispatch", {"inputs": inputs}, run, commit="main")
+    assert asked.jobs == jobs(Alibi_plan="success", windows="failure", Alibi_reruns="failure")
+    comment = only_comment(github)
+    assert comment.startswith("## ❌ This change breaks 1 test\n")
+    assert "test_shop.py::test_total: passed 0/2 on windows" in Page(comment).unfolded
+
+    green = push("def total(prices):\n    return sum(prices) + 0\n")
+    assert green.jobs == dict.fromkeys(red.jobs, "success")
+    comment = comment_on(green)
+    assert comment.startswith("## ✅ No test fails\n")
+    assert "9 test runs in 3 jobs" in comment
+    assert "Reruns on demand" not in comment
+
+
+HANDING_OVER = """\
+name: CI
+on: merge_group
+permissions: {actions: read, checks: read, contents: read, issues: read, pull-requests: write, statuses: read}
+jobs:
+  own:
+    runs-on: ubuntu-latest
+    strategy:
+      matrix:
+        leg: [linux, windows]
+    steps:
+      - uses: actions/checkout@v7
+      - run: python -m pytest -k ${{ matrix.leg == 'linux' && 'total' || 'broken' }} --junitxml=out/report.xml || true
+      - uses: actions/upload-artifact@v7
+        with:
+          name: junit-${{ matrix.leg }}
+          path: out
+  tests:
+    needs: own
+    if: always()
+    uses: OWNER/alibi/.github/workflows/matrix.yml@v1
+    with:
+      artifacts: junit-*
+      platforms: linux, windows
+      run: python -m pytest -k broken
+"""
+
+
+def test_only_failed_reports_get_a_job_in_a_merge_queue(act, pull_request):
+    pull_request.push({"shop.py": "def total(prices):\n    return sum(prices) + 0\n"})
+    run = act.github.state(Runs).start(pull_request.merge_sha, event="merge_group")
+    outcome = act.run(HANDING_OVER, "merge_group", {"merge_group": {"base_sha": pull_request.base_sha}}, run)
+    own = {"own (linux)": "success", "own (windows)": "success"}
+    assert outcome.jobs == own | jobs(Alibi_plan="success", windows="success", Alibi_verdict="success")
+    assert outcome.summaries[-1].startswith("## ✅ Not this change: 1 failing test has an alibi\n")
+    assert "2 test runs in 2 jobs" in outcome.summaries[-1]
+    assert act.github.calls("comments") == []
+
+
+def test_a_leg_without_a_gpu_blocks_and_an_unstable_one_does_not(act, pull_request, callers, tmp_path):
+    github = act.github
+    platforms = {"cuda": {"runs-on": "gpu"}, "linux-edge": {"setup": "exit 3"}, "mac": {}}
+    tests = callers[0].replace("linux, mac, windows", json.dumps(platforms))
+    github.state(Issues).add(41, "UNSTABLE Alibi / tests / linux-edge")
+    github.state(Issues).add(42, "DISABLED Alibi / tests / mac")
+    run = github.state(Runs).start(pull_request.head_sha, workflow="Alibi")
+    outcome = act.run(tests, "pull_request", pull_request.open_on(github), run, CUDA_VISIBLE_DEVICES="")
+    assert outcome.jobs == jobs(
+        Alibi_plan="success", cuda="failure", **{"linux-edge": "failure"}, Alibi_verdict="failure"
+    )
+    comment = only_comment(github)
+    page = Page(comment)
+    assert comment.startswith("## ❌ No verdict: 1 job did not finish\n")
+    assert "Alibi / tests / cuda (infrastructure, no GPU)" in page.unfolded
+    assert "This runner has no working GPU for cuda" in page.unfolded
+    assert "linux-edge" not in page.unfolded
+    assert "Issue #41 declares this job unstable. It did not finish." in page.text
+    assert "The leg mac did not run: issue #42 disables it." in page.text
