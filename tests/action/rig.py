@@ -85,6 +85,7 @@ class Rig:
             "DOCKER_HOST": f"unix://{self.folder}/no-docker",
             "PIP_NO_INDEX": "1",
             "PIP_FIND_LINKS": str(WHEELS),
+            "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
             "RIG_ALIBI": str(self.alibi),
             "RIG_ARTIFACTS": str(store),
             "RIG_COMMIT": commit,
@@ -165,15 +166,17 @@ class Rig:
         if "step" not in record and "jobResult" not in record:
             return
         number = zlib.crc32(f"{run.id} {run.attempt} {record['job'].strip()}".encode())
-        job = next((job for job in run.jobs if job.id == number), None) or run.job(_job_name(record), None, id=number)
-        job.conclusion = record.get("jobResult", job.conclusion)
-        if record.get("raw_output"):
+        job = next((job for job in run.jobs if job.id == number), None) or run.job(_job_name(record), None, step="", id=number)
+        if "jobResult" in record:
+            # Once one leg has failed, act says so of every leg that ends later.
+            job.conclusion = "failure" if job.step else "success"
+        elif record.get("raw_output"):
             job.log += f"{text}\n"
         elif record.get("command") == "error":
             job.log += f"##[error]{record['arg']}\n"
         elif text.startswith("⭐ Run Main"):
             job.log += "##[group]Run a step\n##[endgroup]\n"
-        elif record.get("stepResult") == "failure":
+        elif record.get("stepResult") == "failure" and len(record["stepID"]) == 1:
             job.log += "##[error]Process completed with exit code 1.\n"
             job.step = record["step"]
 

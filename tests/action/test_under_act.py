@@ -65,7 +65,8 @@ def test_run_in_a_matrix(run_job, pull_request):
     assert comment.startswith("## ❌ This change breaks 1 test\n")
     assert "test_shop.py::test_total" in page.unfolded
     assert "Already broken on the base (1 test)" in page.unfolded
-    assert "Failed in: test (nothing), test (total)" in page.text
+    # act hides `matrix` from an action, so here two legs have one name. Neither may take the other's place.
+    assert "Failed in: test, test" in page.text
     assert "test_environment" not in page.text
 
     command = re.search("```sh\n(.*)\n```", comment)[1]

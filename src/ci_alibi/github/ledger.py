@@ -91,12 +91,12 @@ def _order(job: Job) -> tuple[str, ...]:
 
 
 def _are_two(job: Job, other: Job) -> bool:
-    """Two legs that were given one name still differ in their runner or their number, where those are known."""
+    """Two legs that were given one name differ in their runner or their number, or failing those, in their results."""
     ours, theirs = _run(job), _run(other)
     marks = ((ours.runner, theirs.runner), (ours.check_run_id, theirs.check_run_id))
     if known := [one != two for one, two in marks if one and two]:
         return any(known)
-    return bool(ours.runner) != bool(theirs.runner) and bool(job.stamp and other.stamp) and job.stamp != other.stamp
+    return bool(ours.run_id) and job.stamp != other.stamp
 
 
 def checksum(result: Result) -> str:
