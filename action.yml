@@ -16,7 +16,7 @@ inputs:
   rerun:
     description: A command template that reruns one test of any runner, with `{name}`, `{classname}` and `{file}`.
   repeat-new:
-    description: How many times to run each new test, even though it passed.
+    description: How many more times to run each new test, even though it passed.
   base:
     description: The commit to compare with. By default, the one that the change would be merged into.
   base-setup:

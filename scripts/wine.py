@@ -74,7 +74,9 @@ class Git(socketserver.StreamRequestHandler):
             if (alternates := store / "objects" / "info" / "alternates").is_file():
                 alternates.write_text(posix(alternates.read_text()))
         command = ["git", *map(posix, words)]
-        done = subprocess.run(command, cwd=posix(cwd), env=os.environ | env, input=base64.b64decode(data), capture_output=True)
+        done = subprocess.run(
+            command, cwd=posix(cwd), env=os.environ | env, input=base64.b64decode(data), capture_output=True
+        )
         out = re.sub(rb"(?m)^/", b"Z:/", done.stdout) if "rev-parse" in words else done.stdout
         reply = [done.returncode, base64.b64encode(out).decode(), base64.b64encode(done.stderr).decode()]
         self.wfile.write(json.dumps(reply).encode())

@@ -166,7 +166,9 @@ class Rig:
         if "step" not in record and "jobResult" not in record:
             return
         number = zlib.crc32(f"{run.id} {run.attempt} {record['job'].strip()}".encode())
-        job = next((job for job in run.jobs if job.id == number), None) or run.job(_job_name(record), None, step="", id=number)
+        job = next((job for job in run.jobs if job.id == number), None) or run.job(
+            _job_name(record), None, step="", id=number
+        )
         if "jobResult" in record:
             # Once one leg has failed, act says so of every leg that ends later.
             job.conclusion = "failure" if job.step else "success"

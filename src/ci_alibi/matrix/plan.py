@@ -16,6 +16,7 @@ class Settings(msgspec.Struct, rename="kebab"):
     artifacts: str = ""
     dispatch: str = ""
     disabled: str = ""
+    rerun: str = ""
     test_timeout: str = ""
     retry_infrastructure: bool = False
 

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import dropwhile
 
 from ci_alibi.reports.logpatterns import Pattern
 
@@ -20,9 +21,10 @@ _SAYS_NOTHING = re.compile(
     r"(?i)exit(ed with)? (code|status)|^\W*((the|build|tests?|job|command|an?|error|failed|failure|fatal)\W*)+$"
     r"|^g?make(\[\d+\])?: \*\*\*|^ninja: build stopped"
 )
+_PROGRESS = re.compile(r"\[ *\d+(%|/\d+)\] |\s*(Compiling|Checking|Downloading) ")
 _NOISE = re.compile(
     r"0x[0-9a-fA-F]+|==\d+==|(?<=\w):\d+(:\d+)?\b|\(\d+,\d+\)|\bline \d+|^\s*\d+:\d+|\b\d+(\.\d+)? ?m?s\b"
-    r"|(?<=/tmp/)[\w.-]+(?=/)|\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b"
+    r"|(?<=/tmp/)[\w.-]+(?=/)|\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|checked \d+ source files?"
 )
 
 
@@ -32,7 +34,7 @@ class Diagnosis:
     infrastructure: bool = False
     lines: tuple[str, ...] = ()
     signature: Counter[str] = field(default_factory=Counter)
-    """Every line that speaks of an error. Empty unless each failed step has one that is not generic."""
+    """The lines that speak of an error, and what follows them. Empty unless each failed step has a telling one."""
 
     def is_explained_by(self, base: Diagnosis) -> bool:
         """One more error than on the base is a new failure."""
@@ -55,12 +57,17 @@ def diagnose(log: str, patterns: Sequence[Pattern], *, whole: bool = True) -> Di
     telling = all(
         any(not (patterns[rank].generic or _SAYS_NOTHING.search(line)) for rank, line in step) for step in matches
     )
-    signed = found if whole and telling and not lead.generic else []
+    signature = Counter(_NOISE.sub("", line) for _, line in found)
+    for step in ranked:
+        # After the first error, a line that no pattern knows may be another.
+        later = dropwhile(lambda pair: pair[0] == len(patterns) or patterns[pair[0]].generic, step)
+        unknown = (line for rank, line in later if rank == len(patterns) and not _PROGRESS.match(line))
+        signature.update({re.sub(r"[\d\s]+", "", _NOISE.sub("", line)) for line in unknown})
     return Diagnosis(
         kind=lead.kind,
         infrastructure=lead.infrastructure,
         lines=tuple(dict.fromkeys(line[:_WIDTH] for line in shown))[:_MOST_LINES],
-        signature=Counter(_NOISE.sub("", line) for _, line in signed),
+        signature=signature if whole and telling and not lead.generic else Counter(),
     )
 
 

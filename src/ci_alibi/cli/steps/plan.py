@@ -68,6 +68,8 @@ def _in_full(legs: Sequence[Leg], settings: Settings, step: Step) -> tuple[list[
     workflow = step.context.origination.workflow if step.context.origination else ""
     if settings.artifacts:
         handed.check_pattern(settings.artifacts)
+        if settings.rerun:
+            raise AlibiError("`rerun` does not go with `artifacts`. Use the action in your own test jobs instead.")
     for leg in legs:
         issue = next((issue for issue in issues if issue.covers_leg(workflow, leg.name)), None)
         if issue and issue.verb == "DISABLED":
