@@ -18,7 +18,7 @@ import os
 
 
 def total(prices):
-    return sum(prices[1:] if os.environ["ALIBI_PLATFORM"] == "win" else prices)
+    return sum(prices[1:] if os.environ["ALIBI_PLATFORM"] == os.environ.get("FAULTY") else prices)
 """
 
 
@@ -42,15 +42,13 @@ def jobs(**conclusions):
     return {f"tests / {name.replace('_', ' ')}": conclusion for name, conclusion in conclusions.items()}
 
 
-def test_a_forks_pull_request_from_red_to_green(act, pull_request, callers, tmp_path):
+def test_a_forks_pull_request_from_red_to_green(act, pull_request, callers):
     github, runs, (tests, commenter) = act.github, act.github.state(Runs), callers
     github.state(Issues).add(41, "DISABLED test_shop.py::test_already_broken")
 
-    def push(shop):
-        pull_request.push({"shop.py": shop})
-        event = pull_request.open_on(github, head_repository=FORK)
-        run = runs.start(pull_request.head_sha, workflow="Alibi", repository=FORK)
-        return act.run(tests, "pull_request", event, run, read_only=True)
+    pull_request.push({"shop.py": BROKEN_ON_WINDOWS})
+    event = pull_request.open_on(github, head_repository=FORK)
+    forks_run = runs.start(pull_request.head_sha, workflow="Alibi", repository=FORK)
 
     def comment_on(outcome):
         run = runs.start(pull_request.base_sha, workflow="Comment", event="workflow_run", branch="main")
@@ -58,7 +56,7 @@ def test_a_forks_pull_request_from_red_to_green(act, pull_request, callers, tmp_
         assert done.jobs == {"comment / Alibi comment": "success"}
         return only_comment(github)
 
-    red = push(BROKEN_ON_WINDOWS)
+    red = act.run(tests, "pull_request", event, forks_run, read_only=True, FAULTY="win")
     assert red.jobs == jobs(
         Alibi_plan="success", linux="success", mac="success", windows="failure", Alibi_verdict="failure"
     )
@@ -78,18 +76,19 @@ def test_a_forks_pull_request_from_red_to_green(act, pull_request, callers, tmp_
     assert words[3:6] == ["alibi.yml", "--repo", "acme/widgets"]
     inputs = dict(word.split("=") for word in words[7::2]) | {"times": "2"}
     run = runs.start(pull_request.base_sha, workflow="Alibi", event="workflow_dispatch", branch="main")
-    asked = act.run(tests, "workflow_dispatch", {"inputs": inputs}, run, commit="main")
+    asked = act.run(tests, "workflow_dispatch", {"inputs": inputs}, run, commit="main", FAULTY="win")
     assert asked.jobs == jobs(Alibi_plan="success", windows="failure", Alibi_reruns="failure")
     comment = only_comment(github)
     assert comment.startswith("## ❌ This change breaks 1 test\n")
     assert "test_shop.py::test_total: passed 0/2 on windows" in Page(comment).unfolded
 
-    green = push("def total(prices):\n    return sum(prices) + 0\n")
+    forks_run.attempt = 2
+    green = act.run(tests, "pull_request", event, forks_run, read_only=True)
     assert green.jobs == dict.fromkeys(red.jobs, "success")
     comment = comment_on(green)
     assert comment.startswith("## ✅ No test fails\n")
     assert "9 test runs in 3 jobs" in comment
-    assert "Reruns on demand" not in comment
+    assert "**0/2**" in comment
 
 
 HANDING_OVER = """\
@@ -131,7 +130,7 @@ def test_only_failed_reports_get_a_job_in_a_merge_queue(act, pull_request):
     assert act.github.calls("comments") == []
 
 
-def test_a_leg_without_a_gpu_blocks_and_an_unstable_one_does_not(act, pull_request, callers, tmp_path):
+def test_a_leg_without_a_gpu_blocks_and_an_unstable_one_does_not(act, pull_request, callers):
     github = act.github
     platforms = {"cuda": {"runs-on": "gpu"}, "linux-edge": {"setup": "exit 3"}, "mac": {}}
     tests = callers[0].replace("linux, mac, windows", json.dumps(platforms))

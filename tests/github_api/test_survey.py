@@ -276,6 +276,12 @@ def test_an_artifact_that_cannot_be_read_blocks_and_is_named(runs, page, damage,
     assert all(text in shown.unfolded for text in (artifact.name, complaint, "Re-run the job that uploads it"))
 
 
+def test_a_failed_download_leaves_the_comment_alone(github, runs, rebuild):
+    finish(run := runs.start(HEAD, conclusion="failure"), result(regression()))
+    github.faults.append(Fault(on="/storage/", status=503))
+    assert (rebuild(run).returncode, comments(github)) == (2, [])
+
+
 def test_an_artifact_cannot_choose_the_pull_request(github, runs, rebuild):
     pulls = github.state(Pulls)
     pulls.open(8, HEAD, head_repository=FORK)

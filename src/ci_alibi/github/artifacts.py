@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from ci_alibi.errors import AlibiError
 from ci_alibi.github import ledger
-from ci_alibi.github.client import translate_faults
+from ci_alibi.github.client import GitHubUnavailable, translate_faults
 from ci_alibi.github.rest import Rest
 from ci_alibi.github.runs import Run
 from ci_alibi.github.uploads import bundle_name, read_bundle_name, read_result_name
@@ -89,6 +89,8 @@ class Artifacts:
         """An artifact that cannot be read may have been a red one, so it blocks."""
         try:
             return self._unzip(self._download(artifact))
+        except GitHubUnavailable:
+            raise  # It says nothing of the artifact, and must not stay in the comment.
         except AlibiError as error:
             problem = Problem(message=f"The artifact `{artifact.name}` cannot be used. {error}", remedy=_RERUN)
             return [replace(blank, complete=True, problems=(problem,))]
@@ -101,7 +103,7 @@ class Artifacts:
             raise AlibiError(f"No more than {MOST_DOWNLOADS} are read for one commit.")
         data = bytearray()
         if artifact.size_in_bytes <= MOST_ZIPPED:
-            with translate_faults("download it", permission="actions: read"):
+            with translate_faults("download an artifact", permission="actions: read"):
                 for chunk in self._rest.download(f"actions/artifacts/{artifact.id}/zip"):
                     data += chunk
                     if len(data) > MOST_ZIPPED:

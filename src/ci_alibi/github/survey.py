@@ -52,8 +52,7 @@ class _Survey:
         runs = runs_of(rest, head, head.sha)
         taken = rest.clock
         stored = [job for job in read_ledger(rest.context).jobs if not (job.omitted or job.result.unstable)]
-        # What stands in for an artifact that could not be read has problems too, and is worth another try.
-        artifacts = Artifacts(rest, [*(job for job in stored if not job.result.problems), *self._own])
+        artifacts = Artifacts(rest, [*stored, *self._own])
         for run in runs:
             self._add_run(run, artifacts.results_of(run, [job for job in self._own if _origin(job).run_id == run.id]))
         self._jobs += [job for job in self._own if all(_origin(job).run_id != run.id for run in runs)]
@@ -137,7 +136,7 @@ def retry_infrastructure(rest: Rest, run: Run, checks: Sequence[Check]) -> str |
         return None
     failed = [job for job in jobs_of(rest, run) if job.conclusion in FAILED and not job.name.endswith(GATE_NAME)]
     # GitHub re-runs all failed jobs or one, and refuses a second request while the first is at work.
-    everything = {job.id for job in failed} <= set(unlucky)
+    everything = {job.id for job in failed} <= {*unlucky, *(one.job_id for one in ours if one.kind == "cancelled")}
     with translate_faults("retry the infrastructure failures", permission="actions: write"):
         rest.post(f"actions/runs/{run.id}/rerun-failed-jobs" if everything else f"actions/jobs/{unlucky[0]}/rerun")
     return f"Retrying {len(unlucky) if everything else 1} of the {len(unlucky)} jobs that the infrastructure failed."

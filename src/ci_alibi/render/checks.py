@@ -35,7 +35,7 @@ def _item(group: Sequence[Check], links: Links) -> Item:
     lines = block(abridge("\n".join(lead.lines))) if lead.lines else ""
     paragraphs = [f"#### {title}", prose(lead.reason), lines, labelled(facts)]
     brief = link(title, lead.url) + (f": {code(lead.lines[0], 100)}" if lead.lines else "")
-    return Item(brief, "\n\n".join(filter(None, paragraphs)), weight=len(group))
+    return Item(brief, lambda: "\n\n".join(filter(None, paragraphs)), weight=len(group))
 
 
 def _rerun(group: Sequence[Check], links: Links) -> str:

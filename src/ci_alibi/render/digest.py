@@ -29,6 +29,8 @@ class Section(StrEnum):
         return self in (Section.INTRODUCED, Section.UNEXCUSED)
 
 
+# A job goes by the first of these that it has.
+PLATFORMS = {"rocm": "ROCm", "cuda": "CUDA", "xpu": "XPU", "win": "Windows", "mac": "macOS", "linux": "Linux"}
 _RANK = {section: rank for rank, section in enumerate(Section)}
 _ALIBIS = {section.value: section for section in Section if not section.blocks}
 
@@ -69,6 +71,10 @@ class Job:
     """What was cut from `result` to store it: findings by section, and its other lists by field name."""
     stamp: str = ""
     """A checksum of the whole result, by which it is known again after it was cut."""
+
+    @property
+    def platform(self) -> str | None:
+        return next((name for key, name in PLATFORMS.items() if key in self.result.platforms), None)
 
 
 @dataclass(frozen=True)
@@ -122,6 +128,18 @@ class Digest:
         """Without those whose failed job tells more."""
         told = {check.name.rpartition(" / ")[2] for check in self.checks(blocking=True)}
         return [job for job in self.jobs if not job.result.complete and job.result.job not in told]
+
+    @cached_property
+    def ran_through(self) -> dict[str | None, bool]:
+        """For each platform, whether all its jobs ran their tests to the end, with every failure known by name."""
+        platforms: dict[str | None, bool] = {}
+        for job in self.jobs:
+            result = job.result
+            whole = (
+                result.complete and result.counts.tests > 0 and not (result.problems or result.unstable or job.omitted)
+            )
+            platforms[job.platform] = platforms.get(job.platform, True) and whole
+        return platforms
 
     @cached_property
     def entries(self) -> dict[Section, list[Entry]]:

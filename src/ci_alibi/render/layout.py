@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 _RESERVE = 1000  # Held back for each later part, so that the first cannot crowd out the others.
@@ -14,7 +14,8 @@ _BYTES_PER_FULL_ITEM = 3500
 class Item:
     brief: str
     """One line of a list."""
-    full: str = ""
+    full: Callable[[], str] = str
+    """Its whole text. Of thousands of items, few get the room for that."""
     weight: int = 1
     """How much of its part's total it stands for."""
 
@@ -54,8 +55,9 @@ def _fit_part(part: Part, room: int, most_in_full: int) -> str:
     brief: list[str] = []
     left = part.total
     for item in part.items:
-        in_full = item.full and not brief and len(full) < most_in_full and size(item.full) + 2 <= room
-        text = item.full if in_full else f"- {item.brief}"
+        whole = item.full() if not brief and len(full) < most_in_full else ""
+        in_full = whole and size(whole) + 2 <= room
+        text = whole if in_full else f"- {item.brief}"
         room -= size(text) + 2
         if room < 0:
             break

@@ -124,16 +124,20 @@ def _entry(entry: Entry, digest: Digest, links: Links) -> Item:
     lead = entry.lead
     others = len(entry.tests) - 1
     name = code(lead.test) + (f" and {count(others, 'more test')} with the same cause" if others else "")
-    error = abridge(lead.excerpt) or abridge(lead.message)
+    brief = f"{name}: {code(lead.message, 100)}" if lead.message.strip() else name
+    return Item(brief, lambda: _in_full(name, entry, digest, links), weight=len(entry.tests))
+
+
+def _in_full(name: str, entry: Entry, digest: Digest, links: Links) -> str:
+    error = abridge(entry.lead.excerpt) or abridge(entry.lead.message)
     paragraphs = [
         f"#### {name}",
-        prose(lead.reason),
+        prose(entry.lead.reason),
         error and block(error),
         labelled(_facts(entry, digest, links)),
-        fold(f"All {len(entry.tests):,} tests", _tests(entry.tests)) if others else "",
+        fold(f"All {len(entry.tests):,} tests", _tests(entry.tests)) if entry.tests[1:] else "",
     ]
-    brief = f"{name}: {code(lead.message, 100)}" if lead.message.strip() else name
-    return Item(brief, "\n\n".join(filter(None, paragraphs)), weight=len(entry.tests))
+    return "\n\n".join(filter(None, paragraphs))
 
 
 def _facts(entry: Entry, digest: Digest, links: Links) -> Iterator[tuple[str, str]]:
@@ -178,7 +182,7 @@ def _problem(problem: Problem, jobs: Sequence[Job]) -> Item:
         problem.excerpt.strip() and block(abridge(problem.excerpt)),
         labelled([("Failed in", _jobs(jobs)), ("To settle it", prose(problem.remedy))]),
     ]
-    return Item(prose(problem.message, 200), "\n\n".join(filter(None, paragraphs)))
+    return Item(prose(problem.message, 200), lambda: "\n\n".join(filter(None, paragraphs)))
 
 
 def _claims(digest: Digest, links: Links) -> Iterator[Item]:

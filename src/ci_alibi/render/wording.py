@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from ci_alibi.model.result import Claim, ListChange
-from ci_alibi.render.digest import Digest, Entry, Job, Section, Total
+from ci_alibi.render.digest import PLATFORMS, Digest, Entry, Section, Total
 from ci_alibi.render.text import count, some
 
 TITLES = {
@@ -20,8 +20,6 @@ TITLES = {
 }
 EXCUSED = tuple(section for section in Section if not section.blocks)
 UNFINISHED = "It was lost, cancelled or ended without a verdict, so it blocks. See its log, and re-run it."
-# A job goes by the first of these that it has.
-_PLATFORMS = {"rocm": "ROCm", "cuda": "CUDA", "xpu": "XPU", "win": "Windows", "mac": "macOS", "linux": "Linux"}
 
 
 def amount(total: Total, noun: str) -> str:
@@ -75,26 +73,16 @@ def scope(digest: Digest) -> str:
 
 def where(entry: Entry, digest: Digest) -> str:
     """The platforms on which the entry fails, if there are others on which every job ran through without it."""
-    failing = {_platform(sighting.job) for sighting in entry.sightings}
-    unsure = {_platform(job) for job in digest.jobs if not _ran_through(job)}
-    spared = {_platform(job) for job in digest.jobs} - failing - unsure - {None}
+    failing = {sighting.job.platform for sighting in entry.sightings}
+    spared = {platform for platform, whole in digest.ran_through.items() if whole and platform} - failing
     if None in failing or not spared:
         return ""
-    so_far = " so far" if digest.waiting or unsure - failing else ""
+    so_far = " so far" if digest.waiting or digest.ran_through.keys() - failing - spared else ""
     return f"only on {_in_words(failing, 'and')}{so_far}, not on {_in_words(spared, 'or')}"
 
 
-def _platform(job: Job) -> str | None:
-    return next((name for key, name in _PLATFORMS.items() if key in job.result.platforms), None)
-
-
-def _ran_through(job: Job) -> bool:
-    result = job.result
-    return result.complete and result.counts.tests > 0 and not (result.problems or result.unstable or job.omitted)
-
-
-def _in_words(platforms: set[str | None], conjunction: str) -> str:
-    *others, last = (name for name in reversed(_PLATFORMS.values()) if name in platforms)
+def _in_words(platforms: Collection[str | None], conjunction: str) -> str:
+    *others, last = (name for name in reversed(PLATFORMS.values()) if name in platforms)
     return f"{', '.join(others)} {conjunction} {last}" if others else last
 
 
