@@ -15,6 +15,7 @@ import shutil
 import socketserver
 import subprocess
 import sys
+import tempfile
 import threading
 import zipfile
 from pathlib import Path
@@ -83,12 +84,11 @@ class Git(socketserver.StreamRequestHandler):
 
 
 def run(arguments: list[str]) -> int:
-    (HOME / "temp").mkdir(exist_ok=True)
-    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Git) as server:
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Git) as server, tempfile.TemporaryDirectory() as temp:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        env = os.environ | {
+        env = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")} | {
             "LC_ALL": "C.UTF-8",
-            "TMPDIR": str(HOME / "temp"),  # Python takes it before TEMP, and so stays on the drive that git can reach.
+            "TMPDIR": temp,  # Python takes it before TEMP, and so stays on the drive that git can reach.
             "WINEDEBUG": "-all",
             "WINEDLLOVERRIDES": "mscoree,mshtml=",
             "WINEPATH": f"{windows(PYTHON)};{windows(PYTHON / 'Library' / 'bin')}",
@@ -97,7 +97,7 @@ def run(arguments: list[str]) -> int:
         }
         # Python cannot use wine's handles for a terminal or a file, so its output goes through a pipe.
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        with subprocess.Popen(["wine", PYTHON / "python.exe", *arguments], env=env, **pipes) as python:
+        with subprocess.Popen(["wine", PYTHON / "python.exe", "-u", *arguments], env=env, **pipes) as python:
             for line in python.stdout:
                 print(line.decode(errors="replace").rstrip(), flush=True)
         return python.returncode

@@ -11,7 +11,9 @@ from projects import ADD, BAD_ADD, BAD_HALF, BOTH_BAD, BROKEN, CALC, HALF, INTRO
 def project(tmp_path):
     folder = tmp_path / "a b & é 日本"
     folder.mkdir()
-    return Project(folder)
+    project = Project(folder)
+    project.env["PYTHONIOENCODING"] = "utf-8"  # For this test to read the output. Files keep the system's encoding.
+    return project
 
 
 @pytest.mark.parametrize("mode", ["run", "triage"])

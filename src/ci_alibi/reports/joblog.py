@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import dropwhile
+from itertools import dropwhile, pairwise
 
 from ci_alibi.reports.logpatterns import Pattern
 
@@ -51,9 +51,14 @@ def diagnose(log: str, patterns: Sequence[Pattern], *, whole: bool = True) -> Di
         return Diagnosis(lines=tuple(line[:_WIDTH] for line in steps[-1][-_MOST_LINES:]))
     best = min(rank for rank, _ in found)
     lead = patterns[best]
-    shown = (
-        [line for rank, line in found if rank == best] if lead.kind or not lead.generic else steps[-1][-_MOST_LINES:]
-    )
+    # Ruff and rustc say where on a line of its own.
+    shown = [
+        line
+        for (before, _), (rank, line) in pairwise([(-1, ""), *found])
+        if rank == best or (before == best and line.lstrip().startswith("--> "))
+    ]
+    if lead.generic and not lead.kind:
+        shown = steps[-1][-_MOST_LINES:]
     telling = all(
         any(not (patterns[rank].generic or _SAYS_NOTHING.search(line)) for rank, line in step) for step in matches
     )
