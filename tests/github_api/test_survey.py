@@ -167,7 +167,7 @@ def test_a_lost_runner_is_labelled_and_blocks(runs, page):
 
 def test_a_workflow_that_cannot_start_blocks(runs, page):
     runs.start(HEAD, conclusion="startup_failure")
-    assert "CI\nIt started no job." in page().unfolded
+    assert "CI\nThe run failed, and none of its jobs did." in page().unfolded
 
 
 def test_the_target_branchs_patterns_come_first(github, runs, page):

@@ -41,7 +41,11 @@ def test_a_download_that_recovered_does_not_make_a_build_error_infrastructure():
 @pytest.mark.parametrize(
     ("here", "base", "same"),
     [
-        (["==12==ERROR: AddressSanitizer: at 0x1f", ASAN], ["==99==ERROR: AddressSanitizer: at 0x2e", ASAN], True),
+        (
+            ["==12==ERROR: AddressSanitizer: at 0x60200010", ASAN],
+            ["==99==ERROR: AddressSanitizer: at 0x50200020", ASAN],
+            True,
+        ),
         ([ASAN.replace("parse", "write")], [ASAN], False),
         ([RUFF[0], " --> src/b.py:1:8"], RUFF, False),
         (RUFF * 2, RUFF, False),

@@ -40,7 +40,7 @@ class Artifacts:
     def __init__(self, rest: Rest, known: Sequence[Job]) -> None:
         """The `known` results are at hand already, and are not fetched."""
         self._rest = rest
-        self._known = {(job.result.github.run_id, job.stamp): job for job in known if job.result.github}
+        self._known = {(job.run.run_id, job.stamp): job for job in known}
         self._room = MOST_UNZIPPED
         self._downloads = 0
 
@@ -50,7 +50,7 @@ class Artifacts:
             listed = list(self._rest.each(f"actions/runs/{run.id}/artifacts", "artifacts", _Artifact))
         jobs = [*self._bundled(run, listed, own), *own]
         labels = [(artifact, label) for artifact in listed if (label := read_result_name(artifact.name))]
-        legs = {job.result.job: job.result.github.attempt for job in jobs if job.result.github and in_matrix(job)}
+        legs = {job.result.job: job.run.attempt for job in jobs if in_matrix(job)}
         latest: dict[tuple[str, str], int] = {}
         for artifact, label in sorted(labels, key=lambda pair: -pair[1].origin.attempt):
             name, origin = label.result.job, label.origin
@@ -136,4 +136,4 @@ class Artifacts:
 
 
 def in_matrix(job: Job) -> bool:
-    return bool(job.result.github and job.result.github.job_id in (LEG, GATE))
+    return job.run.job_id in (LEG, GATE)

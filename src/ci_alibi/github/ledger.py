@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 import msgspec
 
 from ci_alibi.model.commit import GATE, LEG, PassCount, Survey
-from ci_alibi.model.result import Finding, Origination, Result
+from ci_alibi.model.result import Finding, Result
 from ci_alibi.render.digest import Job, Section, blocks, section_of
 from ci_alibi.render.text import abridge, clip, printable
 
@@ -63,36 +63,32 @@ class Ledger:
 def newest(jobs: Sequence[Job]) -> list[Job]:
     """Each leg's newest attempt. Of two reports of one attempt, the later in the list."""
     # A job knows its workflow by `name`, and the API may know it by `run-name`.
-    names = {_run(job).run_id: _run(job).workflow for job in jobs if _run(job).run_id}
+    names = {job.run.run_id: job.run.workflow for job in jobs if job.run.run_id}
 
     def workflow(job: Job) -> str:
-        return names.get(_run(job).run_id, _run(job).workflow)
+        return names.get(job.run.run_id, job.run.workflow)
 
     legs: dict[tuple[str, str, str], list[Job]] = {}
     for job in sorted(jobs, key=_attempt):
-        rivals = legs.setdefault((job.result.job, workflow(job), _run(job).job_id), [])
+        rivals = legs.setdefault((job.result.job, workflow(job), job.run.job_id), [])
         rivals[:] = [*(old for old in rivals if _attempt(old) == _attempt(job) and _are_two(old, job)), job]
     kept = [job for rivals in legs.values() for job in rivals]
     # What the last job of a matrix had to say of the whole ends with the next attempt of any part.
-    matrices = {workflow(job): _attempt(job) for job in sorted(kept, key=_attempt) if _run(job).job_id == LEG}
-    return [job for job in kept if _run(job).job_id != GATE or _attempt(job) >= matrices.get(workflow(job), ())]
-
-
-def _run(job: Job) -> Origination:
-    return job.result.github or Origination()
+    matrices = {workflow(job): _attempt(job) for job in sorted(kept, key=_attempt) if job.run.job_id == LEG}
+    return [job for job in kept if job.run.job_id != GATE or _attempt(job) >= matrices.get(workflow(job), ())]
 
 
 def _attempt(job: Job) -> tuple[int, ...]:
-    return _run(job).run_id, _run(job).attempt
+    return job.run.run_id, job.run.attempt
 
 
 def _order(job: Job) -> tuple[str, ...]:
-    return job.result.job, _run(job).workflow, job.stamp
+    return job.result.job, job.run.workflow, job.stamp
 
 
 def _are_two(job: Job, other: Job) -> bool:
     """Two legs that were given one name differ in their runner or their number, or failing those, in their results."""
-    ours, theirs = _run(job), _run(other)
+    ours, theirs = job.run, other.run
     marks = ((ours.runner, theirs.runner), (ours.check_run_id, theirs.check_run_id))
     if known := [one != two for one, two in marks if one and two]:
         return any(known)

@@ -42,6 +42,7 @@ class _Survey:
         self._rest = rest
         self._pull = pull
         self._own = own
+        self._this_job = (rest.context.origination or Origination()).check_run_id
         self._examiner = Examiner(rest, pull)
         self._jobs: list[Job] = []
         self._checks: list[Check] = []
@@ -54,8 +55,8 @@ class _Survey:
         stored = [job for job in read_ledger(rest.context).jobs if not (job.omitted or job.result.unstable)]
         artifacts = Artifacts(rest, [*stored, *self._own])
         for run in runs:
-            self._add_run(run, artifacts.results_of(run, [job for job in self._own if _origin(job).run_id == run.id]))
-        self._jobs += [job for job in self._own if all(_origin(job).run_id != run.id for run in runs)]
+            self._add_run(run, artifacts.results_of(run, [job for job in self._own if job.run.run_id == run.id]))
+        self._jobs += [job for job in self._own if all(job.run.run_id != run.id for run in runs)]
         for source in (outside_checks, outside_statuses):
             on_base = cache(partial(source, rest, self._pull.base.sha))
             entries = self._examiner.listed(partial(source, rest, head.sha))
@@ -81,38 +82,28 @@ class _Survey:
             name = f"{run.workflow} / {job.name}"
             reports = [result for result in results if _wrote(job, result)]
             if job.status != "completed":
-                self._pending += [name] * (not reports and job.id != _origin_of(self._rest.context).check_run_id)
+                self._pending += [name] * (not reports and job.id != self._this_job)
             elif job.conclusion in FAILED and not any(_explains(result, job) for result in reports):
                 self._checks.append(self._examiner.job(run, job, base))
             # The last job of a matrix has weighed the issues already, and its word is the required check.
             red = [result for result in reports if blocks(result.result) and not in_matrix(result)]
             if red and (issue := covering(self._examiner.issues, name)):
                 results = [replace(r, result=excuse(r.result, issue.reference)) if r in red else r for r in results]
-        if not jobs and run.conclusion != "success":
-            self._add_empty_run(run, results)
+        if run.conclusion in FAILED and not any(job.conclusion in FAILED for job in jobs):
+            self._checks.append(self._failed_by_itself(run))
+        elif not (jobs or results or run.conclusion == "success"):
+            self._pending.append(run.workflow)
         self._jobs += results
 
-    def _add_empty_run(self, run: Run, results: Sequence[Job]) -> None:
-        context = self._rest.context
-        if run.conclusion in FAILED:
-            url = Links(context.server_url, context.repository).run(run.id)
-            kind = "cancelled" if run.conclusion == "cancelled" else ""
-            self._checks.append(Check(name=run.workflow, kind=kind, reason="It started no job.", url=url))
-        elif not results:
-            self._pending.append(run.workflow)
-
-
-def _origin(job: Job) -> Origination:
-    return job.result.github or Origination()
-
-
-def _origin_of(context: Context) -> Origination:
-    return context.origination or Origination()
+    def _failed_by_itself(self, run: Run) -> Check:
+        url = Links(self._rest.context.server_url, self._rest.context.repository).run(run.id)
+        kind = "cancelled" if run.conclusion == "cancelled" else ""
+        return Check(name=run.workflow, kind=kind, reason="The run failed, and none of its jobs did.", url=url)
 
 
 def _wrote(job: RunJob, result: Job) -> bool:
     """Whether this execution of the job reported the result. The last job of a matrix reports all of its legs."""
-    origin = _origin(result)
+    origin = result.run
     if job.name.endswith(GATE_NAME):
         return in_matrix(result)
     if origin.check_run_id:

@@ -9,7 +9,7 @@ from enum import StrEnum
 from functools import cached_property
 
 from ci_alibi.model.commit import Check, PassCount, Survey
-from ci_alibi.model.result import Finding, Result
+from ci_alibi.model.result import Finding, Origination, Result
 
 
 class Section(StrEnum):
@@ -71,6 +71,10 @@ class Job:
     """What was cut from `result` to store it: findings by section, and its other lists by field name."""
     stamp: str = ""
     """A checksum of the whole result, by which it is known again after it was cut."""
+
+    @property
+    def run(self) -> Origination:
+        return self.result.github or Origination()
 
     @property
     def platform(self) -> str | None:

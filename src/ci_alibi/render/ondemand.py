@@ -16,7 +16,7 @@ _FILE = re.compile(r"\w[\w.-]{0,99}\.ya?ml", re.ASCII)
 
 
 def invitation(digest: Digest, links: Links) -> Iterator[str]:
-    files = {job.result.github.dispatch for job in digest.jobs if job.result.github and job.result.findings}
+    files = {job.run.dispatch for job in digest.jobs if job.result.findings}
     lines = [
         f"gh workflow run {file} --repo {links.gh_repository} -f pr={links.pull_number} -f times=20"
         for file in sorted(filter(_FILE.fullmatch, files))[:3]

@@ -23,7 +23,7 @@ _SAYS_NOTHING = re.compile(
 )
 _PROGRESS = re.compile(r"\[ *\d+(%|/\d+)\] |\s*(Compiling|Checking|Downloading) ")
 _NOISE = re.compile(
-    r"0x[0-9a-fA-F]+|==\d+==|(?<=\w):\d+(:\d+)?\b|\(\d+,\d+\)|\bline \d+|^\s*\d+:\d+|\b\d+(\.\d+)? ?m?s\b"
+    r"0x[0-9a-fA-F]{6,}|==\d+==|(?<=\w):\d+(:\d+)?\b|\(\d+,\d+\)|\bline \d+|^\s*\d+:\d+|\b\d+(\.\d+)? ?m?s\b"
     r"|(?<=/tmp/)[\w.-]+(?=/)|\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|checked \d+ source files?"
 )
 
