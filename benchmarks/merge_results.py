@@ -57,9 +57,7 @@ def merging(failures):
         wall = time.monotonic() - start
         assert status == bool(failures)
         assert f"{JOBS * TESTS:,} test runs in {JOBS} jobs" in Path(folder, "summary.md").read_text("utf-8")
-    print(
-        f"{JOBS} results, {failures} failures in each: {cpu:.2f} s of CPU, {wall:.2f} s of wall time, {peak / 1e6:.0f} MB"
-    )
+    print(f"{JOBS} results of {failures} failures: {cpu:.2f} s of CPU, {wall:.2f} s of wall time, {peak / 1e6:.0f} MB")
     return cpu < 3 and peak < 200e6
 
 
