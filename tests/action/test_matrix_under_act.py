@@ -149,3 +149,12 @@ def test_a_leg_without_a_gpu_blocks_and_an_unstable_one_does_not(act, pull_reque
     assert "linux-edge" not in page.unfolded
     assert "Issue #41 declares this job unstable. It did not finish." in page.text
     assert "The leg mac did not run: issue #42 disables it." in page.text
+
+
+def test_a_red_push_blocks_and_gets_no_comment(act, pull_request, callers):
+    tests = callers[0].replace("linux, mac, windows", "linux").replace("-m pytest", "-m pytest -k broken")
+    run = act.github.state(Runs).start(pull_request.base_sha, workflow="Alibi", event="push", branch="main")
+    outcome = act.run(f"{tests}      budget: '0.1'\n", "push", {"ref": "refs/heads/main"}, run, commit="main")
+    assert outcome.jobs == jobs(Alibi_plan="success", linux="failure", Alibi_verdict="failure")
+    assert outcome.summaries[-1].startswith("## ❌ It may be this change: 1 failing test has no alibi\n")
+    assert act.github.calls("comments") == []
