@@ -1,0 +1,78 @@
+"""The steps of the upkeep workflow, as `python -m ci_alibi.cli.steps.upkeep NAME`."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+
+import msgspec
+
+from ci_alibi import cli
+from ci_alibi.cli.steps.step import Step
+from ci_alibi.cli.trunk import open_trunk
+from ci_alibi.errors import AlibiError
+from ci_alibi.github.tracker import Tracker
+from ci_alibi.matrix.gpu import check_gpu
+from ci_alibi.matrix.legs import GPUS, Leg, parse_legs
+from ci_alibi.render.workflow import annotation
+
+_BUDGET_S = 5 * 3600  # GitHub ends a job after six hours, and its counts would be lost.
+
+
+class Settings(msgspec.Struct, rename="kebab", kw_only=True):
+    run: str = ""
+    platforms: str
+    python: str = ""
+    test_timeout: str = ""
+    clean_runs: int
+    quiet_days: int
+    max_new: int
+    dry_run: bool = False
+
+
+def plan(step: Step) -> int:
+    """Only the legs on which something may be disabled, since a GPU's set-up is dear."""
+    settings = step.json("settings", Settings)
+    legs = list({leg.name: leg for leg in map(Leg.whole, parse_legs(settings.platforms, settings.python))}.values())
+    tickets = Tracker(step.context).tickets(int(time.time()))
+    with open_trunk(step.context) as trunk:
+        entries = [
+            *trunk.listed(),
+            *(entry for ticket in tickets if ticket.in_force for entry in ticket.listing.entries),
+        ]
+    names = {name for entry in entries for name in entry.platforms or ["everywhere"]}
+    known = {"linux", "mac", "win", *GPUS}
+    wanted = [leg for leg in legs if leg.platform in names or names - known]
+    # Any leg can tell that a test is gone.
+    step.output(legs=wanted or (legs[:1] if entries else []))
+    return 0
+
+
+def rerun(step: Step) -> int:
+    leg, settings = step.json("leg", Leg), step.json("settings", Settings)
+    if leg.platform in GPUS:
+        print(check_gpu(leg.platform))
+    words = ["maintain", "--rerun-only", f"--json={step.temp / 'alibi-upkeep' / 'reruns.json'}"]
+    words += [f"--name=disabled tests ({leg.name})", f"--platforms={leg.platform}", f"--budget={_BUDGET_S}"]
+    words += [f"--clean-runs={settings.clean_runs}"]
+    words += [f"--test-timeout={settings.test_timeout}"] if settings.test_timeout else []
+    shell = [step.given["bash"], "--noprofile", "--norc", "-eo", "pipefail", "-c"]
+    return cli.main([*words, "--", *shell, leg.run or settings.run])
+
+
+def tend(step: Step) -> int:
+    settings, counts = step.json("settings", Settings), step.temp / "alibi-upkeep"
+    # Counts that could not be recorded may hold a failure, so no issue may close without them.
+    if any(counts.rglob("*.json")) and not settings.dry_run and (status := cli.main(["record", str(counts)])):
+        return status
+    rules = [f"--clean-runs={settings.clean_runs}", f"--quiet-days={settings.quiet_days}"]
+    return cli.main(["maintain", *rules, f"--max-new={settings.max_new}", *["--dry-run"] * settings.dry_run])
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit({"plan": plan, "rerun": rerun, "tend": tend}[sys.argv[1]](Step.take(os.environ)))
+    except AlibiError as error:
+        print(annotation("error", str(error), title="Alibi"))
+        sys.exit(2)
