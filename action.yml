@@ -140,3 +140,14 @@ runs:
         ALIBI_CHECK_RUN_ID: ${{ job.check_run_id }}
         ALIBI_GITHUB_TOKEN: ${{ inputs.github-token }}
       run: exec "$ALIBI_STEP_PYTHON" -I -m ci_alibi.cli.steps comment
+
+    - name: Record in trunk history
+      if: "!cancelled() && steps.alibi.outputs.record == 'true'"
+      continue-on-error: true
+      shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      env:
+        ALIBI_STEP_PYTHON: ${{ steps.install.outputs.python }}
+        ALIBI_STEP_RESULT: ${{ steps.alibi.outputs.json }}
+        ALIBI_GITHUB_TOKEN: ${{ inputs.github-token }}
+      run: exec "$ALIBI_STEP_PYTHON" -I -m ci_alibi.cli.steps record

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ci_alibi import cli
 from ci_alibi.errors import AlibiError
+from ci_alibi.github.context import Context
 from ci_alibi.render.workflow import annotation
 
 PREFIX = "ALIBI_INPUT_"
@@ -75,6 +76,11 @@ def claim_folder() -> tuple[int, Path]:
     return use, folder
 
 
+def pushed_to_trunk() -> bool:
+    context = Context.from_env(os.environ)
+    return context.event_name == "push" and os.environ.get("GITHUB_REF") == f"refs/heads/{context.default_branch}"
+
+
 def main() -> int:
     inputs = take_inputs()
     bash = os.environ.pop("ALIBI_ACTION_BASH")
@@ -93,6 +99,7 @@ def main() -> int:
         print(f"json={inputs['json']}", file=outputs)
         shares = inputs.get("comment", "true").lower()
         print(f"share={shares}\ncomment={'false' if is_leg else shares}", file=outputs)
+        print(f"record={json.dumps(pushed_to_trunk() and not is_leg)}", file=outputs)
     return cli.main(arguments(inputs, bash))
 
 

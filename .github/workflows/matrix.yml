@@ -63,8 +63,6 @@ on:
         description: The verdict in one line.
         value: ${{ jobs.alibi-verdict.outputs.headline }}
 
-permissions: {}
-
 # Each job checks Alibi out at this file's own commit, inside .git, where neither git nor any test or linter sees it.
 jobs:
   alibi-plan:
@@ -243,4 +241,36 @@ jobs:
           name: announce
           plan: ${{ needs.alibi-plan.outputs.plan }}
           result: ${{ steps.judge.outputs.path }}
+          github-token: ${{ github.token }}
+
+  # It names no permissions and so has the caller's: asking for `contents: write` would stop callers that grant less.
+  alibi-record: # zizmor: ignore[excessive-permissions]
+    name: Alibi record
+    needs: alibi-leg
+    if: ${{ !cancelled() && github.event_name == 'push' && github.ref_name == github.event.repository.default_branch }}
+    runs-on: ${{ inputs.runs-on }}
+    timeout-minutes: 15
+    steps:
+      - name: Check out
+        uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - name: Fetch Alibi
+        uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          repository: ${{ job.workflow_repository }}
+          ref: ${{ job.workflow_sha }}
+          path: .git/alibi
+          persist-credentials: false
+      - name: Download the results
+        uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          pattern: alibi-result.*
+          merge-multiple: true
+          path: ${{ runner.temp }}/alibi-results
+      - name: Record
+        uses: ./.git/alibi/step
+        with:
+          name: record
+          result: ${{ runner.temp }}/alibi-results
           github-token: ${{ github.token }}

@@ -26,7 +26,6 @@ def test_title(title, name):
         ("DISABLED test_x", "its title must be"),
         ("DISABLED a.py::test_x is flaky", "its title must be"),
         ("DISABLED tests/*.py", "its title must be"),
-        ("DISABLED pull / linux / test (default)", "names a job"),
         ("DISABLED MULTIPLE tests", "in a code block"),
     ],
 )

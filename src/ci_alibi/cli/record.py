@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from ci_alibi.cli.report import _find
+from ci_alibi.cli.report import find_results
 from ci_alibi.cli.trunk import open_trunk, refuse_pull_request
 from ci_alibi.errors import AlibiError
 from ci_alibi.github.context import Context
@@ -25,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> int:
     context = Context.from_env(os.environ)
     refuse_pull_request(context)
-    results = {str(path): _read(path) for path in _find([*args.results, *args.command])}
+    results = {str(path): read_for_history(path) for path in find_results([*args.results, *args.command])}
     with open_trunk(context) as trunk:
         if local := [path for path, one in results.items() if not one.github and one.commit == trunk.repository.head]:
             trunk.refuse_edits(before=max(map(os.path.getmtime, local)))
@@ -33,7 +33,7 @@ def execute(args: argparse.Namespace) -> int:
     return 0
 
 
-def _read(path: Path) -> Watched:
+def read_for_history(path: Path) -> Watched:
     read_result(path)
     try:
         return msgspec.json.decode(path.read_text("utf-8-sig"), type=Watched)

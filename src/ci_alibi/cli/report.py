@@ -24,7 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     context = Context.from_env(os.environ)
-    results = [read_result(path) for path in _find([*args.results, *args.command])]
+    results = [read_result(path) for path in find_results([*args.results, *args.command])]
     print(describe(*results))
     if args.markdown:
         _write(args.markdown, summary(results, context))
@@ -32,7 +32,7 @@ def execute(args: argparse.Namespace) -> int:
     return int(any(map(blocks, results)))
 
 
-def _find(patterns: Sequence[str]) -> list[Path]:
+def find_results(patterns: Sequence[str]) -> list[Path]:
     """Each file once. A pattern that finds nothing is an error, since a lost result may have been a red one."""
     found: dict[str, Path] = {}
     for pattern in patterns:

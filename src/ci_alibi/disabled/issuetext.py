@@ -41,7 +41,7 @@ def read_issue(issue: Issue) -> Listing:
     if names_one_test(test := _unquoted(subject)):
         return Listing(entries=(_entry(issue, test, _platforms(body)),))
     if " / " in subject:
-        return _note(issue, "disables nothing: its title names a job, and Alibi disables only tests.")
+        return Listing()  # It names a job.
     return _note(issue, f"disables nothing: after DISABLED, its title must be only a name like {_FORMS}.")
 
 

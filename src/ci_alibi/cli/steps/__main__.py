@@ -16,6 +16,7 @@ _MODULES = {
     "announce": "verdict",
     "comment": "comment",
     "rebuild": "comment",
+    "record": "trunk",
 }
 
 
