@@ -151,10 +151,12 @@ def test_a_leg_without_a_gpu_blocks_and_an_unstable_one_does_not(act, pull_reque
     assert "The leg mac did not run: issue #42 disables it." in page.text
 
 
-def test_a_red_push_blocks_and_gets_no_comment(act, pull_request, callers):
+def test_a_red_push_blocks_is_recorded_and_gets_no_comment(act, pull_request, callers):
     tests = callers[0].replace("linux, mac, windows", "linux").replace("-m pytest", "-m pytest -k broken")
     run = act.github.state(Runs).start(pull_request.base_sha, workflow="Alibi", event="push", branch="main")
-    outcome = act.run(f"{tests}      budget: '0.1'\n", "push", {"ref": "refs/heads/main"}, run, commit="main")
-    assert outcome.jobs == jobs(Alibi_plan="success", linux="failure", Alibi_verdict="failure")
+    event = {"ref": "refs/heads/main", "repository": {"default_branch": "main"}}
+    outcome = act.run(f"{tests}      budget: '0.1'\n", "push", event, run, commit="main")
+    assert outcome.jobs == jobs(Alibi_plan="success", linux="failure", Alibi_verdict="failure", Alibi_record="success")
+    assert outcome.log.count("Recorded 1 run on alibi-history.") == 1
     assert outcome.summaries[-1].startswith("## ❌ It may be this change: 1 failing test has no alibi\n")
     assert act.github.calls("comments") == []

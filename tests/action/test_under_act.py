@@ -96,3 +96,18 @@ def test_junit_after_the_users_own_step_and_without_setup_python(run_job):
     assert comment.startswith("## ❌ This change breaks 1 test\n")
     assert "Already broken on the base (1 test)" in comment
     assert '**Failed in:** [`"; $(exit) @all`]' in comment
+
+
+def test_a_push_to_the_default_branch_is_recorded(act, pull_request):
+    steps = """\
+    steps:
+      - uses: actions/checkout@v7
+      - uses: OWNER/alibi@v1
+        with:
+          run: python -m pytest -k total
+"""
+    run = act.github.state(Runs).start(pull_request.base_sha, event="push", branch="main")
+    event = {"ref": "refs/heads/main", "repository": {"default_branch": "main"}}
+    outcome = act.run(TOP.replace("on: pull_request", "on: push") + steps, "push", event, run, commit="main")
+    assert outcome.jobs == {"test": "success"}
+    assert pull_request.git("grep", "-c", pull_request.base_sha, "alibi-history").endswith(".jsonl:1")
