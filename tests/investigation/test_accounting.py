@@ -16,6 +16,12 @@ def test_what_an_excused_failure_kept_from_running(project, mode):
     assert outcome.verdicts == {"test_a.py": BROKEN, "test_b.py::test_b": BROKEN, ADD: INTRODUCED}
 
 
+def test_the_tests_of_a_file_that_failed_to_load_only_once_still_have_to_pass(project):
+    tests = f"\n    import luck\n    assert luck.turn()\n{TESTS}"
+    outcome = project.pull_request({"calc.py": CALC, "test_calc.py": tests}, {"calc.py": BAD_ADD}).run()
+    assert outcome.verdicts == {"test_calc.py": (False, "flaky", "unknown"), ADD: INTRODUCED}
+
+
 @pytest.mark.parametrize("mode", ["run", "triage"])
 def test_a_coverage_gate_behind_an_excused_failure(project, mode):
     project.pull_request(BROKEN_BASE, {"calc.py": BAD_HALF + "\ndef unused():\n    a = 1\n    return a\n"})

@@ -88,3 +88,18 @@ def test_an_installed_copy_of_the_change_is_no_base(project):
     run = project.run("node --test")
     assert run.verdicts == {f"{FILE}::adds": UNPROVEN}
     assert "lib/index.js" in run.findings[f"{FILE}::adds"]["reason"]
+
+
+def test_a_flaky_parent_a_namesake_or_an_old_failure_hides_nothing(project):
+    tests = """
+const fs = require("node:fs"), mark = process.env.STATE + "/called";
+test("parent", async (t) => {
+  if (!fs.existsSync(mark)) assert.fail(fs.writeFileSync(mark, "") ?? "busy");
+  await t.test("child", () => assert.equal(add(2, 3), 5));
+});
+for (const ok of [false, add(2, 3) === 5]) test("twin", () => assert.ok(ok));
+process.on("exit", () => assert.equal(add(1, 1), 2));
+"""
+    project.pull_request({"calc.js": CALC, FILE: HEAD + tests}, BREAKS_ADD)
+    blamed = {test for test, (_, _, origin) in project.run("node --test").verdicts.items() if origin == "introduced"}
+    assert blamed == {f"{FILE}::parent", f"{FILE}::twin", FILE}

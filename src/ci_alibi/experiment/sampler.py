@@ -69,7 +69,17 @@ class Sampler:
         self, side: Side, order: Sequence[str], targets: Sequence[str], *, load_all: bool, draw: int, fork: bool = False
     ) -> Observation:
         request = self.request(side, order, targets, load_all=load_all, draw=draw)
-        return self.fast.observe(side, request, targets, fork=fork)
+        return self._with_subtests(self.fast.observe(side, request, targets, fork=fork), targets)
+
+    def _with_subtests(self, seen: Observation, targets: Sequence[str]) -> Observation:
+        """A test that failed before it declared its subtests answers for them."""
+        attempts = seen.recording.attempts
+        for name, failed in seen.recording.failures.items():
+            for test in targets if name not in self.first.attempts and name not in self._collected else ():
+                if name.startswith((f"{test}::", f"{test}/")):
+                    own = attempts[test].failures if test in attempts and not attempts[test].passed else ()
+                    attempts[test] = replace(failed, failures=(*own, *failed.failures))
+        return seen
 
     def alone(
         self, side: Side, tests: Sequence[str], draw: int, *, fork: bool = False

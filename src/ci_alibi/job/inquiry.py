@@ -125,7 +125,10 @@ class Inquiry:
                 self._decide(finding)
             self._repeats = 0
         for test, attempt in failures.items():
-            (excused.fatal if attempt.crashed or test in unloaded else excused.expected).add(test)
+            if test in unloaded and self._ledger.findings[test].alibi == "flaky":
+                recording.gates.append(f"the tests in {test}")  # It can load, so they have to run.
+            else:
+                (excused.fatal if attempt.crashed or test in unloaded else excused.expected).add(test)
         excused.fatal_files.update(str(self._lab.runner.source(test)[0]) for test in excused.fatal if "::" not in test)
         self._ledger.save()
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -68,6 +69,7 @@ def read_recording(process: Path, status: int | None, translator: Translator, fa
         dump = process.with_suffix(".stack").read_text(encoding="utf-8", errors="replace")
         recording.seconds[running] = 0.0
         _record(recording, running, Attempt("failed", (translator.from_crash(dump, status),)))
+    recording.attempts |= {test: _numbered(each) for test, each in recording.failures.items()}
     recording.orders = [list(recording.seconds)] * bool(recording.seconds)
     if ended:
         recording.gates = ended.get("gates", [])
@@ -75,6 +77,16 @@ def read_recording(process: Path, status: int | None, translator: Translator, fa
         explained = not ended["status"] or (own and bool(recording.failures) and not ended["trouble"])
         recording.ending = Ending(status=ended["status"], explained=explained, detail=translator.tidy(ended["trouble"]))
     return recording
+
+
+def _numbered(failed: Attempt) -> Attempt:
+    """Tests that share a name are one test. Five of them failing alike is not the same as one."""
+    seen: Counter[object] = Counter()
+    failures = []
+    for failure in failed.failures:
+        seen[key := (failure.gist, failure.place, failure.behind)] += 1
+        failures.append(replace(failure, phase=f"{failure.phase} {seen[key]}") if seen[key] > 1 else failure)
+    return replace(failed, failures=tuple(failures))
 
 
 def _record(recording: Recording, test: str, new: Attempt) -> None:
@@ -103,7 +115,7 @@ def _failure(event: Event, translator: Translator) -> Failure:
         gist=gist(message),
         exception=event.get("exception"),
         place=tuple(map(gist, event["place"])) if "place" in event else None,
-        behind=tuple(sorted(map(gist, behind))),
+        behind=(*sorted(map(gist, behind)), *map(gist, event.get("unseen", ()))),
         excerpt=translator.tidy(excerpt)[:_MOST_MESSAGE],
         file=stack[-1][0] if stack else None,
         line=stack[-1][1] if stack else None,

@@ -27,7 +27,7 @@ sys.path.append(str(probe.HOME))
 from alibi_probe.channel import Channel, load
 from alibi_probe.hiding import hidden
 
-_MOST_TEXT = 20_000
+_MOST_TEXT = 400_000  # More than CTest keeps, so that a new failure in the middle of its output counts.
 _MOST_ERRORS = 1000
 
 

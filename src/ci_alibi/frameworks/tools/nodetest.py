@@ -165,6 +165,8 @@ class _Events:
             errors = [error(self._stderr[file], "crash", label=label)]
         elif failure and failure["type"] != "subtestsFailed":
             errors = [error(self._stderr[file], "collect", label="The file failed outside its tests.")]
+        elif failure and re.search(r"(?m)^Node\.js v\d", self._stderr[file]):  # How an uncaught error's report ends.
+            errors = [error(self._stderr[file], "teardown", label="The process threw as it exited.")]
         self._results.group(file, errors)
 
 
