@@ -8,6 +8,8 @@ import pytest
 from ruamel.yaml import YAML
 
 from ci_alibi.errors import AlibiError
+from ci_alibi.github.jobissues import JobIssue
+from ci_alibi.matrix.handed import unclaimed
 from ci_alibi.matrix.legs import parse_legs
 from ci_alibi.matrix.requests import choose_legs, parse_request
 
@@ -19,6 +21,18 @@ windows:
 cuda: {runs-on: [self-hosted, gpu], container: nvidia/cuda}
 rocm-mi300: {runs-on: {group: amd}, container: {image: rocm/pytorch, options: --device=/dev/kfd}}
 """
+
+
+def test_a_job_issue_covers_a_legs_versions_and_shards_and_no_other_leg():
+    legs = ["linux", "linux-py3.13-2of4", "linux-unit", "mac"]
+    assert [leg for leg in legs if JobIssue(1, "DISABLED", "CI / tests / linux").covers_leg("CI", leg)] == legs[:2]
+    assert not JobIssue(1, "UNSTABLE", "CI / linux").covers_leg("CI", "linux")
+
+
+def test_an_artifact_of_no_leg_is_noticed(tmp_path):
+    for name in ("junit-linux", "junit-mac", "coverage"):
+        (tmp_path / name).mkdir()
+    assert unclaimed(parse_legs("linux", "3.x"), "junit-*", tmp_path) == ["junit-mac"]
 
 
 def test_five_platforms():

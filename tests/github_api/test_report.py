@@ -35,6 +35,12 @@ def test_exits_as_the_worst(alibi_report, words, status, verdict):
     assert done.stdout.splitlines()[-1].startswith(verdict)
 
 
+def test_namesakes_from_outside_actions_stay_two_jobs(alibi_report, tmp_path):
+    write_json(result(regression(), job="linux", github=None), tmp_path / "twins" / "1.json")
+    write_json(result(flake(), job="linux", github=None), tmp_path / "twins" / "2.json")
+    assert "In: linux [2]" in alibi_report("twins").stdout
+
+
 def test_writes_markdown(alibi_report, tmp_path):
     alibi_report("out", "--markdown", "new/summary.md")
     assert (tmp_path / "new" / "summary.md").read_text("utf-8").startswith("## ❌ This change breaks 1 test\n")

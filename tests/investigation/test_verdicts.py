@@ -204,6 +204,17 @@ def test_an_error_of_a_finalizer_counts_whichever_test_it_strikes(project):
     assert (outcome.status, outcome["test_a.py::test_it[0]"]["origin"]) == (1, "introduced")
 
 
+def test_passes_without_a_variable_that_the_reported_run_had_clear_nothing(project):
+    test = "import os\n\ndef test_it():\n    assert os.environ.get('BACKEND') != 'pg'\n"
+    project.pull_request({"test_a.py": test, ".github/workflows/ci.yml": "env:\n  BACKEND: pg\n"})
+    project.env["BACKEND"] = "pg"
+    report, _ = project.report()
+    del project.env["BACKEND"]
+    outcome = project.alibi("triage", report, GITHUB_WORKFLOW_REF="a/b/.github/workflows/ci.yml@refs/heads/main")
+    assert outcome.status == 1
+    assert "Set BACKEND" in outcome["test_a.py::test_it"]["remedy"]
+
+
 def test_without_git_a_pass_still_clears_and_a_steady_failure_blocks(project):
     project.write({"calc.py": BAD_ADD, "test_calc.py": TESTS, "test_net.py": ONCE, "luck.py": LUCK})
     outcome = project.run(GIT_CEILING_DIRECTORIES=str(project.root.parent))

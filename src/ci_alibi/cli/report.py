@@ -5,12 +5,15 @@ from __future__ import annotations
 import argparse
 import glob
 import os
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ci_alibi.cli.publish import publish, summary
 from ci_alibi.errors import AlibiError
 from ci_alibi.github.context import Context
+from ci_alibi.model.result import Result
 from ci_alibi.render.digest import blocks
 from ci_alibi.render.terminal import describe
 from ci_alibi.resultfile import read_result
@@ -24,12 +27,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     context = Context.from_env(os.environ)
-    results = [read_result(path) for path in find_results([*args.results, *args.command])]
+    results = list(_told_apart(map(read_result, find_results([*args.results, *args.command]))))
     print(describe(*results))
     if args.markdown:
         _write(args.markdown, summary(results, context))
     publish(results, context, comment=args.comment)
     return int(any(map(blocks, results)))
+
+
+def _told_apart(results: Iterable[Result]) -> Iterator[Result]:
+    """Outside Actions a result is known by its name alone, and in the comment a namesake would take its place."""
+    seen: Counter[str] = Counter()
+    for result in results:
+        seen[result.job] += not (result.github and result.github.run_id)
+        yield replace(result, job=f"{result.job} [{seen[result.job]}]") if seen[result.job] > 1 else result
 
 
 def find_results(patterns: Sequence[str]) -> list[Path]:

@@ -42,8 +42,9 @@ class JobIssue:
 
     def covers_leg(self, workflow: str, leg: str) -> bool:
         """A leg does not know the name of the job that called its workflow. `linux` covers `linux-py3.12`."""
-        last = self.subject.rpartition(" / ")[2]
-        return self.subject.startswith(f"{workflow} / ") and f"{leg}-".startswith(f"{last}-")
+        parts = self.subject.removeprefix(f"{workflow} / ").split(" / ")
+        named = re.fullmatch(rf"{re.escape(parts[-1])}(-py[^-]+(-dev)?)?(-\d+of\d+)?", leg)
+        return self.subject.startswith(f"{workflow} / ") and len(parts) > 1 and bool(named)
 
 
 def excuse(result: Result, issue: str) -> Result:

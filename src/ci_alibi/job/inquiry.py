@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 
 from ci_alibi.disabled.entry import Entry
 from ci_alibi.disabled.policy import Resolution
@@ -17,6 +18,7 @@ from ci_alibi.job.device import gpu_fault
 from ci_alibi.job.listing import by_the_lists, resolve
 from ci_alibi.job.newcomers import repeat_new_tests
 from ci_alibi.job.precedents import recall
+from ci_alibi.job.settings import missing_variable, never_seen_here, not_comparable
 from ci_alibi.model.evidence import Attempt, Case
 from ci_alibi.model.recording import Recording
 from ci_alibi.model.result import Finding, Problem
@@ -148,10 +150,16 @@ class Inquiry:
         judged = []
         for case in cases:
             finding = findings.finding(case, assessment.conclude(case))
+            if never_seen_here(case, finding) and self._missing_variable:
+                finding = not_comparable(finding, self._missing_variable)
             if entry := self._lists.recently_fixed.get(case.test):
                 finding = _turned_back_on(finding, entry)
             judged.append((case, self._decide(finding, whole_run=collides(sampler, case))))
         self._judged.append((sampler, judged))
+
+    @cached_property
+    def _missing_variable(self) -> str | None:
+        return missing_variable(self._lab.venue, self._lab.runner.env)
 
     def _prove(self, sampler: Sampler, recording: Recording) -> None:
         cases = [

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -18,6 +19,12 @@ STATUS_FILE = "exit-status"
 def check_pattern(pattern: str) -> None:
     if not re.fullmatch(r"[\w .-]*\*[\w .-]*", pattern):
         raise AlibiError(f"`artifacts` is `{pattern[:80]}`. Give a name with one * for the leg's, such as junit-*.")
+
+
+def unclaimed(legs: Sequence[Leg], pattern: str, downloads: Path) -> list[str]:
+    """The artifacts that match the pattern and belong to no leg. Their failures would go unread."""
+    expected = {pattern.replace("*", leg.name) for leg in legs}
+    return sorted(path.name for path in downloads.glob(pattern) if path.is_dir() and path.name not in expected)
 
 
 def inspect(leg: Leg, pattern: str, downloads: Path, *, alone: bool) -> Leg | Counts | str:

@@ -70,6 +70,9 @@ def _in_full(legs: Sequence[Leg], settings: Settings, step: Step) -> tuple[list[
         handed.check_pattern(settings.artifacts)
         if settings.rerun:
             raise AlibiError("`rerun` does not go with `artifacts`. Use the action in your own test jobs instead.")
+        for name in handed.unclaimed(legs, settings.artifacts, step.temp / "alibi-reports"):
+            trouble = f"The artifact `{name}` belongs to no leg. Add its leg to `platforms`, or narrow `artifacts`."
+            made.legs.append(Expected(name, "unknown", trouble=trouble))
     for leg in legs:
         issue = next((issue for issue in issues if issue.covers_leg(workflow, leg.name)), None)
         if issue and issue.verb == "DISABLED":

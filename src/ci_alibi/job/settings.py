@@ -1,0 +1,43 @@
+"""Notices that a reported run may have had variables which the reruns lack. Their passes then show nothing."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+
+from ci_alibi.experiment.venue import Venue
+from ci_alibi.model.evidence import Case
+from ci_alibi.model.result import Finding
+
+_SET_IN_WORKFLOW = re.compile(r"(?m)(?:^|[\s{,\"'])([A-Z][A-Z0-9_]+)(?:: +\S|=)")
+_NOT_CODE = [":(exclude).github", ":(exclude)*.md", ":(exclude)*.rst"]
+
+
+def missing_variable(venue: Venue, env: Mapping[str, str]) -> str | None:
+    """One that this workflow's file sets somewhere and the project mentions."""
+    repository = venue.base.repository
+    name = env.get("GITHUB_WORKFLOW_REF", "").partition("@")[0].rpartition("/")[2]
+    file = venue.home / ".github" / "workflows" / name
+    if not (repository and file.is_file()):
+        return None
+    names = set(_SET_IN_WORKFLOW.findall(file.read_text(encoding="utf-8", errors="replace"))) - env.keys()
+    names = {name for name in names if not name.startswith(("GITHUB_", "GH_", "ALIBI_"))}
+    return next((name for name in sorted(names) if repository.ask("grep", "-lIwF", name, "--", *_NOT_CODE)), None)
+
+
+def never_seen_here(case: Case, finding: Finding) -> bool:
+    """It is excused as flaky, on the word of a report alone that it fails."""
+    reported = any(failure.body is not None for failure in case.first.failures)
+    return reported and finding.alibi == "flaky" and not any(tally.failed for tally in finding.evidence)
+
+
+def not_comparable(finding: Finding, variable: str) -> Finding:
+    return replace(
+        finding,
+        blocking=True,
+        kind="unknown",
+        alibi=None,
+        reason=f"It passed every rerun, but without {variable}, which this workflow sets and the project uses.",
+        remedy=f"Set {variable} for Alibi's step as for the tests'. If the tests do not have it, set it to nothing.",
+    )
