@@ -41,7 +41,9 @@ def main(arguments: list[str]) -> int:
     if reason := fetch():
         print(f"The loopback GitHub's replies will not be checked against GitHub's description: {reason}.", flush=True)
     env = os.environ | {"PATH": f"{PYTHON.parent}{os.pathsep}{os.environ.get('PATH', '')}"}
-    return subprocess.call([PYTHON, "-m", "pytest", "--numprocesses=auto", *arguments], cwd=ROOT, env=env)
+    env.pop("PYTHONDONTWRITEBYTECODE", None)  # The tests start thousands of interpreters.
+    pytest = [PYTHON, "-m", "pytest", "--numprocesses=auto", "--dist=worksteal"]
+    return subprocess.call([*pytest, *arguments], cwd=ROOT, env=env)
 
 
 if __name__ == "__main__":

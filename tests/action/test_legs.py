@@ -99,12 +99,14 @@ def test_inputs_are_documented_and_no_expression_reaches_a_script(name):
     assert not any("${{" in step.get("run", "") for job in workflow["jobs"].values() for step in job["steps"])
 
 
-def test_the_job_that_checks_out_the_callers_code_can_write_nothing():
+def test_only_the_job_that_records_the_trunk_can_write_beside_the_callers_code():
     files = [ROOT / ".github" / "workflows" / name for name in ("matrix.yml", "comment.yml")]
     jobs = [job for file in files for job in YAML(typ="safe").load(file)["jobs"].values()]
-    (leg,) = [
+    leg, record = [
         job
         for job in jobs
         if any("checkout" in step.get("uses", "") and "repository" not in step["with"] for step in job["steps"])
     ]
     assert (set(leg["permissions"].values()), leg["cache-mode"]) == ({"read"}, "none")
+    assert "github.event_name == 'push'" in record["if"]
+    assert [step["with"]["name"] for step in record["steps"] if not step["uses"].startswith("actions/")] == ["record"]
