@@ -94,6 +94,7 @@ def test_bad_inputs_are_exit_2(start, inputs, complaint):
     assert complaint in output
 
 
+@pytest.mark.slow
 def test_each_leg_and_each_use_has_its_own_name_and_result(start, tmp_path):
     for _ in range(2):
         assert finish(start(run=GREEN, matrix={"os": "linux", "with": {"python": 3.12, "gpu": False}}))[0] == 0

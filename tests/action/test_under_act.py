@@ -76,6 +76,7 @@ def test_run_in_a_matrix(run_job, pull_request):
     assert " 1 failed in " in again.stdout
 
 
+@pytest.mark.slow
 def test_junit_after_the_users_own_step_and_without_setup_python(run_job):
     outcome, comment = run_job(
         """\

@@ -154,6 +154,7 @@ for number, folder in enumerate(sys.argv[1:]):
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork and process groups")
+@pytest.mark.slow
 def test_fifty_writers_at_once_some_killed__every_acknowledged_run_is_there(trunk, server):
     results = [result(trunk.head, broken(), job=f"job {number % 5}") for number in range(50)]
     moments = [("upload-pack", "after"), ("receive-pack", "before"), ("receive-pack", "after")]

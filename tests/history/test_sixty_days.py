@@ -10,6 +10,7 @@ import subprocess
 import sys
 from dataclasses import replace
 
+import pytest
 from history.trunk import TEST, git, result
 
 from ci_alibi.resultfile import read_result
@@ -35,6 +36,7 @@ def test_fetch():
 """
 
 
+@pytest.mark.slow
 def test_a_flake_from_its_first_failure_to_a_stale_run(hub, trunk, clock):
     def alibi(*words, status=0):
         (calls := trunk.folder / "calls").write_bytes(b"")

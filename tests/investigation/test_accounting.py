@@ -9,7 +9,7 @@ BROKEN_BASE = {"calc.py": BAD_HALF, "test_calc.py": TESTS}
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs a POSIX shell and signals")
 
 
-@pytest.mark.parametrize("mode", ["run", "triage"])
+@pytest.mark.parametrize("mode", ["run", pytest.param("triage", marks=pytest.mark.slow)])
 def test_what_an_excused_failure_kept_from_running(project, mode):
     base = {"calc.py": CALC, "test_calc.py": TESTS, "test_a.py": "import gone\n", "test_b.py": "def test_b(): 1 / 0\n"}
     outcome = getattr(project.pull_request(base, {"calc.py": BAD_ADD}), mode)(command=[*PYTEST, "-x"])
@@ -22,7 +22,7 @@ def test_the_tests_of_a_file_that_failed_to_load_only_once_still_have_to_pass(pr
     assert outcome.verdicts == {"test_calc.py": (False, "flaky", "unknown"), ADD: INTRODUCED}
 
 
-@pytest.mark.parametrize("mode", ["run", "triage"])
+@pytest.mark.parametrize("mode", ["run", pytest.param("triage", marks=pytest.mark.slow)])
 def test_a_coverage_gate_behind_an_excused_failure(project, mode):
     project.pull_request(BROKEN_BASE, {"calc.py": BAD_HALF + "\ndef unused():\n    a = 1\n    return a\n"})
     command = [*PYTEST, "-p", "pytest_cov", "--cov=calc", "--cov-fail-under=100", "--cov-report=xml"]

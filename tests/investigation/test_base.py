@@ -95,6 +95,7 @@ def test_variables_that_an_earlier_step_read_from_the_change_are_in_the_bases_ru
     assert "ci/vars" in finding["reason"]
 
 
+@pytest.mark.slow
 def test_a_failed_setup_or_a_base_that_does_not_load_is_no_base_failure(project):
     base = {"calc.py": BAD_HALF, "test_calc.py": TESTS, "conftest.py": "import gone\n"}
     project.pull_request(base, {"conftest.py": ""})

@@ -32,6 +32,7 @@ def branch(project, base, files):
     project.commit(files)
 
 
+@pytest.mark.slow
 def test_the_record_stands_in_for_a_base_that_cannot_be_built(project, trunk):
     broken = trunk({"calc.py": BAD_HALF}, rerun=True)
     fixed = trunk({"calc.py": CALC}, rerun=True)

@@ -9,7 +9,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from types import TracebackType
 
@@ -21,7 +21,7 @@ if sys.platform == "win32":
 else:
     from ci_alibi.experiment.posix import Enclosure as Enclosure
 
-_TICK_S = 0.02
+_TICK_S = 0.01
 
 
 class Tree:
@@ -33,16 +33,17 @@ class Tree:
     def __init__(self, launch: Launch, log: Path | None = None) -> None:
         self._enclosure = Enclosure()
         program = _find(launch)
-        with log.open("ab") if log else open(os.devnull, "wb") as output:
-            try:
-                self._process = self._enclosure.start(
-                    [program, *launch.argv[1:]], launch.cwd, launch.env, output if log else None
-                )
-            except OSError as error:
-                raise AlibiError(f"Cannot start `{launch.argv[0]}`: {error.strerror}. Check the command.") from None
-        self.pid = self._process.pid
         self._exited = threading.Event()
-        threading.Thread(target=self._reap, daemon=True).start()
+        try:
+            with log.open("ab") if log else nullcontext() as output:
+                self._process = self._enclosure.start([program, *launch.argv[1:]], launch.cwd, launch.env, output)
+            self.pid = self._process.pid
+            threading.Thread(target=self._reap, daemon=True).start()
+        except OSError as error:
+            raise AlibiError(f"Cannot start `{launch.argv[0]}`: {error.strerror}. Check the command.") from None
+        except KeyboardInterrupt:  # The command may be running already, and no `with` block will end it.
+            self._enclosure.end(interrupted=True)
+            raise
 
     def _reap(self) -> None:
         self._process.wait()
