@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -34,7 +35,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     split = words.index("--") if "--" in words else len(words)
     own, command = words[:split], words[split + 1 :]
     name = _overview().parse_args(own[:1]).subcommand
+    gc.disable()  # Imports make no garbage, and looking for it there and at exit is a tenth of a green run's cost.
     module = import_module(f"ci_alibi.cli.{name}")
+    gc.freeze()
+    gc.enable()
     parser = argparse.ArgumentParser(prog=f"alibi {name}", description=COMMANDS[name], allow_abbrev=False)
     module.configure(parser)
     args = parser.parse_intermixed_args(own[1:], argparse.Namespace(command=command))

@@ -8,6 +8,7 @@ from functools import cached_property
 from ci_alibi.errors import AlibiError
 from ci_alibi.experiment.git import GitError, Repository
 
+_USUAL_TRUNKS = ("remotes/origin/HEAD", "remotes/origin/main", "remotes/origin/master", "heads/main", "heads/master")
 SAME_TREE = "The base is the very tree under test, so there is nothing to compare with."
 
 
@@ -55,7 +56,9 @@ class Base:
         elif clues.branch:
             names = [f"origin/{clues.branch}", f"refs/heads/{clues.branch}"]
         else:
-            names = ["origin/HEAD", "origin/main", "origin/master", "refs/heads/main", "refs/heads/master"]
+            usual = [f"refs/{name}" for name in _USUAL_TRUNKS]
+            present = (repository.ask("for-each-ref", "--format=%(refname)", *usual) or "").split()
+            names = [name for name in usual if name in present]
         target = next(filter(None, map(repository.commit, names)), None)
         if target and target in repository.parents():
             return target
