@@ -40,5 +40,5 @@ def environment(python: str, folder: Path, *packages: str) -> Path:
 def source(python: Path, name: str, version: str, folder: Path) -> Path:
     """A project's source package from PyPI, unpacked."""
     timed([python, "-m", "pip", "download", "--no-deps", "--no-binary", name, f"{name}=={version}", "-d", folder], None)
-    shutil.unpack_archive(next(folder.glob("*.tar.gz")), folder)
+    shutil.unpack_archive(next(folder.glob("*.tar.gz")), folder, filter="data")
     return next(path for path in folder.iterdir() if path.is_dir())

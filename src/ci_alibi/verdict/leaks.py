@@ -22,7 +22,7 @@ def lasting(leaks: Mapping[str, Sequence[Leak]]) -> dict[str, list[Leak]]:
 
 def named_in(text: str, leaks: Sequence[Leak]) -> list[Leak]:
     """Those whose name or new value turns up in an error."""
-    words = set(re.findall(r"\w{4,}", text.replace("_", " "))) - {"None", "True", "False", "test", "tests"}
+    words = set(re.findall(r"\w{4,}", text.replace("_", " "))) - {"None", "True", "False", "test", "tests", "torch"}
     return [leak for leak in leaks if words & set(re.findall(r"[^\W_]{4,}", f"{leak.what} {leak.after}"))]
 
 

@@ -62,7 +62,7 @@ class Leaks:
         if self._since and now != before:
             # A module that has just been imported changed nothing: it was not there to be changed.
             new = [f"{name[7:]}." for name in now.keys() - before.keys() if name.startswith("module ")]
-            names = [name for name in {**before, **now} if before.get(name) != now.get(name)]
+            names = [name for name in {**now, **before} if before.get(name) != now.get(name)]
             changes = [
                 [name, before.get(name), now.get(name)] for name in names if not name.startswith(("module ", *new))
             ]

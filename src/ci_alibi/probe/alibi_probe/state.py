@@ -47,7 +47,7 @@ class State:
 
     def take(self) -> dict[str, str]:
         found = dict(self._seeds)
-        for part in (_process, _logging, _torch, _dynamo, self._globals, self._seeding):
+        for part in (_torch, _dynamo, self._globals, _process, _logging, self._seeding):  # The most telling first.
             with suppress(Exception):  # A test may have broken or replaced anything.
                 found.update(part())
         return found
