@@ -9,6 +9,7 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from contextvars import ContextVar
 from enum import Enum
 from functools import wraps
 from itertools import islice
@@ -123,6 +124,7 @@ def _dynamo() -> Pairs:
         yield "frames in dynamo's compile cache", str(compiled)
     for name, entry in config._config.items() if config else ():
         value = getattr(entry, "user_override", None)
+        value = value.get() if isinstance(value, ContextVar) else value
         if type(value) in _SCALARS[1:]:
             yield f"torch._dynamo.config.{name}", repr(value)
 
