@@ -21,7 +21,7 @@ from ci_alibi.model.result import Origination
 from ci_alibi.render.digest import Job, blocks
 from ci_alibi.render.links import Links
 
-_SECONDS = 180
+_SECONDS = 45
 _MOST_LISTED = 300
 
 
