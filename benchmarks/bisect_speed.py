@@ -43,7 +43,9 @@ def race(label, python, root, victim):
     repository(root, {"victim_last.py": LAST.format(victim)})
     tests = [line for line in timed([*pytest, "--collect-only", "-q"], root)[1].splitlines() if "::" in line]
     ids.write_text("\n".join(tests))
-    theirs, _ = timed([Path(python).with_name("detect-test-pollution"), "--failing-test", victim, "--testids-file", ids], root)
+    theirs, _ = timed(
+        [Path(python).with_name("detect-test-pollution"), "--failing-test", victim, "--testids-file", ids], root
+    )
     ours, _ = timed([*ALIBI, "bisect", victim, "--json", result, "--", *pytest, "-p", "victim_last"], root, status=1)
     (culprit,) = json.loads(result.read_bytes())["findings"][0]["culprits"]
     timed([*pytest, victim], root)

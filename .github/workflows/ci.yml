@@ -44,7 +44,7 @@ jobs:
       - name: Test, with this checkout's own action
         uses: ./
         with:
-          run: python -m pytest --numprocesses=auto
+          run: python -m pytest --numprocesses=auto -m "slow or not slow"
 
   check:
     runs-on: ubuntu-latest
@@ -62,4 +62,4 @@ jobs:
       - name: Allow the network namespace that act runs in
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - name: Lint, and run the action under act
-        run: .ci/run tests/action
+        run: .ci/run tests/action -m "slow or not slow"

@@ -36,6 +36,7 @@ def run_job(act, pull_request):
     return run
 
 
+@pytest.mark.slow
 def test_run_in_a_matrix(run_job, pull_request):
     outcome, comment = run_job("""\
     strategy:

@@ -242,6 +242,7 @@ def test_fine(size):
 """
 
 
+@pytest.mark.slow
 def test_real_reruns__recovered_gone_misspelt_uncollected_and_still_polluting(hub, trunk, clock, monkeypatch):
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     trunk.commit({"tests/test_a.py": SUITE, "other/test_b.py": "def test_b(): pass\n"})

@@ -16,6 +16,7 @@ def test_what_an_excused_failure_kept_from_running(project, mode):
     assert outcome.verdicts == {"test_a.py": BROKEN, "test_b.py::test_b": BROKEN, ADD: INTRODUCED}
 
 
+@pytest.mark.slow
 def test_the_tests_of_a_file_that_failed_to_load_only_once_still_have_to_pass(project):
     tests = f"\n    import luck\n    assert luck.turn()\n{TESTS}"
     outcome = project.pull_request({"calc.py": CALC, "test_calc.py": tests}, {"calc.py": BAD_ADD}).run()
@@ -79,6 +80,7 @@ def test_triage_runs_the_steps_that_the_failure_cut_off_and_keeps_the_report(pro
 
 
 @posix
+@pytest.mark.slow
 def test_triage_excuses_a_test_only_in_the_configuration_that_it_examined(project):
     test = "import os, calc\n\ndef test_it():\n    ok = os.environ['DB'] in calc.WORKS\n    assert ok\n"
     project.pull_request({"calc.py": "WORKS = 'b'", "test_a.py": test}, {"calc.py": "WORKS = ''"})

@@ -39,7 +39,7 @@ def environment(project):
     return site, [shutil.which("python", path=paths["scripts"]), "-m", "pytest"]
 
 
-@pytest.mark.parametrize("install", ["path file", "finder", "copy"])
+@pytest.mark.parametrize("install", [pytest.param("path file", marks=pytest.mark.slow), "finder", "copy"])
 def test_imports_lead_to_the_base_however_the_change_was_installed(project, environment, install):
     site, command = environment
     source = project.pull_request({**IN_SRC, "test_child.py": THROUGH_A_CHILD.format("")}, BREAKS_ADD).root / "src"
@@ -129,6 +129,7 @@ def test_a_shallow_merge_commit_fetches_its_base_and_submodule_elsewhere(project
     assert subprocess.run(["git", "cat-file", "-e", base], cwd=clone, capture_output=True).returncode
 
 
+@pytest.mark.slow
 def test_uncommitted_work_is_the_change_and_an_identical_tree_is_no_base(project):
     project.pull_request({"calc.py": BAD_HALF, "test_calc.py": TESTS}).git("checkout", "-q", "main")
     assert "very tree under test" in project.run()[HALF]["reason"]

@@ -69,6 +69,7 @@ def test_another_statement_or_platform_is_another_failure(project, trunk):
     assert on_paper(project).status == 1
 
 
+@pytest.mark.slow
 def test_a_record_of_an_outage_that_is_over_excuses_nothing(project, trunk):
     test = """
         import calc, os
@@ -91,6 +92,7 @@ def test_a_stale_local_branch_is_not_the_base(project, trunk):
     assert (outcome.status, outcome.result["base"]) == (1, fixed)
 
 
+@pytest.mark.slow
 def test_a_known_flake_that_now_always_fails_blocks(project, trunk):
     flaky = "import calc, luck\n\ndef test_half():\n    ok = calc.half(3) == 1.5 and luck.turn() > 0\n    assert ok\n"
     for number in range(2):

@@ -80,6 +80,7 @@ def test_a_flaky_victim_gets_no_culprit(project):
     assert finding["kind"] != "order-dependent"
 
 
+@pytest.mark.slow
 def test_when_the_budget_ends_the_smallest_failing_order_is_reported(project):
     slow = "state.seen.add(1); __import__('time').sleep(0 if luck.turn() < 2 else 100)"
     _, finding = bisect(project, "assert not state.seen", "--budget", 10, **{"test_a.py": suite(leak=slow)})

@@ -94,6 +94,7 @@ def test_the_base_failing_otherwise_is_no_alibi(project):
     }
 
 
+@pytest.mark.slow
 def test_flakiness_is_compared_even_when_a_retry_plugin_hid_it(project):
     tests = """
         import calc
@@ -168,6 +169,7 @@ def test_a_long_suite_is_replayed_before_anything_is_cleared(project):
     assert {"side": "base", "setting": "alone", "failed": 5, "runs": 5} in outcome[HALF]["evidence"]
 
 
+@pytest.mark.slow
 def test_a_collision_between_workers_is_no_flake(project):
     tests = """
         import os, time, calc
@@ -186,6 +188,7 @@ def test_a_collision_between_workers_is_no_flake(project):
     assert (outcome.status, outcome["test_a.py::test_a"]["origin"]) == (1, "introduced")
 
 
+@pytest.mark.slow
 def test_an_error_of_a_finalizer_counts_whichever_test_it_strikes(project):
     tests = """
         import pytest, calc
@@ -215,6 +218,7 @@ def test_passes_without_a_variable_that_the_reported_run_had_clear_nothing(proje
     assert "Set BACKEND" in outcome["test_a.py::test_it"]["remedy"]
 
 
+@pytest.mark.slow
 def test_without_git_a_pass_still_clears_and_a_steady_failure_blocks(project):
     project.write({"calc.py": BAD_ADD, "test_calc.py": TESTS, "test_net.py": ONCE, "luck.py": LUCK})
     outcome = project.run(GIT_CEILING_DIRECTORIES=str(project.root.parent))
