@@ -38,20 +38,19 @@ class Caches:
         }
 
     def _search(self, top: Path, skip: set[Path], *, hidden_only: bool) -> bool:
-        queue, seen = deque([(top, 0)]), 0
+        queue, seen, skipped = deque([(str(top), 0)]), 0, set(map(str, skip))
         while queue and seen < _MOST_ENTRIES:
             folder, depth = queue.popleft()
             with suppress(OSError):
                 for entry in os.scandir(folder):
                     seen += 1
-                    path, new = Path(entry.path), last_change(entry.stat(follow_symlinks=False)) >= self._since
-                    if entry.name == "__pycache__" or path in skip:
+                    if entry.name == "__pycache__" or entry.path in skipped:
                         continue
-                    if new:
-                        self._touched.update([path, *path.parents])
+                    if new := last_change(entry.stat(follow_symlinks=False)) >= self._since:
+                        self._touched.update([Path(entry.path), *Path(entry.path).parents])
                     likely = new or depth or not hidden_only or entry.name.startswith(".") or entry.name == "Library"
                     if likely and depth < _DEEPEST and entry.is_dir(follow_symlinks=False):
-                        queue.append((path, depth + 1))
+                        queue.append((entry.path, depth + 1))
         return top in self._touched
 
     def stand_ins(self, parent: Path) -> dict[str, str]:

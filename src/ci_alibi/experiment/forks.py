@@ -1,4 +1,4 @@
-"""Keeps the processes that fork for reruns (see the probe's `parent`)."""
+"""Keeps the processes that fork for reruns (see the probe's `forking`)."""
 
 from __future__ import annotations
 
@@ -8,15 +8,18 @@ import select
 import socket
 import subprocess
 import sys
+import threading
 import time
-from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Hashable
 from pathlib import Path
+
+import psutil
 
 from ci_alibi.experiment.process import Enclosure
 from ci_alibi.frameworks.interface import Launch
 
 _MOST_PARENTS = 4
+_CLEAN_UP_S = 5
 
 
 def can_fork() -> bool:
@@ -49,29 +52,33 @@ class Parent:
     def await_imports(self, limit: float) -> bool:
         """True the first time only."""
         was_ready, self._ready = self._ready, True
-        if not was_ready and self.reply(limit) is None:
+        if not was_ready and self._reply(limit) is None:
             raise ParentLost
         return not was_ready
 
-    @contextmanager
-    def fork(self, launch: Launch, log: Path) -> Iterator[None]:
-        """Inside the block, `reply` gives the fork's exit status. Leaving it ends the fork with its descendants."""
-        env = {name: value for name, value in launch.env.items() if self._env.get(name) != value}
+    def fork(self, launch: Launch, log: Path, limit: float) -> int | None:
+        """The fork's exit status, or None if `limit` seconds passed. Its descendants end with it."""
         enclosure = Enclosure()
         try:
-            self._socket.sendall(json.dumps({"env": env, "cwd": str(launch.cwd), "log": str(log)}).encode() + b"\n")
-            self.reply(None)
-            yield
+            self._ask(launch, log, fork=True)
+            self._reply(None)
+            return self._reply(limit)
         except BaseException:
-            self.close()
+            self._kill()
             raise
         finally:
             enclosure.end(interrupted=False)
 
-    def reply(self, limit: float | None) -> int | None:
+    def _ask(self, launch: Launch, log: Path, *, fork: bool) -> None:
+        log.touch()
+        env = {name: value for name, value in launch.env.items() if self._env.get(name) != value}
+        request = {"env": env, "cwd": str(launch.cwd), "log": str(log), "fork": fork}
+        self._socket.sendall(json.dumps(request).encode() + b"\n")
+
+    def _reply(self, limit: float | None) -> int | None:
         """None if `limit` seconds passed. That is the end of this parent, and its fork becomes our child."""
         if not select.select([self._socket], [], [], None if limit is None else min(max(limit, 0), 1e8))[0]:
-            self.close()
+            self._kill()
             return None
         text = b""
         while not text.endswith(b"\n"):
@@ -85,9 +92,49 @@ class Parent:
         return self._process.poll() is None
 
     def close(self) -> None:
+        self._kill()
+
+    def _kill(self) -> None:
         self._process.kill()
         self._process.wait()
         self._socket.close()
+
+
+class Held(Parent):
+    """A pytest that has collected. It has run the project's code, so no other run may overlap it."""
+
+    def __init__(self, launch: Launch, folder: Path, key: Hashable) -> None:
+        super().__init__(launch, folder)
+        self.key = key
+        self._enclosure = Enclosure()
+
+    @property
+    def has_company(self) -> bool:
+        """Whether the collection left a process running, whose state the forks would share."""
+        return bool(self._enclosure.members() or psutil.Process(self._process.pid).children())
+
+    def run(self, launch: Launch, log: Path, limit: float) -> int | None:
+        """Like `fork`, but in the process itself."""
+        try:
+            self._ask(launch, log, fork=False)
+            return self._wait(limit)
+        finally:
+            self._kill()
+
+    def close(self) -> None:
+        """Let the session's own clean-up run."""
+        self._socket.close()
+        try:
+            self._wait(_CLEAN_UP_S)
+        finally:
+            self._kill()
+            self._enclosure.end(interrupted=False)
+
+    def _wait(self, limit: float) -> int | None:
+        waiting = threading.Thread(target=self._process.wait, daemon=True)  # With a limit, Popen would poll.
+        waiting.start()
+        waiting.join(min(limit, threading.TIMEOUT_MAX))
+        return self._process.returncode
 
 
 class Parents:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import json
 import time
+from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from ci_alibi.errors import AlibiError
 from ci_alibi.experiment.base import NoBase
-from ci_alibi.experiment.forks import Parent, ParentLost, Parents, can_fork
+from ci_alibi.experiment.forks import Held, Parent, ParentLost, Parents, can_fork
 from ci_alibi.experiment.git import GitError
 from ci_alibi.experiment.inventory import TooLarge
 from ci_alibi.experiment.observation import Observation
@@ -28,34 +29,67 @@ from ci_alibi.model.result import Side
 
 
 class Lab:
-    def __init__(self, venue: Venue, runner: Runner, since: float, wrapper: str = "") -> None:
-        """`since` is when the first run began, and `wrapper` the part of the command that is not the runner's."""
+    def __init__(self, venue: Venue, runner: Runner, since: float | None, wrapper: str = "") -> None:
+        """`since` is when the first run began, if there was one. `wrapper` is the command less the runner's part."""
         self.venue = venue
         self.runner = runner
         self.workspace = Workspace(venue, runner, since, wrapper)
         self._parents = Parents()
-        self._unsafe: set[tuple[str, ...]] = set()
+        self._held: Held | None = None
+        self._unsafe: set[Hashable] = set()
         venue.closing.callback(self.rest)
 
     def rest(self) -> None:
-        """End the forking parents."""
+        """End the processes that fork."""
+        self._release()
         self._parents.close()
 
     def observe(self, side: Side, request: Request) -> Observation:
         try:
+            if request.hold and self.hold(side, request):
+                with suppress(ParentLost, ConnectionError):
+                    return self._observe(side, request, self._held)
+            self._release()
+            request = replace(request, hold=None)
             if self._may_fork(request):
                 try:
-                    return self._observe(side, request)
+                    return self._observe(side, request, self._await(side, self._parent(side, request)))
                 except (ParentLost, ConnectionError):
                     self._unsafe.add(request.preload)
-            return self._observe(side, replace(request, preload=()))
+            return self._observe(side, replace(request, preload=()), None)
         except (NoBase, TooLarge, GitError, AlibiError, OSError) as why:
             return Observation(side=side, recording=Recording(), trouble=str(why))
+
+    def hold(self, side: Side, request: Request) -> bool:
+        """Have a process collect the request's files and wait there. False if its forks would not be like it."""
+        files = request.load is not None and frozenset(self.runner.source(test)[0] for test in request.load)
+        key = (side, request.draw, files)
+        if self._held and self._held.key == key and self._held.alive:
+            return True
+        self._release()
+        if key in self._unsafe or not can_fork():
+            return False
+        with suppress(ParentLost, NoBase, TooLarge, GitError, OSError):
+            launch, folder = self._prepare(side, request)
+            if launch.parent:
+                self._held = Held(replace(launch, argv=launch.parent), folder, key)
+                self._await(side, self._held)
+                if not (self._held.has_company or self.workspace.was_written(side)):
+                    return True
+        self._release()
+        self._unsafe.add(key)
+        return False
+
+    def _release(self) -> None:
+        held, self._held = self._held, None
+        if held:
+            held.close()
 
     def warm_up(self, side: Side, request: Request) -> None:
         """Start the request's parent now. It runs no test, so it can import while other runs go on."""
         with suppress(ParentLost, OSError):
             if self._may_fork(request):
+                self._release()
                 self._parent(side, request)
 
     @property
@@ -90,14 +124,13 @@ class Lab:
             raise ParentLost
         return parent
 
-    def _observe(self, side: Side, request: Request) -> Observation:
+    def _observe(self, side: Side, request: Request, parent: Parent | None) -> Observation:
         space, checkout, clock = self.workspace, self.workspace.checkout(side), time.monotonic()
-        parent = self._await(side, self._parent(side, request)) if request.preload else None
         launch, folder = self._prepare(side, request)
         check = space.base_check if side == "base" else None
         started = time.time()
         with tripwire(check.wires() if check else {}) as tripped:
-            status = self._perform(launch, folder / "log", parent)
+            status = self._perform(launch, folder / "log", request, parent)
         noise = checkout.site.noise(self.runner.env, space.temp)
         noise = replace(noise, places={**noise.places, **{str(new): str(old) for old, new in checkout.moves}})
         recording = self.runner.read(folder, status, checkout.site, noise)
@@ -110,15 +143,16 @@ class Lab:
             trouble="The budget ended." if status is None else self._last_words(folder, checkout.site, recording),
             doubt=self._doubt(side, folder, started, tripped),
             seconds=time.monotonic() - clock,
-            forked=bool(parent),
+            forked=bool(parent) and request.hold != "itself",
         )
         remove(folder)
         return seen
 
-    def _perform(self, launch: Launch, log: Path, parent: Parent | None) -> int | None:
+    def _perform(self, launch: Launch, log: Path, request: Request, parent: Parent | None) -> int | None:
+        if isinstance(parent, Held) and request.hold == "itself":
+            return parent.run(launch, log, self.venue.budget.left)
         if parent:
-            with parent.fork(launch, log):
-                return parent.reply(self.venue.budget.left)
+            return parent.fork(launch, log, self.venue.budget.left)
         with Tree(launch, log) as tree:
             return tree.wait(self.venue.budget.left)
 

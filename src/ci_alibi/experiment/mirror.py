@@ -24,18 +24,20 @@ class Mirror:
         self._shared = {folder.relative_to(site.home).as_posix(): folder for folder in site.shared}
         self._stamps: dict[str, Stamp] = {}
 
-    def restore(self) -> None:
+    def restore(self) -> bool:
+        """Whether it had changed."""
         root = self.site.root
         root.mkdir(parents=True, exist_ok=True)
         names = [*self.sources, *self._shared]
         needed = _with_parents({*self._folders, *(name.rpartition("/")[0] for name in names)})
-        intact = set()
+        intact, changed = set(), False
         for name, entry in self._walk(root, ""):
             if entry.is_dir(follow_symlinks=False) and name in needed:
                 continue
             if name in self._stamps and self._stamps[name] == _stamp(entry.path):
                 intact.add(name)
             else:
+                changed = True
                 remove(Path(entry.path))
         for folder in sorted(needed):
             (root / folder).mkdir(exist_ok=True)
@@ -44,7 +46,21 @@ class Mirror:
                 # What cannot be placed is missing, and a test that needs it fails in a new way, which excuses nothing.
                 with suppress(OSError):
                     self._place(name)
-                    self._stamps[name] = _stamp(root / name)
+                    self._stamps[name], changed = _stamp(root / name), True
+        return changed
+
+    def lend_compiled(self) -> None:
+        """Copy what Python compiled from the files that are the user's own. Compiling is most of a first rerun."""
+        home = self.site.home
+        for folder in {name.rpartition("/")[0] for name in self.sources if name.endswith(".py")}:
+            for compiled in (home / folder / "__pycache__").glob("*.pyc"):
+                name = Path(folder, compiled.name.partition(".")[0] + ".py").as_posix()
+                if self.sources.get(name) == home / name:
+                    # pytest's hold the path that they were compiled at, so only the probe may use them.
+                    lent = compiled.with_suffix(".lent.pyc") if "-pytest-" in compiled.name else compiled
+                    with suppress(OSError):
+                        (self.site.root / folder / "__pycache__").mkdir(parents=True, exist_ok=True)
+                        shutil.copyfile(compiled, self.site.root / folder / "__pycache__" / lent.name)
 
     def adopt(self, keep: Path) -> None:
         """Make the checkout's present state, after a build, the one to go back to."""

@@ -58,7 +58,7 @@ class Enclosure:
     def end(self, *, interrupted: bool) -> None:
         # SIGKILL comes several times, for a process that forks while it is being killed.
         for number in [signal.SIGINT if interrupted else signal.SIGTERM, *[signal.SIGKILL] * 3]:
-            members = self._members()
+            members = self.members()
             if not members:
                 return
             for member in members:
@@ -68,7 +68,7 @@ class Enclosure:
             while any(map(self._lives, members)) and time.monotonic() < deadline:
                 time.sleep(0.01)
 
-    def _members(self) -> list[psutil.Process]:
+    def members(self) -> list[psutil.Process]:
         roots = set(psutil.Process().children()) - self._others
         if self._mark:
             roots |= {each for each in psutil.process_iter() if self._is_marked(each)}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from ci_alibi.experiment.observation import Observation
 from ci_alibi.experiment.sampler import Sampler
@@ -15,6 +16,8 @@ from ci_alibi.verdict.gpu import spoils_process
 from ci_alibi.verdict.order import shrink
 
 Effect = Callable[[Attempt], bool]
+Way = Literal["held", "preloaded", "fresh"]
+"""Forks of a pytest that has collected, forks of a parent that has imported the libraries, or no forks."""
 CONFIRMATIONS = 3
 _SLOW_REPLAY_S = 5
 _MOST_LEAKS = 5
@@ -41,7 +44,7 @@ class _OutOfTime(Exception):
 
 
 class Search:
-    """The runs are forks, with the first run's seeds. An answer has to hold in a fresh process too."""
+    """The runs are forks, with the first run's seeds. An answer has to hold in a process that is no fork."""
 
     def __init__(self, sampler: Sampler, side: Side, test: str, before: Sequence[str], reserve: float = 0) -> None:
         """It stops when only `reserve` seconds of the budget are left."""
@@ -50,40 +53,64 @@ class Search:
         self._test = test
         self._reserve = reserve
         self._file = test.partition("::")[0]
-        self._files = [name for name in sampler.first.files if name in sampler.first.loaded and name != self._file]
+        first = sampler.first
+        self._files = [name for name, path in first.files.items() if name in first.loaded and not path.is_dir()]
+        self._files = [name for name in self._files if name != self._file]
         self._before = list(before)
-        self._preload = sampler.fast.preload(side, Request())
+        self._neighbours = [test for test in before if test.startswith(f"{self._file}::")]
+        self._slow = bool(self._neighbours) and sum(first.seconds.get(test, 0) for test in before) > _SLOW_REPLAY_S
+        self._way: Way = "held"
+        self._hold_all = not self._slow
         self._replay: Observation | None = None
         self._smallest: Sequence[str] = ()
         self.alone: list[Attempt] = []
-        """The runs that it has made of the test by itself."""
-        sampler.lab.warm_up(side, Request(preload=self._preload))
+        """The runs that it has made of the test with none before it."""
+        if not sampler.lab.hold(side, self._request((), [test], "held")):
+            self.go_slower()
 
-    def run(
-        self, order: Sequence[str], targets: Sequence[str], *, leaks: bool = False, fresh: bool = False
-    ) -> Observation:
+    @property
+    def is_held(self) -> bool:
+        return self._way == "held"
+
+    def go_slower(self) -> bool:
+        """Start over in the next way, if that differs. What was loaded before a fork may be the cause, or hide it."""
+        if not (self.is_held or (self._way == "preloaded" and self._sampler.lab.forks)):
+            return False
+        self._way, self._replay, self.alone = "preloaded" if self.is_held else "fresh", None, []
+        self._sampler.lab.warm_up(self._side, self._request((), [self._test], self._way))
+        return True
+
+    def _request(self, order: Sequence[str], targets: Sequence[str], way: Way) -> Request:
         request = self._sampler.request(self._side, [*order, *targets], targets, load_all=False, draw=0)
-        return self._sampler.lab.observe(
-            self._side, replace(request, preload=() if fresh else self._preload, leaks=leaks)
-        )
+        if way == "held":
+            return replace(request, hold="fork", load=None if self._hold_all else request.load)
+        return replace(request, preload=self._sampler.fast.preload(self._side, Request()) if way != "fresh" else ())
 
-    def run_alone(self, *, fresh: bool = False) -> Attempt:
-        self.alone.append(self.run((), [self._test], fresh=fresh).attempt(self._test))
+    def run(self, order: Sequence[str], targets: Sequence[str], *, leaks: bool = False) -> Observation:
+        return self._sampler.lab.observe(self._side, replace(self._request(order, targets, self._way), leaks=leaks))
+
+    def run_unforked(self, order: Sequence[str]) -> Attempt:
+        """With only the files loaded that the tests need, as the command that reproduces it has them."""
+        request = self._request(order, [self._test], "fresh")
+        files = {test.partition("::")[0] for test in order}
+        if self.is_held and (not self._hold_all or files >= set(self._files)):
+            request = replace(self._request(order, [self._test], "held"), hold="itself")
+        return self._sampler.lab.observe(self._side, request).attempt(self._test)
+
+    def run_alone(self) -> Attempt:
+        self.alone.append(self.run((), [self._test]).attempt(self._test))
         return self.alone[-1]
 
-    def replay(self, *, fresh: bool = False) -> Observation:
-        """Everything, with what each test leaves changed. After one that is `fresh`, no run is a fork."""
-        if fresh and self._preload:
-            self._preload, self._replay = (), None
+    def replay(self) -> Observation:
+        """Everything, with what each test leaves changed."""
+        self._hold_all = True
         self._replay = self._replay or self.run([*self._files, *self._before], [self._test], leaks=True)
         return self._replay
 
     def find(self, effect: Effect) -> Answer:
         try:
             answer = self._find(effect)
-            if self._preload and self._sampler.lab.forks and not answer.culprits:
-                # The parent's imports may be the very cause, or may hide it.
-                self._preload, self._replay, self.alone = (), None, []
+            while not answer.culprits and self.go_slower():
                 answer = self._find(effect)
         except _OutOfTime:
             answer = Answer(trouble="The budget ended during the search for the tests that decide it.")
@@ -93,18 +120,20 @@ class Search:
         def has_effect(order: Sequence[str]) -> bool:
             return self._shows(effect, order, self._in_time().run(order, [self._test]))
 
-        if effect(self._in_time().run_alone()):
+        if effect(self.alone[0] if self.alone else self._in_time().run_alone()):
             return Answer(trouble=_UNSTEADY)
-        neighbours = [test for test in self._before if test.startswith(f"{self._file}::")]
-        slow = sum(self._sampler.first.seconds.get(test, 0) for test in self._before) > _SLOW_REPLAY_S
-        if slow and not self._replay and neighbours and has_effect(neighbours):
-            found = shrink(neighbours, [], has_effect)
+        files = [] if self.is_held else self._files  # A held process has loaded them all.
+        if self._slow and not self._replay and has_effect(self._neighbours):
+            found = shrink(self._neighbours, [], has_effect)
+        elif self.is_held and not self._hold_all:
+            self._hold_all, self._slow, self.alone = True, False, []
+            return self._find(effect)
         elif self._shows(effect, self._before, self._in_time().replay()):
-            hunches = [*self._suspects(), neighbours, self._files]
-            found = shrink([*self._files, *self._before], hunches, has_effect)
+            hunches = [*self._suspects(), self._neighbours, files]
+            found = shrink([*files, *self._before], hunches, has_effect)
         else:
             return Answer(trouble="A replay of the tests before it did not show the same outcome again.")
-        for index, test in enumerate(found):
+        for index, test in enumerate(found if files else ()):
             file = test.partition("::")[0]
             if file not in (test, self._file, *found) and has_effect([*found[:index], file, *found[index + 1 :]]):
                 found[index] = file
@@ -132,7 +161,7 @@ class Search:
             rest = [test for test in found if test != culprit]
             if effect(self._in_time().run(rest, [self._test]).attempt(self._test) if rest else self.run_alone()):
                 return Answer(trouble=_UNSTEADY)
-        if not effect(self._in_time().run(found, [self._test], fresh=True).attempt(self._test)):
+        if not effect(self._in_time().run_unforked(found)):
             return Answer(trouble="The tests that seemed to decide it did not do so again.")
         left = [leak for test, own in leaks.lasting(watched.recording.leaks).items() if test in found for leak in own]
         telling = dict.fromkeys([*leaks.named_in(self._error(), left), *left])

@@ -42,14 +42,15 @@ class Checkout:
 
 
 class Workspace:
-    def __init__(self, venue: Venue, runner: Runner, since: float, wrapper: str) -> None:
+    def __init__(self, venue: Venue, runner: Runner, since: float | None, wrapper: str) -> None:
         self._venue = venue
         self._runner = runner
-        self._since = since
+        self._since = since or time.time()
+        self._after_a_run = since is not None
         self._wrapper = wrapper
         self.folder = subfolder(venue.scratch, "w")
         self.temp = venue.scratch / "t"  # Short, because a socket's path has at most about 100 characters.
-        self.head_check = HeadCheck(since=since, scratch=venue.scratch, env=runner.env)
+        self.head_check = HeadCheck(since=self._since, scratch=venue.scratch, env=runner.env)
         self.base_check: BaseCheck | None = None
 
     def root(self, side: Side) -> Path:
@@ -62,7 +63,8 @@ class Workspace:
 
     @cached_property
     def _caches(self) -> Caches:
-        return Caches(self._runner.env, self._since, {self._venue.home, self._venue.scratch})
+        env = self._runner.env if self._after_a_run else {}
+        return Caches(env, self._since, {self._venue.home, self._venue.scratch})
 
     def checkout(self, side: Side) -> Checkout:
         """Raises NoBase."""
@@ -92,6 +94,10 @@ class Workspace:
         env["COVERAGE_FILE"] = str(self.folder / "coverage")
         return env | self._caches.stand_ins(self.folder / "caches") | checkout.variables
 
+    def was_written(self, side: Side) -> bool:
+        """Whether a run has left something that `fresh_env` will take away."""
+        return self.checkout(side).mirror.restore() or any(self.temp.iterdir())
+
     def _mirror(self, side: Side, sources: dict[str, Path], commit: str | None) -> Mirror:
         home, repository = self._venue.home, self._venue.base.repository
         site = Site(home=home, root=self.root(side), shared=tuple(home / name for name in self.inventory.shared))
@@ -99,7 +105,9 @@ class Workspace:
         if repository and commit:
             with suppress(GitError):
                 repository.borrow(site.root, commit)
-        return Mirror(site, sources, list(self.inventory.folders))
+        mirror = Mirror(site, sources, list(self.inventory.folders))
+        mirror.lend_compiled()
+        return mirror
 
     @cached_property
     def _head(self) -> Checkout:

@@ -10,7 +10,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Protocol
+from typing import Literal, Protocol
 
 from ci_alibi.model.recording import Recording
 from ci_alibi.verdict.signature import Noise
@@ -36,6 +36,8 @@ class Request:
     test_timeout: float | None = None
     preload: tuple[str, ...] = ()
     """Fork from a process that has imported these modules, which an earlier recording listed."""
+    hold: Literal["fork", "itself"] | None = None
+    """Use a process that is held after it has collected `load`: a fork of it, or, once, the process itself."""
     leaks: bool = False
     """Record what each test leaves changed."""
 
@@ -84,7 +86,7 @@ class Launch:
     cwd: Path
     env: dict[str, str]
     parent: Sequence[str] | None = None
-    """The command of a process that imports `Request.preload` and then forks for runs like this one."""
+    """The command of a process that imports `Request.preload`, or collects, and then forks for runs like this one."""
 
 
 class Runner(Protocol):

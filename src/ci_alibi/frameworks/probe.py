@@ -24,6 +24,7 @@ _PLAN: dict[str, object] = {
     "test_timeout": None,
     "alias": None,
     "preload": [],
+    "hold": False,
     "leaks": False,
 }
 

@@ -18,15 +18,13 @@ from ci_alibi.verdict import findings
 
 def bisect(job: Job, name: str) -> Finding:
     """The finding blocks if the test does not pass in the command's order."""
-    with collected(job) as (lab, collection):
+    with collected(job, hold=True) as (lab, collection):
         test, *others = find_tests(job, lab, collection, name)
         if others:
             raise AlibiError(f"{name} stands for {len(others) + 1} tests. Name one, such as {test}")
         sampler = Sampler(lab, as_if_run(collection), Skips())
         search = Search(sampler, "head", test, sampler.before(test))
-        alone, in_order = search.run_alone(fresh=True), search.replay().attempt(test)
-        if alone.outcome == in_order.outcome or not (in_order.passed or in_order.failed):
-            in_order = search.replay(fresh=True).attempt(test)
+        alone, in_order = _both_ways(search, test)
         finding = findings.unexamined(test, in_order if in_order.failed else alone)
         finding = replace(finding, blocking=not in_order.passed, reproduce=lab.runner.reproduce([test], job.venue.home))
         if {alone.outcome, in_order.outcome} == {"passed", "failed"}:
@@ -41,6 +39,21 @@ def bisect(job: Job, name: str) -> Finding:
         case = Case(test=test, first=in_order, quick_replay=True, alone=Trial(search.alone), in_order=Trial([in_order]))
     job.ledger.counts = Counts(tests=1, failed=int(in_order.failed))
     return replace(finding, evidence=findings.tallies(case))
+
+
+def _both_ways(search: Search, test: str) -> tuple[Attempt, Attempt]:
+    """The test alone and in order. Only a difference is taken from forks, as the search will confirm it."""
+    if search.is_held and (alone := search.run_alone()).passed and (in_order := search.replay().attempt(test)).failed:
+        return alone, in_order
+    if search.is_held:
+        search.go_slower()
+    alone = search.run_unforked(())
+    search.alone.append(alone)
+    in_order = search.replay().attempt(test)
+    if {alone.outcome, in_order.outcome} != {"passed", "failed"} and search.go_slower():
+        search.alone.append(alone)
+        in_order = search.replay().attempt(test)
+    return alone, in_order
 
 
 def _without_search(finding: Finding, alone: Attempt, in_order: Attempt) -> Finding:

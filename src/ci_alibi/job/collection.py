@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -19,12 +18,11 @@ from ci_alibi.model.recording import Recording
 
 
 @contextmanager
-def collected(job: Job) -> Iterator[tuple[Lab, Recording]]:
-    """A lab for the command's first test runner, and what it collects."""
-    since = time.time()
+def collected(job: Job, *, hold: bool = False) -> Iterator[tuple[Lab, Recording]]:
+    """A lab for the command's first test runner, and what it collects. `hold` keeps that process for a search."""
     with first_session(job.venue) as session, job.venue.budget.spending():
-        lab = Lab(job.venue, session.runner, since, session.wrapper)
-        seen = lab.observe("head", Request(collect_only=True))
+        lab = Lab(job.venue, session.runner, None, session.wrapper)
+        seen = lab.observe("head", Request(collect_only=True, hold="fork" if hold else None))
         if seen.recording.collected is None:
             raise AlibiError(f"The command's tests could not be collected. {seen.trouble}")
         yield lab, seen.recording

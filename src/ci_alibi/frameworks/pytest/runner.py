@@ -100,6 +100,7 @@ class Pytest:
             seeds={} if request.draw else self._seeds,
             test_timeout=request.test_timeout,
             preload=request.preload,
+            hold=bool(request.hold),
             leaks=request.leaks,
         )
         python = [site.python or first.python, *first.flags, "-c"]

@@ -27,14 +27,26 @@ def line(value: object) -> bytes:
 
 class Channel:
     def __init__(self, folder: str) -> None:
-        self.plan = load(os.path.join(folder, "plan.json"))
+        self.plan: dict[str, Any] = {}
+        self._open(folder)
+
+    def _open(self, folder: str) -> None:
+        self.plan.update(load(os.path.join(folder, "plan.json")))
         self.name = f"{time_ns():020}-{os.getpid()}"
         self.stem = os.path.join(folder, self.name)
         self._log = os.open(self.stem + ".events", APPEND)
 
+    def move(self, folder: str) -> None:
+        """Go on in another run's folder and with its plan, as if this process had started there."""
+        with open(self.stem + ".events", "rb") as events:
+            self._open(folder)
+            self._write(line({**json.loads(events.readline()), "pid": os.getpid()}) + events.read())
+
     def emit(self, event: str, **fields: object) -> None:
         """Unbuffered, so that the event outlives a crash."""
-        data = line({"event": event, **fields})
+        self._write(line({"event": event, **fields}))
+
+    def _write(self, data: bytes) -> None:
         while data:
             data = data[write(self._log, data) :]
 

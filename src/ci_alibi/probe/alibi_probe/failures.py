@@ -18,6 +18,7 @@ from alibi_probe.imports import is_own
 
 _RUNNER = re.compile(r"[\\/](_pytest|pluggy|unittest|importlib)[\\/]|^<frozen")
 _EXIT_STATUS = re.compile(r"return_?code|exit.?(status|code)", re.IGNORECASE)
+_FOR = re.compile(r"^\s*for\b")
 _MOST_CAUSES = 20
 _PLAIN = (str, bytes, int, float, list, tuple, dict, set, frozenset)
 
@@ -59,9 +60,12 @@ def in_full(*values: object) -> str:
 def _iteration(frame: FrameType, number: int) -> list[str]:
     """The variables of the loops around a line: failing for another item is another failure."""
     with suppress(Exception):
+        lines = linecache.getlines(frame.f_code.co_filename)
+        if not any(map(_FOR.search, lines[frame.f_code.co_firstlineno - 1 : number])):
+            return []  # Parsing a long file takes longer than most tests.
         loops = [
             node
-            for node in ast.walk(ast.parse("".join(linecache.getlines(frame.f_code.co_filename))))
+            for node in ast.walk(ast.parse("".join(lines)))
             if isinstance(node, ast.For) and node.body[0].lineno <= number <= (node.body[-1].end_lineno or 0)
         ]
         names = [node.id for loop in loops for node in ast.walk(loop.target) if isinstance(node, ast.Name)]

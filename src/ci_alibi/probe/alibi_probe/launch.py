@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import _imp
 import atexit
 import os
 import runpy
 import sys
 import traceback
 from contextlib import suppress
+from pathlib import Path
+from types import CodeType
 from typing import Any, NoReturn
 
 from alibi_probe.channel import load
@@ -36,7 +39,22 @@ def run_and_leave() -> NoReturn:
     os._exit(status if isinstance(status, int) else 1)
 
 
+def _use_lent_bytecode() -> None:
+    """The user's checkout has lent us the test modules as pytest compiled them there."""
+    from _pytest.assertion import rewrite
+
+    def read_either(source: Path, compiled: Path, *rest: Any) -> CodeType | None:
+        if code := read(source, compiled, *rest) or read(source, compiled.with_suffix(".lent.pyc"), *rest):
+            _imp._fix_co_filename(code, str(source))  # type: ignore[attr-defined]
+        return code
+
+    if hasattr(rewrite, "_read_pyc"):
+        read = rewrite._read_pyc
+        vars(rewrite)["_read_pyc"] = read_either
+
+
 def _run() -> None:
+    _use_lent_bytecode()
     runpy.run_module("pytest", run_name="__main__", alter_sys=True)
 
 

@@ -17,7 +17,7 @@ _FEW_TESTS = 30
 class Leaks:
     """A plugin. State is compared from one test's start to the next's, after pytest has restored what it restores.
 
-    In a long run, looking may take only as long as the tests do. Then several tests share the blame for a change.
+    In a long run, looking may take only a fifth of the time. Then several tests share the blame for a change.
     """
 
     def __init__(self, channel: Channel, name: Callable[[str], str]) -> None:
@@ -62,11 +62,13 @@ class Leaks:
         if self._since and now != before:
             # A module that has just been imported changed nothing: it was not there to be changed.
             new = [f"{name[7:]}." for name in now.keys() - before.keys() if name.startswith("module ")]
-            names = [name for name in {**now, **before} if before.get(name) != now.get(name)]
+            differing = {name for name, _ in before.items() ^ now.items()}
+            names = filter(differing.__contains__, {**now, **before})
             changes = [
                 [name, before.get(name), now.get(name)] for name in names if not name.startswith(("module ", *new))
             ]
             if changes:
                 self._channel.emit("changed", tests=self._since, changes=changes[:100])
         self._last, self._since = now, []
-        self._next_look = 2 * perf_counter() - start
+        end = perf_counter()
+        self._next_look = end + 4 * (end - start)

@@ -121,7 +121,7 @@ class Probe:
             vars(config.option).update(plan["seeds"])
         if plan["select"] is not None or plan["collect_only"]:
             selection.run_in_this_process(config)
-        if plan["collect_only"]:
+        if plan["collect_only"] and not plan["hold"]:
             config.option.collectonly = True
 
     @pytest.hookimpl(trylast=True)
@@ -149,10 +149,22 @@ class Probe:
         plugins.register(recorder, "alibi-recorder")
         if self._plan["rerun"]:
             plugins.register(recorder.selection, "alibi-selection")
-        if self._plan["leaks"]:
-            from alibi_probe.leaks import Leaks
+        if self._plan["leaks"] or self._plan["hold"]:
+            self._help_a_search(plugins, recorder)
 
-            plugins.register(Leaks(self.channel, recorder.name), "alibi-leaks")
+    def _help_a_search(self, plugins: pytest.PytestPluginManager, recorder: Recorder) -> None:
+        from alibi_probe.leaks import Leaks
+
+        def watch_leaks() -> None:
+            if self._plan["leaks"]:
+                plugins.register(Leaks(self.channel, recorder.name), "alibi-leaks")
+
+        if self._plan["hold"]:
+            from alibi_probe.held import Held
+
+            plugins.register(Held(self.channel, [recorder.open_stack, watch_leaks]), "alibi-held")
+        else:
+            watch_leaks()
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         self._session = session

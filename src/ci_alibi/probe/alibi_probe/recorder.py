@@ -26,10 +26,8 @@ class Recorder:
         self._channel = channel
         self._session = session
         self._plan = channel.plan
-        self._timeout = self._plan["test_timeout"]
         self._expected = set(self._plan["expected"])
         self._alias = self._plan["alias"]
-        self._stack = os.open(channel.stem + ".stack", APPEND)
         self.selection = Selection(self._plan, self.name)
         self._begin()
 
@@ -47,6 +45,10 @@ class Recorder:
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionstart(self) -> None:
+        self.open_stack()
+
+    def open_stack(self) -> None:
+        self._stack = os.open(self._channel.stem + ".stack", APPEND)
         faulthandler.enable(self._stack)
 
     def pytest_collectstart(self, collector: pytest.Collector) -> None:
@@ -72,7 +74,8 @@ class Recorder:
         files = {name.partition("::")[0]: item.path for name, item in zip(names, session.items)}
         self._channel.emit("collected", tests=names, files=files, missing=self.selection.missing)
         self._expected = {name for name in self._expected.intersection(names) if self._first_to_collect(name)}
-        if self._plan["rerun"] and not self._plan["preload"]:
+        forked = self._plan["preload"] or (self._plan["hold"] and not self._plan["collect_only"])
+        if self._plan["rerun"] and not forked:
             self._channel.emit("imported", modules=imports.preloadable())
         skip = self._channel.ask("skip").get("skip", self._plan["skip"])
         for name, item in zip(names, session.items) if skip else ():
@@ -137,11 +140,11 @@ class Recorder:
         self._watch_clock()  # pytest has just cancelled the timer, and the teardown is still to come.
 
     def _watch_clock(self) -> None:
-        if self._timeout:
-            faulthandler.dump_traceback_later(self._timeout, file=self._stack, exit=True)
+        if self._plan["test_timeout"]:
+            faulthandler.dump_traceback_later(self._plan["test_timeout"], file=self._stack, exit=True)
 
     def _stop_clock(self) -> None:
-        if self._timeout:
+        if self._plan["test_timeout"]:
             faulthandler.cancel_dump_traceback_later()
 
 

@@ -46,7 +46,7 @@ class Selection:
     def __init__(self, plan: dict[str, Any], name: Callable[[str], str]) -> None:
         self._files = None if plan["files"] is None else {Path(file) for file in plan["files"]}
         self._without = {Path(file) for file in plan["without_files"]}
-        self._select: list[str] | None = plan["select"]
+        self._plan = plan
         self._without_tests = set(plan["without"])
         self._name = name
         self.missing: list[str] = []
@@ -65,9 +65,9 @@ class Selection:
         for arg in config.args:
             path = Path(os.path.abspath(config.invocation_params.dir / arg.split("::")[0]))
             if not path.exists():
-                kept += [arg] if config.option.pyargs or self._select is None else []
+                kept += [arg] if config.option.pyargs or self._plan["select"] is None else []
             elif not self._unwanted(path):
-                kept.append(arg if self._select is None else arg.split("::")[0])
+                kept.append(arg if self._plan["select"] is None else arg.split("::")[0])
         config.args[:] = dict.fromkeys(kept)
 
     @pytest.hookimpl(tryfirst=True)
@@ -78,9 +78,9 @@ class Selection:
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None, Any, None]:
         everything = list(items)
         yield
-        if self._select is not None:
+        if self._plan["select"] is not None:
             # From before other plugins had their say: a sharding plugin splits a shorter list differently.
-            items[:] = self._in_order(self._select, [*everything, *items])
+            items[:] = self._in_order(self._plan["select"], [*everything, *items])
         items[:] = [item for item in items if self._name(item.nodeid) not in self._without_tests]
 
     def _in_order(self, wanted: list[str], items: list[pytest.Item]) -> list[pytest.Item]:

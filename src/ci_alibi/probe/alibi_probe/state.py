@@ -7,12 +7,13 @@ import os
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
 from enum import Enum
 from functools import wraps
 from itertools import islice
+from operator import is_
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -23,7 +24,9 @@ PRESENT = "present"
 """The value of what is either there or not. Its name is a phrase that follows "left"."""
 
 _SCALARS = (type(None), bool, int, float, str, bytes)
+_FIXED = (*_SCALARS, FunctionType, type, ModuleType, Enum, property, staticmethod, classmethod)
 _MOST_ITEMS = 20
+_BOOKKEEPING = ("__", "@", "_abc_", "_pytest", "pytestmark", "tearDown_exceptions", "_class_cleanups", "_classSetup")
 _TORCH: dict[str, Callable[[Any], object]] = {
     "default dtype": lambda torch: str(torch.get_default_dtype()).removeprefix("torch."),
     "default device": lambda torch: torch.get_default_device(),
@@ -40,11 +43,27 @@ _TORCH: dict[str, Callable[[Any], object]] = {
 }
 
 
+class _Namespace:
+    """A module's or a class's attributes. Most are functions and constants, whose text is worked out only once."""
+
+    def __init__(self, name: str, holder: object, depth: int) -> None:
+        self._bound = list(_dict(holder).values())
+        values = [(f"{name}.{key}", value) for key, value in _attributes(holder)]
+        self.texts = {key: _text(value, depth) for key, value in values}
+        self.mutable = [(key, value) for key, value in values if not issubclass(type(value), _FIXED)]
+        self.classes = [(key, each) for key, each in values if issubclass(type(each), type) and each.__module__ == name]
+
+    def is_bound_as(self, holder: object) -> bool:
+        values = _dict(holder).values()
+        return len(values) == len(self._bound) and all(map(is_, values, self._bound))
+
+
 class State:
     def __init__(self) -> None:
         self._seeds: dict[str, str] = {}
         self._own: list[str] = []
         self._modules = 0
+        self._namespaces: dict[str, _Namespace] = {}
 
     def take(self) -> dict[str, str]:
         found = dict(self._seeds)
@@ -53,16 +72,25 @@ class State:
                 found.update(part())
         return found
 
-    def _globals(self) -> Pairs:
+    def _globals(self) -> dict[str, str]:
         if self._modules != len(sys.modules):
             self._modules = len(sys.modules)
             self._own = [name for name, file in loaded_files().items() if is_own(file)]
+        found: dict[str, str] = {}
         for name in self._own:
-            yield f"module {name}", ""
-            for key, value in _attributes(sys.modules.get(name)):
-                yield f"{name}.{key}", _text(value, 2)
-                if issubclass(type(value), type) and value.__module__ == name:
-                    yield from ((f"{name}.{key}.{inner}", _text(each, 1)) for inner, each in _attributes(value))
+            found[f"module {name}"] = ""
+            for inner, value in self._describe(name, sys.modules.get(name), 2, found).classes:
+                self._describe(inner, value, 1, found)
+        return found
+
+    def _describe(self, name: str, holder: object, depth: int, found: dict[str, str]) -> _Namespace:
+        known = self._namespaces.get(name)
+        if not (known and known.is_bound_as(holder)):
+            known = self._namespaces[name] = _Namespace(name, holder, depth)
+        found.update(known.texts)
+        for key, value in known.mutable:
+            found[key] = _text(value, depth)
+        return known
 
     def _seeding(self) -> Pairs:
         """A generator's state changes with every use, so only a call of `seed` tells that it was seeded."""
@@ -129,12 +157,16 @@ def _dynamo() -> Pairs:
             yield f"torch._dynamo.config.{name}", repr(value)
 
 
-def _attributes(holder: object) -> list[tuple[str, Any]]:
+def _dict(holder: object) -> Mapping[str, Any]:
     try:
-        items = list(object.__getattribute__(holder, "__dict__").items())
+        found: Mapping[str, Any] = object.__getattribute__(holder, "__dict__")
     except AttributeError:
-        return []
-    return [(key, value) for key, value in items if not key.startswith(("__", "@", "_abc_", "_pytest", "pytestmark"))]
+        return {}
+    return found
+
+
+def _attributes(holder: object) -> list[tuple[str, Any]]:
+    return [(key, value) for key, value in list(_dict(holder).items()) if not key.startswith(_BOOKKEEPING)]
 
 
 def _text(value: Any, depth: int) -> str:

@@ -23,7 +23,7 @@ from alibi_probe.channel import APPEND, line, load
 from alibi_probe.imports import variable_changed
 from alibi_probe.redirect import Redirect
 
-_FILE_EVENTS = frozenset({"open", "ctypes.dlopen", "sqlite3.connect", "subprocess.Popen"})
+_EVENTS = frozenset({"open", "ctypes.dlopen", "sqlite3.connect", "subprocess.Popen", "os.putenv", "os.unsetenv"})
 _PYTHON_ALONE = re.compile(r"python[\w.]*\"? (-\w+ )*-[a-zA-Z]*[IES]")
 
 
@@ -32,11 +32,16 @@ class Watcher:
         self.log = join(folder, "seen")
         self._seen: set[str] = set()
         self._busy: set[int] = set()
+        self._events = _EVENTS
 
     def restart(self, folder: str) -> None:
         """A fork keeps a log of its own."""
         self.log = join(folder, "seen")
         self._seen.clear()
+
+    def stop(self) -> None:
+        self._events = frozenset()
+        os.stat = stat
 
     @contextmanager
     def paused(self) -> Iterator[None]:
@@ -75,11 +80,11 @@ class Watcher:
         close(log)
 
     def audit(self, event: str, args: tuple[Any, ...]) -> None:
-        if event not in _FILE_EVENTS:
-            if event in ("os.putenv", "os.unsetenv"):
-                variable_changed(args[0])
+        if event not in self._events:
             return
-        if event == "subprocess.Popen":
+        if event in ("os.putenv", "os.unsetenv"):
+            variable_changed(args[0])
+        elif event == "subprocess.Popen":
             self._child(args[1], args[3])
         elif event == "open" and args[2] & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL):
             self.note("write", args[0])

@@ -1,0 +1,71 @@
+"""Holds pytest once it has collected, and forks it for each run of an order search. Linux only."""
+
+from __future__ import annotations
+
+import gc
+import os
+import random
+import sys
+from collections.abc import Callable, Generator
+from typing import Any
+
+import pytest
+
+from alibi_probe import forking, watch
+from alibi_probe.channel import Channel
+
+
+class Held:
+    """A plugin. The session's end belongs to the held process, as its start did, so a fork leaves before it."""
+
+    def __init__(self, channel: Channel, begin: list[Callable[[], None]]) -> None:
+        """Each of `begin` is called when the channel has a run's own plan."""
+        self._channel = channel
+        self._begin = begin
+        self._forked = False
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_modifyitems(self, config: pytest.Config) -> None:
+        if forking.is_unsafe() or any(file.startswith(("socket:", "pipe:")) for file in forking.open_files()):
+            pytest.exit("its forks would share what the collection started")
+        generators = _generators()
+        if not (request := forking.serve()):
+            pytest.exit("no more runs are wanted")
+        self._forked = request["fork"]
+        if self._forked:
+            config.option.tbstyle = "line"  # Nobody reads these tracebacks, and pytest parses each file in them.
+            assert watch.watcher
+            watch.watcher.stop()  # The run that confirms an answer is the one that is verified.
+            _reseed(generators)
+        os.environ["ALIBI_WATCH"] = request["env"]["ALIBI_WATCH"]
+        self._channel.move(request["env"]["ALIBI_PROBE"])
+        for step in self._begin:
+            step()
+
+    def pytest_collection_finish(self) -> None:
+        if self._channel.plan["collect_only"]:
+            self._leave(0)
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_sessionfinish(self, exitstatus: int) -> Generator[None, Any, None]:
+        if self._forked:
+            self._leave(int(exitstatus))
+        yield
+
+    def _leave(self, status: int) -> None:
+        self._channel.emit("exit", status=status, error="")
+        os._exit(status)
+
+
+def _generators() -> list[Any]:
+    """Were forks to share their state, the number of earlier draws would decide a flaky test, and look like a cause."""
+    kinds = (random.Random, getattr(sys.modules.get("numpy.random"), "BitGenerator", random.Random))
+    return [each for each in gc.get_objects() if issubclass(type(each), kinds)]
+
+
+def _reseed(generators: list[Any]) -> None:
+    for generator in generators:
+        if isinstance(generator, random.Random):
+            random.Random.seed(generator)
+        else:
+            generator.state = type(generator)().state
