@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ci_alibi import cli
 from ci_alibi.errors import AlibiError
+from ci_alibi.experiment.process import in_bash
 from ci_alibi.github.context import Context
 from ci_alibi.render.workflow import annotation
 
@@ -46,7 +47,7 @@ def arguments(inputs: dict[str, str], bash: str) -> list[str]:
     else:
         words = ["triage", *words, *(f"./{report}" if report.startswith("-") else report for report in reports)]
     if script := inputs.get("run") or inputs.get("command"):
-        words += ["--", bash, "--noprofile", "--norc", "-eo", "pipefail", "-c", script]
+        words += ["--", *in_bash(bash, script)]
     return words
 
 

@@ -73,9 +73,9 @@ jobs:
           persist-credentials: false
       - id: plan
         name: Plan
-        uses: ./.git/alibi/step/upkeep
+        uses: ./.git/alibi/step
         with:
-          name: plan
+          name: upkeep-plan
           settings: ${{ toJSON(inputs) }}
           github-token: ${{ github.token }}
 
@@ -120,9 +120,9 @@ jobs:
           ALIBI_SETUP: ${{ matrix.setup || inputs.setup }}
         run: eval "$ALIBI_SETUP"
       - name: Rerun the disabled tests
-        uses: ./.git/alibi/step/upkeep
+        uses: ./.git/alibi/step
         with:
-          name: rerun
+          name: upkeep-rerun
           settings: ${{ toJSON(inputs) }}
           leg: ${{ toJSON(matrix) }}
           working-directory: ${{ inputs.working-directory }}
@@ -162,8 +162,8 @@ jobs:
           pattern: alibi-upkeep.*
           path: ${{ runner.temp }}/alibi-upkeep
       - name: Record them, and look after the issues
-        uses: ./.git/alibi/step/upkeep
+        uses: ./.git/alibi/step
         with:
-          name: tend
+          name: upkeep-tend
           settings: ${{ toJSON(inputs) }}
           github-token: ${{ github.token }}

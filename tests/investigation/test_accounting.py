@@ -156,3 +156,27 @@ def test_bad_input(project, words, command, says):
     assert outcome.status == 2
     assert says in outcome.output
     assert outcome.result.get("blocking", True)
+
+
+def test_a_test_that_ran_only_the_second_time_may_not_pass_on_what_the_base_left(project):
+    memo = project.root.parent / "memo"
+    tests = f"""
+        import pathlib, calc
+
+        def total():
+            memo = pathlib.Path({str(memo)!r})
+            return int(memo.read_text()) if memo.exists() else calc.add(2, 3)
+
+        def test_broken():
+            if calc.add(2, 3) == 5:
+                pathlib.Path({str(memo)!r}).write_text("5")
+            1 / 0
+
+        def test_total():
+            assert total() == 5
+    """
+    outcome = project.pull_request({"calc.py": CALC, "test_a.py": tests}, {"calc.py": BAD_ADD}).run(
+        command=[*PYTEST, "-x"]
+    )
+    assert (outcome.status, outcome.verdicts) == (1, {"test_a.py::test_broken": BROKEN})
+    assert "which an earlier run left behind" in outcome.problems

@@ -1,5 +1,7 @@
 """Naming the tests that decide another's outcome."""
 
+import sys
+
 import pytest
 from projects import PYTEST
 
@@ -78,6 +80,46 @@ def test_a_flaky_victim_gets_no_culprit(project):
     _, finding = bisect(project, "assert luck.turn() % 3 != 1", **{"test_a.py": suite(one="pass")})
     assert finding["culprits"] == []
     assert finding["kind"] != "order-dependent"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+def test_a_search_collects_once_and_leaves_the_sessions_end_to_that_process(project):
+    hooks = "import luck\ndef pytest_sessionstart(): luck.turn('up')\ndef pytest_sessionfinish(): luck.turn('down')\n"
+    files = {"conftest.py": hooks, "test_a.py": suite(leak="state.seen.add(1)"), "test_b.py": suite(one="pass")}
+    assert bisect(project, "assert not state.seen", **files)[1]["culprits"] == ["test_a.py::test_leak"]
+    assert [(project.state / name).read_text() for name in ("up", "down")] == ["..", ".."]  # One more to confirm.
+
+
+@pytest.mark.parametrize(
+    ("setup", "intact"),
+    [
+        ("import tempfile; folder = tempfile.mkdtemp()", "os.path.isdir(state.folder)"),
+        ("open('made', 'w').close()", "os.path.exists('made')"),
+        ("import threading; t = threading.Timer(99, int); t.daemon = True; t.start()", "state.t.is_alive()"),
+        ("import os; pid = os.getpid()", "state.pid == os.getpid()"),
+    ],
+    ids=["temporary folder", "file", "thread", "process id"],
+)
+def test_what_a_fork_after_collection_would_lose_makes_no_culprit(project, setup, intact):
+    files = {"state.py": f"seen = set()\n{setup}\n", "test_a.py": suite(innocent="state.seen.add(1)")}
+    outcome, finding = bisect(project, f"assert {intact} or not state.seen", **files)
+    assert (outcome.status, finding["culprits"]) == (0, [])
+
+
+def test_forks_do_not_share_a_generator_that_the_project_made(project):
+    log = "print(state.rng.random(), file=open(os.environ['STATE'] + '/draws', 'a')); assert not state.seen"
+    state = "import random\nseen, rng = set(), random.Random()\n"
+    bisect(project, log, **{"state.py": state, "test_a.py": suite(leak="state.seen.add(1)")})
+    draws = (project.state / "draws").read_text().split()
+    assert len(set(draws)) == len(draws) > 6
+
+
+def test_a_module_that_was_compiled_in_the_users_checkout_is_placed_in_the_copy(project):
+    check = "assert sys._getframe().f_code.co_filename == __file__"
+    project.pull_request({"state.py": "", "test_z.py": suite(victim=check)})
+    assert project.run().status == 0
+    assert list(project.root.glob("__pycache__/test_z*pytest*.pyc"))
+    assert project.alibi("rerun", VICTIM, "--times", 2).status == 0
 
 
 @pytest.mark.slow

@@ -21,7 +21,7 @@ _STEPS: tuple[Need, ...] = (("alone", "head"), ("alone", "base"), ("in-order", "
 def open_cases(sampler: Sampler, failures: Mapping[str, Attempt]) -> list[Case]:
     lab, first = sampler.lab, sampler.first
     change = lab.workspace.change
-    lead_up = sampler.starts()
+    lead_up = sampler.starts
     loading = _SECONDS_TO_LOAD_A_TEST * len(first.collected or ())
     cases = []
     for test, attempt in failures.items():

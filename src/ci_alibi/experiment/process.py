@@ -75,10 +75,15 @@ def _find(launch: Launch) -> str:
     raise AlibiError(f"Cannot find the command `{name}` on PATH. {hint}")
 
 
+def in_bash(bash: str, script: str) -> list[str]:
+    """As GitHub runs a step with `shell: bash`."""
+    return [bash, "--noprofile", "--norc", "-eo", "pipefail", "-c", script]
+
+
 def shell(script: str) -> list[str]:
     """The command that runs a shell string."""
     if bash := shutil.which("bash") if sys.platform != "win32" or "MSYSTEM" in os.environ else None:
-        return [bash, "--noprofile", "--norc", "-eo", "pipefail", "-c", script]
+        return in_bash(bash, script)
     return ["cmd", "/d", "/c", script] if sys.platform == "win32" else ["sh", "-ec", script]
 
 

@@ -10,7 +10,7 @@ from ci_alibi.experiment.fast_path import FastPath
 from ci_alibi.experiment.lab import Lab
 from ci_alibi.experiment.observation import Observation
 from ci_alibi.frameworks.interface import Request
-from ci_alibi.model.evidence import PASSED, Attempt
+from ci_alibi.model.evidence import Attempt
 from ci_alibi.model.recording import Recording
 from ci_alibi.model.result import Side
 from ci_alibi.verdict.gpu import spoils_process
@@ -26,6 +26,10 @@ class Skips:
 
     head: Mapping[str, str] = field(default_factory=dict)
     base: Mapping[str, str] = field(default_factory=dict)
+
+    def on(self, side: Side, *, but: Sequence[str]) -> dict[str, str]:
+        skip = self.head if side == "head" else self.base
+        return {test: skip[test] for test in skip.keys() - set(but)}
 
 
 class Sampler:
@@ -55,12 +59,11 @@ class Sampler:
         self, side: Side, order: Sequence[str], targets: Sequence[str], *, load_all: bool, draw: int
     ) -> Request:
         """To run `order` in one process. A file in it is only loaded. A disabled test runs only as a target."""
-        skip = self._skips.head if side == "head" else self._skips.base
         files = self.first.loaded | self.first.attempts.keys()
         return Request(
             select=[test for test in order if test in self._collected or test not in files],
             load=None if load_all else order,
-            skip={test: skip[test] for test in skip.keys() - set(targets)},
+            skip=self._skips.on(side, but=targets),
             draw=draw,
             test_timeout=self._timeout,
         )
@@ -106,12 +109,9 @@ class Sampler:
         for crashes in range(_MOST_CRASHES + 1):
             waiting = [test for test in tests if test not in attempts]
             order = [test for test in self.order(side, waiting) if test in waiting or test not in self._crashers[side]]
-            order = [test for test in order if test not in attempts or not attempts[test].crashed]
             seen = self._whole(self.run(side, order, waiting, load_all=True, draw=draw, fork=fork), waiting)
             seconds += seen.seconds
-            attempts |= {
-                test: self._struck(seen) for test in waiting if self._strayed(test) and self._struck(seen).failed
-            }
+            attempts |= self._struck(seen, waiting)
             waiting = [test for test in waiting if test not in attempts]
             crashers = {test for test, attempt in seen.recording.attempts.items() if attempt.crashed}
             self._crashers[side] |= crashers
@@ -123,18 +123,18 @@ class Sampler:
 
     def together(self, side: Side, tests: Sequence[str], draw: int) -> tuple[dict[str, Attempt], float]:
         """In parallel, as the first run was, but without the tests that started only after these had ended."""
-        starts = self.starts()
+        starts = self.starts
         end = max(starts.get(test, 0.0) + self.first.seconds.get(test, 0.0) for test in tests) + _OVERLAP_S
-        skip = self._skips.head if side == "head" else self._skips.base
         request = Request(
-            without=[test for test, start in starts.items() if start > end],
-            skip={test: skip[test] for test in skip.keys() - set(tests)},
+            without=[test for test, start in starts.items() if start > end and not any(map(self._strayed, tests))],
+            skip=self._skips.on(side, but=tests),
             draw=draw,
             test_timeout=self._timeout,
         )
-        seen = self.lab.observe(side, request)
-        return {test: seen.attempt(test) for test in tests}, seen.seconds
+        seen = self._with_subtests(self.lab.observe(side, request), tests)
+        return {test: seen.attempt(test) for test in tests} | self._struck(seen, tests), seen.seconds
 
+    @cached_property
     def starts(self) -> dict[str, float]:
         """For each test, how long the tests before it took."""
         seconds = {}
@@ -148,9 +148,10 @@ class Sampler:
     def _strayed(self, test: str) -> bool:
         return test in self.first.attempts and self.first.attempts[test].stray
 
-    def _struck(self, seen: Observation) -> Attempt:
+    def _struck(self, seen: Observation, tests: Sequence[str]) -> dict[str, Attempt]:
         """A stray error counts against the test that it first struck, whichever one it strikes in a rerun."""
-        return next((seen.attempt(test) for test, each in seen.recording.attempts.items() if each.stray), PASSED)
+        stray = next((seen.attempt(test) for test, each in seen.recording.attempts.items() if each.stray), None)
+        return dict.fromkeys(filter(self._strayed, tests), stray) if stray else {}
 
     def _whole(self, seen: Observation, targets: Sequence[str]) -> Observation:
         """A pass in a replay that left out an earlier test may be a pass without the polluter."""

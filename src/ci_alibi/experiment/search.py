@@ -89,7 +89,7 @@ class Search:
     def run(self, order: Sequence[str], targets: Sequence[str], *, leaks: bool = False) -> Observation:
         return self._sampler.lab.observe(self._side, replace(self._request(order, targets, self._way), leaks=leaks))
 
-    def run_unforked(self, order: Sequence[str]) -> Attempt:
+    def _run_unforked(self, order: Sequence[str]) -> Attempt:
         """With only the files loaded that the tests need, as the command that reproduces it has them."""
         request = self._request(order, [self._test], "fresh")
         files = {test.partition("::")[0] for test in order}
@@ -97,8 +97,8 @@ class Search:
             request = replace(self._request(order, [self._test], "held"), hold="itself")
         return self._sampler.lab.observe(self._side, request).attempt(self._test)
 
-    def run_alone(self) -> Attempt:
-        self.alone.append(self.run((), [self._test]).attempt(self._test))
+    def run_alone(self, *, unforked: bool = False) -> Attempt:
+        self.alone.append(self._run_unforked(()) if unforked else self.run((), [self._test]).attempt(self._test))
         return self.alone[-1]
 
     def replay(self) -> Observation:
@@ -107,10 +107,10 @@ class Search:
         self._replay = self._replay or self.run([*self._files, *self._before], [self._test], leaks=True)
         return self._replay
 
-    def find(self, effect: Effect) -> Answer:
+    def find(self, effect: Effect, *, go_slower: bool = True) -> Answer:
         try:
             answer = self._find(effect)
-            while not answer.culprits and self.go_slower():
+            while not answer.culprits and go_slower and self.go_slower():
                 answer = self._find(effect)
         except _OutOfTime:
             answer = Answer(trouble="The budget ended during the search for the tests that decide it.")
@@ -161,7 +161,7 @@ class Search:
             rest = [test for test in found if test != culprit]
             if effect(self._in_time().run(rest, [self._test]).attempt(self._test) if rest else self.run_alone()):
                 return Answer(trouble=_UNSTEADY)
-        if not effect(self._in_time().run_unforked(found)):
+        if not effect(self._in_time()._run_unforked(found)):
             return Answer(trouble="The tests that seemed to decide it did not do so again.")
         left = [leak for test, own in leaks.lasting(watched.recording.leaks).items() if test in found for leak in own]
         telling = dict.fromkeys([*leaks.named_in(self._error(), left), *left])

@@ -7,7 +7,9 @@ import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+Event = Mapping[str, Any]
 HOME = Path(__file__).resolve().parent.parent / "probe"
 
 _PLAN: dict[str, object] = {
@@ -58,6 +60,11 @@ def questions(folder: Path) -> Iterator[Question]:
         process, topic, _ = name.split(".")
         (folder / name).unlink()
         yield Question(folder / process, topic)
+
+
+def events(process: Path) -> list[Event]:
+    lines = process.with_suffix(".events").read_text(encoding="ascii").split("\n")
+    return list(json.loads(f"[{','.join(lines[:-1])}]"))  # The last line is empty, or was cut short by a kill.
 
 
 def processes(folder: Path) -> list[Path]:

@@ -24,36 +24,31 @@ def bisect(job: Job, name: str) -> Finding:
             raise AlibiError(f"{name} stands for {len(others) + 1} tests. Name one, such as {test}")
         sampler = Sampler(lab, as_if_run(collection), Skips())
         search = Search(sampler, "head", test, sampler.before(test))
-        alone, in_order = _both_ways(search, test)
-        finding = findings.unexamined(test, in_order if in_order.failed else alone)
-        finding = replace(finding, blocking=not in_order.passed, reproduce=lab.runner.reproduce([test], job.venue.home))
-        if {alone.outcome, in_order.outcome} == {"passed", "failed"}:
-            answer = search.find(passes if in_order.passed else fails_like(in_order))
-            kind: Kind = "flaky" if answer.unsteady else "order-dependent" if answer.culprits else "unknown"
-            reason = (
-                "It passes alone and fails in this order." if alone.passed else "It fails alone and passes in order."
-            )
-            finding = explained(sampler, replace(finding, kind=kind, reason=reason), answer, polluted=in_order.failed)
-        else:
-            finding = _without_search(finding, alone, in_order)
-        case = Case(test=test, first=in_order, quick_replay=True, alone=Trial(search.alone), in_order=Trial([in_order]))
-    job.ledger.counts = Counts(tests=1, failed=int(in_order.failed))
+        finding = _examine(job, sampler, search, test)
+        while not finding.culprits and job.venue.budget.left > 0 and search.go_slower():
+            truer = _examine(job, sampler, search, test)
+            if truer.culprits or (finding.kind != "flaky" and job.venue.budget.left > 0):
+                finding = truer
+    job.ledger.counts = Counts(tests=1, failed=int(finding.blocking))
+    return finding
+
+
+def _examine(job: Job, sampler: Sampler, search: Search, test: str) -> Finding:
+    """Compare the test alone and in order, in the search's present way, and search if they differ."""
+    alone, in_order = search.run_alone(unforked=not search.is_held), search.replay().attempt(test)
+    finding = findings.unexamined(test, in_order if in_order.failed else alone)
+    reproduce = sampler.lab.runner.reproduce([test], job.venue.home)
+    finding = replace(finding, blocking=not in_order.passed, reproduce=reproduce)
+    # That a test fails in a fork shows nothing, unless a process that is no fork goes on to confirm it.
+    if {alone.outcome, in_order.outcome} == {"passed", "failed"} and (alone.passed or not search.is_held):
+        answer = search.find(passes if in_order.passed else fails_like(in_order), go_slower=False)
+        kind: Kind = "flaky" if answer.unsteady else "order-dependent" if answer.culprits else "unknown"
+        reason = "It passes alone and fails in this order." if alone.passed else "It fails alone and passes in order."
+        finding = explained(sampler, replace(finding, kind=kind, reason=reason), answer, polluted=in_order.failed)
+    else:
+        finding = _without_search(finding, alone, in_order)
+    case = Case(test=test, first=in_order, quick_replay=True, alone=Trial(search.alone), in_order=Trial([in_order]))
     return replace(finding, evidence=findings.tallies(case))
-
-
-def _both_ways(search: Search, test: str) -> tuple[Attempt, Attempt]:
-    """The test alone and in order. Only a difference is taken from forks, as the search will confirm it."""
-    if search.is_held and (alone := search.run_alone()).passed and (in_order := search.replay().attempt(test)).failed:
-        return alone, in_order
-    if search.is_held:
-        search.go_slower()
-    alone = search.run_unforked(())
-    search.alone.append(alone)
-    in_order = search.replay().attempt(test)
-    if {alone.outcome, in_order.outcome} != {"passed", "failed"} and search.go_slower():
-        search.alone.append(alone)
-        in_order = search.replay().attempt(test)
-    return alone, in_order
 
 
 def _without_search(finding: Finding, alone: Attempt, in_order: Attempt) -> Finding:
@@ -63,5 +58,7 @@ def _without_search(finding: Finding, alone: Attempt, in_order: Attempt) -> Find
         reason = "It passes alone and in this order, so there is nothing to search for."
         remedy = "If it fails under a random order, add that run's seed to the command."
         return replace(finding, reason=reason, remedy=remedy)
+    if alone.failed and in_order.passed:
+        return replace(finding, reason="It fails alone and passes in order. The budget ended before the search.")
     odd = in_order if alone.passed or alone.failed else alone
     return replace(finding, reason=f"Its runs do not count. {odd.note or 'It was skipped, or is expected to fail.'}")

@@ -44,6 +44,7 @@ class Inquiry:
             return
         if recording.failures:
             self._resume(recording)
+        ran = set(recording.attempts)
         while True:
             self._judge(recording)
             problem = accounting.unexplained(recording, status)
@@ -51,7 +52,7 @@ class Inquiry:
             unseen = accounting.unseen(recording)
             if unseen and self._ledger.blocking and recording.unrun:
                 self._ledger.notes.append(f"{unseen.capitalize()}.")
-            if self._ledger.blocking or not unseen or rest_comes_later or not (again := self._again(unseen)):
+            if self._ledger.blocking or not unseen or rest_comes_later or not (again := self._again(unseen, ran)):
                 break
             recording, status = again
             self._resume(recording)
@@ -89,7 +90,8 @@ class Inquiry:
             recording.orders += last.orders
             self._ledger.count(recording)
 
-    def _again(self, unseen: str) -> tuple[Recording, int] | None:
+    def _again(self, unseen: str, ran: set[str]) -> tuple[Recording, int] | None:
+        """Tests outside `ran` have only this run to show that they pass, so it has to be above doubt."""
         self._lab.venue.say(f"running the tests again with the excused failures expected, because {unseen}")
         excused = self._job.excused
         request = Request(
@@ -100,13 +102,14 @@ class Inquiry:
         )
         seen = self._lab.observe("head", request)
         new = seen.recording.failures.keys() - excused.fatal
-        if seen.status is not None and (new or not (seen.recording.failures or seen.recording.unrun)):
+        doubt = seen.doubt if seen.recording.attempts.keys() - ran else None
+        if seen.status is not None and (new or not (seen.recording.failures or seen.recording.unrun or doubt)):
             self._resolve(seen.recording)
             return seen.recording, seen.status
         self._ledger.problems.append(
             Problem(
                 message=f"Every failure has an alibi, but {unseen}, and a second run could not make up for that.",
-                excerpt=seen.trouble,
+                excerpt=doubt or seen.trouble,
                 remedy=findings.MORE_TIME if seen.status is None else "",
             )
         )

@@ -12,7 +12,7 @@ from ci_alibi.verdict.rule import Score
 from ci_alibi.verdict.signature import Ways
 
 Sides = tuple[Side, ...]
-_VOID_RUNS = 2
+VOID_RUNS = 2
 
 
 class Reading(Enum):
@@ -80,7 +80,7 @@ def compare(case: Case, trial: Trial, *, spent: bool, known_on_base: bool = Fals
 
 
 def _mostly_void(attempts: Sequence[Attempt], counted: Score) -> bool:
-    return len(attempts) - counted.runs >= counted.runs + _VOID_RUNS
+    return len(attempts) - counted.runs >= counted.runs + VOID_RUNS
 
 
 def _relevant(case: Case, trial: Trial) -> list[Attempt]:

@@ -8,17 +8,16 @@ from ci_alibi.model.evidence import Case
 from ci_alibi.model.result import Claim, Finding
 from ci_alibi.verdict import rule
 from ci_alibi.verdict.assessment import Need, kind
-from ci_alibi.verdict.comparison import score
+from ci_alibi.verdict.comparison import VOID_RUNS, score
 from ci_alibi.verdict.findings import MORE_TIME, tallies, unexamined
 
 _RUNS_TO_SHOW_A_RATE = 10
-_VOID_RUNS = 2
 
 
 def needs(case: Case) -> list[Need]:
     alone = score(case.alone.head)
     wanted = _RUNS_TO_SHOW_A_RATE if alone.failed or case.first.failed else rule.PROOF_RUNS
-    return [("alone", "head")] if alone.runs < wanted and len(case.alone.head) - alone.runs < _VOID_RUNS else []
+    return [("alone", "head")] if alone.runs < wanted and len(case.alone.head) - alone.runs < VOID_RUNS else []
 
 
 def judge(case: Case, issue: str | None) -> tuple[Claim, Finding | None]:

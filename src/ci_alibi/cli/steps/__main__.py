@@ -1,8 +1,8 @@
-import io
 import os
 import sys
 from importlib import import_module
 
+from ci_alibi.cli import write_utf8
 from ci_alibi.cli.steps.step import Step
 from ci_alibi.errors import AlibiError
 from ci_alibi.render.workflow import annotation
@@ -17,15 +17,17 @@ _MODULES = {
     "comment": "comment",
     "rebuild": "comment",
     "record": "trunk",
+    "upkeep-plan": "upkeep",
+    "upkeep-rerun": "upkeep",
+    "upkeep-tend": "upkeep",
 }
 
 
 def main(name: str) -> int:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)
+    write_utf8()
+    perform = getattr(import_module(f"ci_alibi.cli.steps.{_MODULES[name]}"), name.removeprefix("upkeep-"))
     try:
-        return int(getattr(import_module(f"ci_alibi.cli.steps.{_MODULES[name]}"), name)(Step.take(os.environ)) or 0)
+        return int(perform(Step.take(os.environ)) or 0)
     except AlibiError as error:
         print(annotation("error", str(error), title="Alibi"))
         return 2

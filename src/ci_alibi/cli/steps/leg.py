@@ -8,6 +8,7 @@ from ci_alibi import cli
 from ci_alibi.cli.publish import say
 from ci_alibi.cli.steps.step import Step
 from ci_alibi.errors import AlibiError
+from ci_alibi.experiment.process import in_bash
 from ci_alibi.github.redact import redact
 from ci_alibi.github.uploads import result_name
 from ci_alibi.matrix.gpu import check_gpu
@@ -30,8 +31,7 @@ def rerun(step: Step) -> int:
     result = step.temp / "alibi-rerun.json"
     words = ["rerun", *request.tests, f"--times={request.times}", f"--json={result}", f"--name={leg.name}"]
     words += [f"--platforms={leg.platform}", *[f"--test-timeout={settings.test_timeout}"] * bool(settings.test_timeout)]
-    shell = [step.given["bash"], "--noprofile", "--norc", "-eo", "pipefail", "-c"]
-    status = cli.main([*words, "--", *shell, leg.run or settings.run])
+    status = cli.main([*words, "--", *in_bash(step.given["bash"], leg.run or settings.run)])
     _share(step, result)
     return status
 

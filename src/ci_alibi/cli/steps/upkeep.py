@@ -1,9 +1,7 @@
-"""The steps of the upkeep workflow, as `python -m ci_alibi.cli.steps.upkeep NAME`."""
+"""The steps of the upkeep workflow."""
 
 from __future__ import annotations
 
-import os
-import sys
 import time
 
 import msgspec
@@ -11,11 +9,10 @@ import msgspec
 from ci_alibi import cli
 from ci_alibi.cli.steps.step import Step
 from ci_alibi.cli.trunk import open_trunk
-from ci_alibi.errors import AlibiError
+from ci_alibi.experiment.process import in_bash
 from ci_alibi.github.tracker import Tracker
 from ci_alibi.matrix.gpu import check_gpu
 from ci_alibi.matrix.legs import GPUS, Leg, parse_legs
-from ci_alibi.render.workflow import annotation
 
 _BUDGET_S = 5 * 3600  # GitHub ends a job after six hours, and its counts would be lost.
 
@@ -57,8 +54,7 @@ def rerun(step: Step) -> int:
     words += [f"--name=disabled tests ({leg.name})", f"--platforms={leg.platform}", f"--budget={_BUDGET_S}"]
     words += [f"--clean-runs={settings.clean_runs}"]
     words += [f"--test-timeout={settings.test_timeout}"] if settings.test_timeout else []
-    shell = [step.given["bash"], "--noprofile", "--norc", "-eo", "pipefail", "-c"]
-    return cli.main([*words, "--", *shell, leg.run or settings.run])
+    return cli.main([*words, "--", *in_bash(step.given["bash"], leg.run or settings.run)])
 
 
 def tend(step: Step) -> int:
@@ -68,11 +64,3 @@ def tend(step: Step) -> int:
         return status
     rules = [f"--clean-runs={settings.clean_runs}", f"--quiet-days={settings.quiet_days}"]
     return cli.main(["maintain", *rules, f"--max-new={settings.max_new}", *["--dry-run"] * settings.dry_run])
-
-
-if __name__ == "__main__":
-    try:
-        sys.exit({"plan": plan, "rerun": rerun, "tend": tend}[sys.argv[1]](Step.take(os.environ)))
-    except AlibiError as error:
-        print(annotation("error", str(error), title="Alibi"))
-        sys.exit(2)

@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import json
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ci_alibi.frameworks.pytest.failures import Translator
+from ci_alibi.frameworks.probe import Event, events
+from ci_alibi.frameworks.pytest.failures import MOST_MESSAGE, Translator
 from ci_alibi.model.evidence import UNTOLD, Attempt, Failure
 from ci_alibi.model.recording import Ending, Recording
-
-Event = Mapping[str, Any]
-_MOST_MESSAGE = 4000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,13 +32,8 @@ class Start:
     """How many times that process had called unittest before."""
 
 
-def events(process: Path) -> Iterator[Event]:
-    """The last line is empty, or was cut short by a kill."""
-    return map(json.loads, process.with_suffix(".events").read_text(encoding="ascii").split("\n")[:-1])
-
-
 def read_start(process: Path) -> Start | None:
-    first = next(events(process), None)
+    first = next(iter(events(process)), None)
     return Start(process=process, **{key: first[key] for key in first.keys() - {"event"}}) if first else None
 
 
@@ -111,12 +103,12 @@ def _failure(event: Event, translator: Translator) -> Failure:
     excerpt = "\n".join([*lines, message, *(f"Behind it: {text}" for text in behind[:3])])
     return Failure(
         phase=event["phase"],
-        message=translator.tidy(message)[:_MOST_MESSAGE],
+        message=translator.tidy(message)[:MOST_MESSAGE],
         gist=gist(message),
         exception=event.get("exception"),
         place=tuple(map(gist, event["place"])) if "place" in event else None,
         behind=(*sorted(map(gist, behind)), *map(gist, event.get("unseen", ()))),
-        excerpt=translator.tidy(excerpt)[:_MOST_MESSAGE],
+        excerpt=translator.tidy(excerpt)[:MOST_MESSAGE],
         file=stack[-1][0] if stack else None,
         line=stack[-1][1] if stack else None,
     )

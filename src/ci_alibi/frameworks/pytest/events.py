@@ -2,29 +2,22 @@
 
 from __future__ import annotations
 
-import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
+from ci_alibi.frameworks.probe import Event, events
 from ci_alibi.frameworks.pytest.failures import Translator, is_summary
 from ci_alibi.frameworks.pytest.invocation import Invocation, invocations
 from ci_alibi.model.evidence import PASSED, Attempt, Failure
 from ci_alibi.model.recording import Ending, Leak, Recording
 
-Event = Mapping[str, Any]
 _MEANINGS = {
     2: "pytest was interrupted.",
     3: "pytest had an internal error.",
     4: "pytest could not start: see its message about the command line or conftest.py.",
     5: "pytest collected no tests.",
 }
-
-
-def events(process: Path) -> Iterator[Event]:
-    lines = process.with_suffix(".events").read_text(encoding="ascii").split("\n")
-    yield from json.loads(f"[{','.join(lines[:-1])}]")  # The last line is empty, or was cut short by a kill.
 
 
 def collected_by(process: Path) -> list[str]:

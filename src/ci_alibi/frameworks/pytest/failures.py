@@ -25,7 +25,7 @@ _STRAY = re.compile(
     r"Pytest(UnraisableException|UnhandledThreadException)Warning|multiple (unraisable|thread) exception warnings"
 )
 _IN_BODY = re.compile(r"0x[0-9a-f]{6,}|(?<=\w):\d+(?=[:)\n]|$)|, line \d+|pytest-\d+|popen-gw\d+")
-_MOST_MESSAGE = 4000
+MOST_MESSAGE = 4000
 
 
 @dataclass(frozen=True)
@@ -103,10 +103,10 @@ class Translator:
     def _plain(self, phase: str, message: str, excerpt: Sequence[str], body: str | None = None) -> Failure:
         return Failure(
             phase="stray" if is_stray(message) else phase,
-            message=self.tidy(message)[:_MOST_MESSAGE],
+            message=self.tidy(message)[:MOST_MESSAGE],
             gist=self.noise.gist(message),
             body=body,
-            excerpt=self.tidy("\n".join(excerpt))[:_MOST_MESSAGE],
+            excerpt=self.tidy("\n".join(excerpt))[:MOST_MESSAGE],
         )
 
 

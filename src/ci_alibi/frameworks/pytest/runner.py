@@ -11,7 +11,7 @@ from ci_alibi.frameworks import probe
 from ci_alibi.frameworks.display import Display
 from ci_alibi.frameworks.interface import Launch, Request, Site
 from ci_alibi.frameworks.pytest import commands
-from ci_alibi.frameworks.pytest.events import events, read_recording
+from ci_alibi.frameworks.pytest.events import read_recording
 from ci_alibi.frameworks.pytest.failures import Translator
 from ci_alibi.frameworks.pytest.invocation import Invocation, invocations
 from ci_alibi.model.recording import Recording
@@ -65,7 +65,7 @@ class Pytest:
         )
         self._files = {**recording.files, **self._files}
         if main is self.invocation or not self._targets:
-            configured = next((event for event in events(main.process) if event["event"] == "configured"), {})
+            configured = next((event for event in probe.events(main.process) if event["event"] == "configured"), {})
             self._targets = [each.replace(str(site.root), str(site.home)) for each in configured.get("targets", ())]
             self.junit_prefix = configured.get("junit_prefix", "")
             self._seeds = configured.get("seeds", {})

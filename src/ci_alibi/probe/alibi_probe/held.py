@@ -43,7 +43,7 @@ class Held:
             step()
 
     def pytest_collection_finish(self) -> None:
-        if self._channel.plan["collect_only"]:
+        if self._forked and self._channel.plan["collect_only"]:
             self._leave(0)
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
