@@ -57,7 +57,7 @@ class FastPath:
             self._imports.setdefault(self._files(side, request), imports)
 
     def _files(self, side: Side, request: Request) -> Hashable:
-        return side, request.load is not None and frozenset(self._lab.runner.source(test)[0] for test in request.load)
+        return side, self._lab.files(request)
 
     @cached_property
     def _packages(self) -> set[str]:

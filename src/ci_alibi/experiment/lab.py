@@ -5,16 +5,16 @@ from __future__ import annotations
 import json
 import time
 from collections.abc import Hashable
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from ci_alibi.errors import AlibiError
 from ci_alibi.experiment.base import NoBase
-from ci_alibi.experiment.forks import Held, Parent, ParentLost, Parents, can_fork
+from ci_alibi.experiment.forks import Parent, ParentLost
 from ci_alibi.experiment.git import GitError
 from ci_alibi.experiment.inventory import TooLarge
 from ci_alibi.experiment.observation import Observation
+from ci_alibi.experiment.pool import Pool
 from ci_alibi.experiment.process import Tree
 from ci_alibi.experiment.scratch import remove, subfolder
 from ci_alibi.experiment.tripwire import Tripped, tripwire
@@ -34,71 +34,25 @@ class Lab:
         self.venue = venue
         self.runner = runner
         self.workspace = Workspace(venue, runner, since, wrapper)
-        self._parents = Parents()
-        self._held: Held | None = None
-        self._unsafe: set[Hashable] = set()
-        venue.closing.callback(self.rest)
-
-    def rest(self) -> None:
-        """End the processes that fork."""
-        self._release()
-        self._parents.close()
+        self.pool = Pool(
+            prepare=self._prepare, await_ready=self._await, was_written=self.workspace.was_written, files=self.files
+        )
+        venue.closing.callback(self.pool.close)
 
     def observe(self, side: Side, request: Request) -> Observation:
         try:
-            if request.hold and self.hold(side, request):
-                with suppress(ParentLost, ConnectionError):
-                    return self._observe(side, request, self._held)
-            self._release()
-            request = replace(request, hold=None)
-            if self._may_fork(request):
-                try:
-                    return self._observe(side, request, self._await(side, self._parent(side, request)))
-                except (ParentLost, ConnectionError):
-                    self._unsafe.add(request.preload)
-            return self._observe(side, replace(request, preload=()), None)
+            try:
+                if chosen := self.pool.choose(side, request):
+                    return self._observe(side, request, *chosen)
+            except (ParentLost, ConnectionError):
+                self.pool.give_up(request)
+            return self._observe(side, replace(request, preload=(), hold=None), None, False)
         except (NoBase, TooLarge, GitError, AlibiError, OSError) as why:
             return Observation(side=side, recording=Recording(), trouble=str(why))
 
-    def hold(self, side: Side, request: Request) -> bool:
-        """Have a process collect the request's files and wait there. False if its forks would not be like it."""
-        files = request.load is not None and frozenset(self.runner.source(test)[0] for test in request.load)
-        key = (side, request.draw, files)
-        if self._held and self._held.key == key and self._held.alive:
-            return True
-        self._release()
-        if key in self._unsafe or not can_fork():
-            return False
-        with suppress(ParentLost, NoBase, TooLarge, GitError, OSError):
-            launch, folder = self._prepare(side, request)
-            if launch.parent:
-                self._held = Held(replace(launch, argv=launch.parent), folder, key)
-                self._await(side, self._held)
-                if not (self._held.has_company or self.workspace.was_written(side)):
-                    return True
-        self._release()
-        self._unsafe.add(key)
-        return False
-
-    def _release(self) -> None:
-        held, self._held = self._held, None
-        if held:
-            held.close()
-
-    def warm_up(self, side: Side, request: Request) -> None:
-        """Start the request's parent now. It runs no test, so it can import while other runs go on."""
-        with suppress(ParentLost, OSError):
-            if self._may_fork(request):
-                self._release()
-                self._parent(side, request)
-
-    @property
-    def forks(self) -> bool:
-        """Whether there is a parent to fork from."""
-        return self._parents.any_alive
-
-    def _may_fork(self, request: Request) -> bool:
-        return bool(request.preload) and request.preload not in self._unsafe and can_fork()
+    def files(self, request: Request) -> Hashable:
+        """Tells apart the requests that load different files."""
+        return request.load is not None and frozenset(self.runner.source(test)[0] for test in request.load)
 
     def _prepare(self, side: Side, request: Request) -> tuple[Launch, Path]:
         space, checkout = self.workspace, self.workspace.checkout(side)
@@ -108,29 +62,22 @@ class Lab:
         env = probe.on_path(space.fresh_env(checkout)) | {"ALIBI_WATCH": str(folder)}
         return self.runner.launch(request, site, env, folder), folder
 
-    def _parent(self, side: Side, request: Request) -> Parent:
-        key = (side, request.draw, request.preload)
-        if known := self._parents.get(key):
-            return known
-        launch, folder = self._prepare(side, request)
-        if not launch.parent:
-            raise ParentLost
-        return self._parents.add(key, Parent(replace(launch, argv=launch.parent), folder))
+    def _await(self, side: Side, parent: Parent) -> None:
+        try:
+            first_time = parent.await_ready(self.venue.budget.left)
+            if first_time and self._doubt(side, parent.folder, parent.started, Tripped()):
+                raise ParentLost
+        except BaseException:
+            parent.kill()
+            raise
 
-    def _await(self, side: Side, parent: Parent) -> Parent:
-        first_time = parent.await_imports(self.venue.budget.left)
-        if first_time and self._doubt(side, parent.folder, parent.started, Tripped()):
-            parent.close()
-            raise ParentLost
-        return parent
-
-    def _observe(self, side: Side, request: Request, parent: Parent | None) -> Observation:
+    def _observe(self, side: Side, request: Request, parent: Parent | None, fork: bool) -> Observation:
         space, checkout, clock = self.workspace, self.workspace.checkout(side), time.monotonic()
         launch, folder = self._prepare(side, request)
         check = space.base_check if side == "base" else None
         started = time.time()
         with tripwire(check.wires() if check else {}) as tripped:
-            status = self._perform(launch, folder / "log", request, parent)
+            status = self._perform(launch, folder / "log", parent, fork)
         noise = checkout.site.noise(self.runner.env, space.temp)
         noise = replace(noise, places={**noise.places, **{str(new): str(old) for old, new in checkout.moves}})
         recording = self.runner.read(folder, status, checkout.site, noise)
@@ -143,16 +90,14 @@ class Lab:
             trouble="The budget ended." if status is None else self._last_words(folder, checkout.site, recording),
             doubt=self._doubt(side, folder, started, tripped),
             seconds=time.monotonic() - clock,
-            forked=bool(parent) and request.hold != "itself",
+            forked=fork,
         )
         remove(folder)
         return seen
 
-    def _perform(self, launch: Launch, log: Path, request: Request, parent: Parent | None) -> int | None:
-        if isinstance(parent, Held) and request.hold == "itself":
-            return parent.run(launch, log, self.venue.budget.left)
+    def _perform(self, launch: Launch, log: Path, parent: Parent | None, fork: bool) -> int | None:
         if parent:
-            return parent.fork(launch, log, self.venue.budget.left)
+            return parent.perform(launch, log, self.venue.budget.left, fork=fork)
         with Tree(launch, log) as tree:
             return tree.wait(self.venue.budget.left)
 

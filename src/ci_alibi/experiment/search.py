@@ -65,7 +65,7 @@ class Search:
         self._smallest: Sequence[str] = ()
         self.alone: list[Attempt] = []
         """The runs that it has made of the test with none before it."""
-        if not sampler.lab.hold(side, self._request((), [test], "held")):
+        if not sampler.lab.pool.hold(side, self._request((), [test], "held")):
             self.go_slower()
 
     @property
@@ -74,10 +74,10 @@ class Search:
 
     def go_slower(self) -> bool:
         """Start over in the next way, if that differs. What was loaded before a fork may be the cause, or hide it."""
-        if not (self.is_held or (self._way == "preloaded" and self._sampler.lab.forks)):
+        if not (self.is_held or (self._way == "preloaded" and self._sampler.lab.pool.has_parent)):
             return False
         self._way, self._replay, self.alone = "preloaded" if self.is_held else "fresh", None, []
-        self._sampler.lab.warm_up(self._side, self._request((), [self._test], self._way))
+        self._sampler.lab.pool.warm_up(self._side, self._request((), [self._test], self._way))
         return True
 
     def _request(self, order: Sequence[str], targets: Sequence[str], way: Way) -> Request:

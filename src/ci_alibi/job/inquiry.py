@@ -61,7 +61,7 @@ class Inquiry:
             drafts = {finding.test: finding for _, finding in judged}
             for finding in name_culprits(sampler, judged):
                 self._ledger.amend(drafts[finding.test], finding)
-        self._lab.rest()
+        self._lab.pool.close()
         for test, entry in self._lists.claimed.items():
             self._job.unproven(test, entry, "It was skipped here, or did not run.")
 

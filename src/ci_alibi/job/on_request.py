@@ -59,8 +59,8 @@ def _alone(sampler: Sampler, case: Case, times: int) -> None:
         if fork and run and not step:
             for seed in seeds:
                 request = sampler.request("head", tests, tests, load_all=False, draw=seed)
-                sampler.lab.warm_up("head", replace(request, preload=sampler.fast.preload("head", request)))
-        draw = seeds[step % _HASH_SEEDS] if fork and run and sampler.lab.forks else run
+                sampler.lab.pool.warm_up("head", replace(request, preload=sampler.fast.preload("head", request)))
+        draw = seeds[step % _HASH_SEEDS] if fork and run and sampler.lab.pool.has_parent else run
         case.alone.head.append(sampler.alone("head", tests, draw, fork=fork)[0][case.test])
 
 

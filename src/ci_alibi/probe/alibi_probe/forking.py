@@ -1,7 +1,7 @@
 """What the two processes that fork for reruns share (see `parent` and `held`). Linux only.
 
 Their standard input is a socket. They write one line when they are ready. For each line that they then read, they
-write the fork's process id and, later, the fork's exit status.
+fork, and write the fork's exit status.
 """
 
 from __future__ import annotations
@@ -44,7 +44,6 @@ def serve() -> dict[str, Any] | None:
         for text in requests:
             request: dict[str, Any] = json.loads(text)
             if request["fork"] and (pid := os.fork()):
-                os.write(_socket, line(pid))
                 os.write(_socket, line(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])))
                 continue
             if request["fork"]:

@@ -1,0 +1,123 @@
+"""Keeps the processes that give a rerun a head start.
+
+| Kind   | Has                      | Serves                                                         |
+| parent | imported the libraries   | forks                                                          |
+| held   | collected the tests      | forks, and one run of its own. No other run may overlap it     |
+| spare  | imported only the runner | one run of its own, which is as good as one in a fresh process |
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from ci_alibi.experiment.forks import Parent, ParentLost
+from ci_alibi.experiment.process import Enclosure
+from ci_alibi.frameworks.interface import Launch, Request
+from ci_alibi.model.result import Side
+
+_MOST_PARENTS = 4  # One for torch holds hundreds of megabytes.
+
+
+def can_fork() -> bool:
+    """macOS's system libraries do not survive a fork, and Windows has none."""
+    return sys.platform == "linux" and not os.environ.get("ALIBI_NO_FORK")
+
+
+@dataclass(kw_only=True)
+class Pool:
+    prepare: Callable[[Side, Request], tuple[Launch, Path]]
+    await_ready: Callable[[Side, Parent], None]
+    """Raises ParentLost unless the process got ready, and with the right commit."""
+    was_written: Callable[[Side], bool]
+    files: Callable[[Request], Hashable]
+    _parents: dict[Hashable, Parent] = field(default_factory=dict)
+    _held: dict[Hashable, Parent] = field(default_factory=dict)
+    _spare: dict[Hashable, Parent] = field(default_factory=dict)
+    _unsafe: set[Hashable] = field(default_factory=set)
+
+    @property
+    def has_parent(self) -> bool:
+        return any(parent.alive for parent in self._parents.values())
+
+    def choose(self, side: Side, request: Request) -> tuple[Parent, bool] | None:
+        """The process that should serve the request, and whether by a fork. Raises ParentLost."""
+        if request.hold and self.hold(side, request):
+            return next(iter(self._held.values())), request.hold == "fork"
+        self._release()
+        if request.hold or request.select is None:
+            return None
+        forks = self._may_fork(request)
+        if not (found := self._parent(side, request) if forks else self._spare.pop((side, request.draw), None)):
+            return None
+        self.await_ready(side, found)
+        return found, forks
+
+    def give_up(self, request: Request) -> None:
+        """After ParentLost."""
+        self._release()
+        self._unsafe.add(request.preload)
+
+    def hold(self, side: Side, request: Request) -> bool:
+        """Have a process collect the request's files and wait there. False if its forks would not be like it."""
+        key = (side, request.draw, self.files(request))
+        if key in self._held and self._held[key].alive:
+            return True
+        self._release()
+        if key in self._unsafe or not can_fork():
+            return False
+        self._unsafe.add(key)
+        with suppress(ParentLost):
+            self._held[key] = held = Parent(*self.prepare(side, request))
+            if self._collects_cleanly(side, held):
+                self._unsafe.remove(key)
+                _end(self._spare)  # A search ends with a run that is no fork.
+                self._spare[side, request.draw] = Parent(*self.prepare(side, replace(request, hold=None)))
+        return key not in self._unsafe
+
+    def _collects_cleanly(self, side: Side, held: Parent) -> bool:
+        """Its forks would share a process that it started, and would miss a file that it wrote."""
+        enclosure, clean = Enclosure(), False
+        try:
+            self.await_ready(side, held)
+            clean = not (held.has_children or enclosure.members() or self.was_written(side))
+        finally:
+            if not clean:
+                self._release()
+                enclosure.end(interrupted=False)
+        return clean
+
+    def warm_up(self, side: Side, request: Request) -> None:
+        """Start the request's parent now. It runs no test, so it can import while other runs go on."""
+        with suppress(ParentLost, OSError):
+            if self._may_fork(request):
+                self._parent(side, request)
+
+    def close(self) -> None:
+        self._release()
+        _end(self._spare)
+        _end(self._parents)
+
+    def _release(self) -> None:
+        while self._held:
+            self._held.popitem()[1].finish()
+
+    def _may_fork(self, request: Request) -> bool:
+        return bool(request.preload) and request.preload not in self._unsafe and can_fork()
+
+    def _parent(self, side: Side, request: Request) -> Parent:
+        key = (side, request.draw, request.preload)
+        found = self._parents.pop(key, None)
+        if len(self._parents) >= _MOST_PARENTS:
+            self._parents.pop(next(iter(self._parents))).kill()
+        self._parents[key] = found if found and found.alive else Parent(*self.prepare(side, request))
+        return self._parents[key]
+
+
+def _end(processes: dict[Hashable, Parent]) -> None:
+    while processes:
+        processes.popitem()[1].kill()
