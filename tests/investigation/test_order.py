@@ -65,6 +65,12 @@ def test_a_module_that_pollutes_on_import_even_though_it_runs_later(project):
     assert (finding["culprits"], finding["leaked"]) == (["test_zz.py"], ["set the variable MODE"])
 
 
+def test_a_test_that_pollutes_only_together_with_an_import(project):
+    files = {"test_a.py": suite(one="state.seen.add(1)"), "test_zz.py": suite(one="pass") + "\nstate.seen.add(2)\n"}
+    _, finding = bisect(project, "assert not {1, 2} <= state.seen", **files)
+    assert finding["culprits"] == ["test_zz.py", "test_a.py::test_one"]
+
+
 def test_a_library_that_pollutes_on_import_is_not_hidden_by_the_forking_parent(project):
     files = {"test_a.py": "import this\n" + suite(one="pass")}
     assert bisect(project, "assert 'this' not in sys.modules", **files)[1]["culprits"] == ["test_a.py"]
@@ -87,7 +93,10 @@ def test_a_search_collects_once_and_leaves_the_sessions_end_to_that_process(proj
     hooks = "import luck\ndef pytest_sessionstart(): luck.turn('up')\ndef pytest_sessionfinish(): luck.turn('down')\n"
     files = {"conftest.py": hooks, "test_a.py": suite(leak="state.seen.add(1)"), "test_b.py": suite(one="pass")}
     assert bisect(project, "assert not state.seen", **files)[1]["culprits"] == ["test_a.py::test_leak"]
-    assert [(project.state / name).read_text() for name in ("up", "down")] == ["..", ".."]  # One more to confirm.
+    assert [(project.state / name).read_text() for name in ("up", "down")] == [
+        "..",
+        "..",
+    ]  # The second checks the answer.
 
 
 @pytest.mark.parametrize(

@@ -51,4 +51,4 @@ def test_shrinking_finds_exactly_the_tests_that_are_needed(seed):
         return set(needed) <= set(order)
 
     assert shrink(tests, [dice.sample(tests, 2)], has_effect) == needed
-    assert len(tried) <= 1 + 18 * len(needed)
+    assert len(tried) <= (11 if len(needed) == 1 else 11 + 18 * len(needed))

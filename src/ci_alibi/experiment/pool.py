@@ -1,9 +1,7 @@
 """Keeps the processes that give a rerun a head start.
 
-| Kind   | Has                      | Serves                                                         |
-| parent | imported the libraries   | forks                                                          |
-| held   | collected the tests      | forks, and one run of its own. No other run may overlap it     |
-| spare  | imported only the runner | one run of its own, which is as good as one in a fresh process |
+A parent has imported the libraries. A held process has collected the tests. That ran the project's code, so no other
+run may overlap it.
 """
 
 from __future__ import annotations
@@ -12,7 +10,7 @@ import os
 import sys
 from collections.abc import Callable, Hashable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ci_alibi.experiment.forks import Parent, ParentLost
@@ -37,7 +35,6 @@ class Pool:
     files: Callable[[Request], Hashable]
     _parents: dict[Hashable, Parent] = field(default_factory=dict)
     _held: dict[Hashable, Parent] = field(default_factory=dict)
-    _spare: dict[Hashable, Parent] = field(default_factory=dict)
     _unsafe: set[Hashable] = field(default_factory=set)
 
     @property
@@ -49,13 +46,10 @@ class Pool:
         if request.hold and self.hold(side, request):
             return next(iter(self._held.values())), request.hold == "fork"
         self._release()
-        if request.hold or request.select is None:
+        if not self._may_fork(request):
             return None
-        forks = self._may_fork(request)
-        if not (found := self._parent(side, request) if forks else self._spare.pop((side, request.draw), None)):
-            return None
-        self.await_ready(side, found)
-        return found, forks
+        self.await_ready(side, parent := self._parent(side, request))
+        return parent, True
 
     def give_up(self, request: Request) -> None:
         """After ParentLost."""
@@ -75,8 +69,6 @@ class Pool:
             self._held[key] = held = Parent(*self.prepare(side, request))
             if self._collects_cleanly(side, held):
                 self._unsafe.remove(key)
-                _end(self._spare)  # A search ends with a run that is no fork.
-                self._spare[side, request.draw] = Parent(*self.prepare(side, replace(request, hold=None)))
         return key not in self._unsafe
 
     def _collects_cleanly(self, side: Side, held: Parent) -> bool:
@@ -99,8 +91,8 @@ class Pool:
 
     def close(self) -> None:
         self._release()
-        _end(self._spare)
-        _end(self._parents)
+        while self._parents:
+            self._parents.popitem()[1].kill()
 
     def _release(self) -> None:
         while self._held:
@@ -116,8 +108,3 @@ class Pool:
             self._parents.pop(next(iter(self._parents))).kill()
         self._parents[key] = found if found and found.alive else Parent(*self.prepare(side, request))
         return self._parents[key]
-
-
-def _end(processes: dict[Hashable, Parent]) -> None:
-    while processes:
-        processes.popitem()[1].kill()

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
 
 from ci_alibi.experiment.observation import Observation
+from ci_alibi.experiment.orders import Orders
 from ci_alibi.experiment.sampler import Sampler
-from ci_alibi.frameworks.interface import Request
 from ci_alibi.model.evidence import Attempt
 from ci_alibi.model.result import Side
 from ci_alibi.verdict import leaks
@@ -16,8 +15,6 @@ from ci_alibi.verdict.gpu import spoils_process
 from ci_alibi.verdict.order import shrink
 
 Effect = Callable[[Attempt], bool]
-Way = Literal["held", "preloaded", "fresh"]
-"""Forks of a pytest that has collected, forks of a parent that has imported the libraries, or no forks."""
 CONFIRMATIONS = 3
 _SLOW_REPLAY_S = 5
 _MOST_LEAKS = 5
@@ -44,67 +41,39 @@ class _OutOfTime(Exception):
 
 
 class Search:
-    """The runs are forks, with the first run's seeds. An answer has to hold in a process that is no fork."""
+    """Most runs are forks. An answer has to hold in a process that is no fork."""
 
     def __init__(self, sampler: Sampler, side: Side, test: str, before: Sequence[str], reserve: float = 0) -> None:
         """It stops when only `reserve` seconds of the budget are left."""
-        self._sampler = sampler
-        self._side = side
+        self._venue = sampler.lab.venue
         self._test = test
         self._reserve = reserve
         self._file = test.partition("::")[0]
-        first = sampler.first
-        self._files = [name for name, path in first.files.items() if name in first.loaded and not path.is_dir()]
-        self._files = [name for name in self._files if name != self._file]
         self._before = list(before)
         self._neighbours = [test for test in before if test.startswith(f"{self._file}::")]
-        self._slow = bool(self._neighbours) and sum(first.seconds.get(test, 0) for test in before) > _SLOW_REPLAY_S
-        self._way: Way = "held"
-        self._hold_all = not self._slow
+        seconds = sum(sampler.first.seconds.get(test, 0) for test in before)
+        self._neighbours_first = bool(self._neighbours) and seconds > _SLOW_REPLAY_S
+        self.orders = Orders(sampler, side, test, hold_all=not self._neighbours_first)
         self._replay: Observation | None = None
         self._smallest: Sequence[str] = ()
         self.alone: list[Attempt] = []
         """The runs that it has made of the test with none before it."""
-        if not sampler.lab.pool.hold(side, self._request((), [test], "held")):
-            self.go_slower()
-
-    @property
-    def is_held(self) -> bool:
-        return self._way == "held"
 
     def go_slower(self) -> bool:
-        """Start over in the next way, if that differs. What was loaded before a fork may be the cause, or hide it."""
-        if not (self.is_held or (self._way == "preloaded" and self._sampler.lab.pool.has_parent)):
-            return False
-        self._way, self._replay, self.alone = "preloaded" if self.is_held else "fresh", None, []
-        self._sampler.lab.pool.warm_up(self._side, self._request((), [self._test], self._way))
-        return True
-
-    def _request(self, order: Sequence[str], targets: Sequence[str], way: Way) -> Request:
-        request = self._sampler.request(self._side, [*order, *targets], targets, load_all=False, draw=0)
-        if way == "held":
-            return replace(request, hold="fork", load=None if self._hold_all else request.load)
-        return replace(request, preload=self._sampler.fast.preload(self._side, Request()) if way != "fresh" else ())
-
-    def run(self, order: Sequence[str], targets: Sequence[str], *, leaks: bool = False) -> Observation:
-        return self._sampler.lab.observe(self._side, replace(self._request(order, targets, self._way), leaks=leaks))
-
-    def _run_unforked(self, order: Sequence[str]) -> Attempt:
-        """With only the files loaded that the tests need, as the command that reproduces it has them."""
-        request = self._request(order, [self._test], "fresh")
-        files = {test.partition("::")[0] for test in order}
-        if self.is_held and (not self._hold_all or files >= set(self._files)):
-            request = replace(self._request(order, [self._test], "held"), hold="itself")
-        return self._sampler.lab.observe(self._side, request).attempt(self._test)
+        """Start over, if there is a slower way."""
+        if slower := self.orders.go_slower():
+            self._replay, self.alone = None, []
+        return slower
 
     def run_alone(self, *, unforked: bool = False) -> Attempt:
-        self.alone.append(self._run_unforked(()) if unforked else self.run((), [self._test]).attempt(self._test))
+        seen = self.orders.run_unforked(()) if unforked else self.orders.run((), [self._test])
+        self.alone.append(seen.attempt(self._test))
         return self.alone[-1]
 
     def replay(self) -> Observation:
         """Everything, with what each test leaves changed."""
-        self._hold_all = True
-        self._replay = self._replay or self.run([*self._files, *self._before], [self._test], leaks=True)
+        self.orders.hold_all, everything = True, [*self.orders.other_files, *self._before]
+        self._replay = self._replay or self.orders.run(everything, [self._test], leaks=True)
         return self._replay
 
     def find(self, effect: Effect, *, go_slower: bool = True) -> Answer:
@@ -118,15 +87,15 @@ class Search:
 
     def _find(self, effect: Effect) -> Answer:
         def has_effect(order: Sequence[str]) -> bool:
-            return self._shows(effect, order, self._in_time().run(order, [self._test]))
+            return self._shows(effect, order, self._in_time().orders.run(order, [self._test]))
 
         if effect(self.alone[0] if self.alone else self._in_time().run_alone()):
             return Answer(trouble=_UNSTEADY)
-        files = [] if self.is_held else self._files  # A held process has loaded them all.
-        if self._slow and not self._replay and has_effect(self._neighbours):
+        files = [] if self.orders.is_held else self.orders.other_files  # A held process has loaded them all.
+        if self._neighbours_first and not self._replay and has_effect(self._neighbours):
             found = shrink(self._neighbours, [], has_effect)
-        elif self.is_held and not self._hold_all:
-            self._hold_all, self._slow, self.alone = True, False, []
+        elif self.orders.is_held and not self.orders.hold_all:
+            self.orders.hold_all, self._neighbours_first, self.alone = True, False, []
             return self._find(effect)
         elif self._shows(effect, self._before, self._in_time().replay()):
             hunches = [*self._suspects(), self._neighbours, files]
@@ -141,7 +110,7 @@ class Search:
 
     def _suspects(self) -> list[list[str]]:
         recording = self.replay().recording
-        earlier = {*self._files, *self._before}
+        earlier = {*self.orders.other_files, *self._before}
         left = {test: own for test, own in leaks.lasting(recording.leaks).items() if test in earlier}
         spoilers = [test for test, attempt in recording.attempts.items() if test in earlier and spoils_process(attempt)]
         named = [test for test, own in left.items() if leaks.named_in(self._error(), own)]
@@ -153,16 +122,17 @@ class Search:
 
     def _confirm(self, effect: Effect, found: list[str]) -> Answer:
         """Fresh samples only: those of the search were selected for their outcome."""
-        watched = self._in_time().run(found, [self._test], leaks=True)
-        runs = [watched, *(self._in_time().run(found, [self._test]) for _ in range(CONFIRMATIONS - 2))]
+        watched = self._in_time().orders.run(found, [self._test], leaks=True)
+        runs = [watched, *(self._in_time().orders.run(found, [self._test]) for _ in range(CONFIRMATIONS - 2))]
         if not (found and all(effect(seen.attempt(self._test)) for seen in runs)):
             return Answer(trouble=_UNSTEADY)
         for culprit in found * (CONFIRMATIONS if len(found) > 1 else CONFIRMATIONS + 1 - len(self.alone)):
             rest = [test for test in found if test != culprit]
-            if effect(self._in_time().run(rest, [self._test]).attempt(self._test) if rest else self.run_alone()):
+            if effect(self._in_time().orders.run(rest, [self._test]).attempt(self._test) if rest else self.run_alone()):
                 return Answer(trouble=_UNSTEADY)
-        if not effect(self._in_time()._run_unforked(found)):
-            return Answer(trouble="The tests that seemed to decide it did not do so again.")
+        for run in (self.orders.run_unforked, self.orders.run_with_fewer_files):
+            if self._in_time() and (seen := run(found)) and not effect(seen.attempt(self._test)):
+                return Answer(trouble="The tests that seemed to decide it did not do so again.")
         left = [leak for test, own in leaks.lasting(watched.recording.leaks).items() if test in found for leak in own]
         telling = dict.fromkeys([*leaks.named_in(self._error(), left), *left])
         return Answer(culprits=tuple(found), leaked=tuple(map(leaks.in_words, telling))[:_MOST_LEAKS])
@@ -174,8 +144,7 @@ class Search:
         return shown
 
     def _in_time(self) -> Search:
-        venue = self._sampler.lab.venue
-        if venue.budget.left <= self._reserve:
+        if self._venue.budget.left <= self._reserve:
             raise _OutOfTime
-        venue.progress(f"searching for the tests that decide {self._test}")
+        self._venue.progress(f"searching for the tests that decide {self._test}")
         return self

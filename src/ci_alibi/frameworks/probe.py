@@ -14,6 +14,7 @@ HOME = Path(__file__).resolve().parent.parent / "probe"
 
 _PLAN: dict[str, object] = {
     "questions": [],
+    "before_conftests": False,
     "rerun": False,
     "select": None,
     "files": None,

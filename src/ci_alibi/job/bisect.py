@@ -35,12 +35,12 @@ def bisect(job: Job, name: str) -> Finding:
 
 def _examine(job: Job, sampler: Sampler, search: Search, test: str) -> Finding:
     """Compare the test alone and in order, in the search's present way, and search if they differ."""
-    alone, in_order = search.run_alone(unforked=not search.is_held), search.replay().attempt(test)
+    alone, in_order = search.run_alone(unforked=not search.orders.is_held), search.replay().attempt(test)
     finding = findings.unexamined(test, in_order if in_order.failed else alone)
     reproduce = sampler.lab.runner.reproduce([test], job.venue.home)
     finding = replace(finding, blocking=not in_order.passed, reproduce=reproduce)
     # That a test fails in a fork shows nothing, unless a process that is no fork goes on to confirm it.
-    if {alone.outcome, in_order.outcome} == {"passed", "failed"} and (alone.passed or not search.is_held):
+    if {alone.outcome, in_order.outcome} == {"passed", "failed"} and (alone.passed or not search.orders.is_held):
         answer = search.find(passes if in_order.passed else fails_like(in_order), go_slower=False)
         kind: Kind = "flaky" if answer.unsteady else "order-dependent" if answer.culprits else "unknown"
         reason = "It passes alone and fails in this order." if alone.passed else "It fails alone and passes in order."

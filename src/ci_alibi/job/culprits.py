@@ -63,7 +63,7 @@ def _fellows(sampler: Sampler, search: Search, answer: Answer, cases: Sequence[C
     cases = [case for case in cases if answer.culprits and needed <= set(sampler.before(case.test))]
     for with_culprits in [True, False] * CONFIRMATIONS:
         if cases := [case for case in cases if not masked_on_base(case)]:
-            seen = search.run(answer.culprits if with_culprits else (), [case.test for case in cases])
+            seen = search.orders.run(answer.culprits if with_culprits else (), [case.test for case in cases])
             cases = [
                 case
                 for case in cases

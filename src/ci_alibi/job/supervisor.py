@@ -132,7 +132,7 @@ def _keeping_probe(word: str) -> str:
 @contextmanager
 def first_session(venue: Venue) -> Iterator[Session]:
     """Start the command, and hold it where its first test runner is about to begin."""
-    with supervise(venue, quiet=True, first=False, questions=["start"]) as command:
+    with supervise(venue, quiet=True, first=False, questions=["start"], before_conftests=True) as command:
         for question, session in command.questions():
             if session.direct:
                 question.answer(status=0)

@@ -15,7 +15,16 @@ def shrink(tests: Sequence[str], hunches: Sequence[Sequence[str]], has_effect: T
         return has_effect(sorted(subset, key=place.__getitem__))
 
     start = next((hunch for hunch in hunches if 0 < len(hunch) < len(tests) and tried(hunch)), tests)
-    return sorted(_needed([], list(start), tried), key=place.__getitem__)
+    return sorted(_needed([], _narrowed(list(start), tried), tried), key=place.__getitem__)
+
+
+def _narrowed(tests: list[str], has_effect: Trial) -> list[str]:
+    """Most often one test is enough. Then it is in the early half if not in the late one, which saves a trial."""
+    sure = likely = tests
+    while len(likely) > 1:
+        early, late = likely[: len(likely) // 2], likely[len(likely) // 2 :]
+        sure, likely = (late, late) if has_effect(late) else (sure, early)
+    return likely if likely is sure or has_effect(likely) else sure
 
 
 def _needed(given: list[str], rest: list[str], has_effect: Trial) -> list[str]:

@@ -20,7 +20,7 @@ def main() -> None:
     plan = launch.prepare()
     if plan["hold"]:  # It forks later: see `held`.
         launch.run_and_leave()
-    _preload(plan["preload"] or ["pytest"])
+    _preload(plan["preload"])
     if request := forking.serve():
         _run(request)
     os._exit(0)
@@ -57,8 +57,7 @@ def _run(request: dict[str, Any]) -> NoReturn:
     os.dup2(log, 2)
     os.chdir(request["cwd"])
     os.environ.update(request["env"])
-    if request["fork"]:
-        atexit._clear()  # Those handlers would clean up after the parent, which lives on.
+    atexit._clear()  # Those handlers would clean up after the parent, which lives on.
     importlib.invalidate_caches()
     alibi_probe.offer_plugin()
     launch.run_and_leave()

@@ -28,6 +28,8 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
         return
     probe = Probe(early_config)
     early_config.pluginmanager.register(probe, "alibi")
+    if probe.channel.plan["before_conftests"]:
+        probe.ask_to_start()
     outcome = yield
     if outcome.excinfo:
         error = outcome.excinfo[1]
@@ -85,12 +87,13 @@ class Probe:
         os.environ.pop("ALIBI_PARENT", None)
         alibi_probe.offer_plugin()
 
+    def ask_to_start(self) -> None:
+        if self._parent is None and "status" in (leave := self.channel.ask("start")):
+            os._exit(leave["status"])  # No clean-up: it would write reports of a run that never was.
+
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, Any, None]:
-        if self._parent is None:
-            leave = self.channel.ask("start")
-            if "status" in leave:
-                os._exit(leave["status"])  # No clean-up: it would write reports of a run that never was.
+        self.ask_to_start()
         self._follow_plan(config)
         outcome = yield
         if outcome.excinfo:
