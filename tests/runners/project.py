@@ -1,19 +1,21 @@
-"""A small repository with a pull request, on which the tests run the real command."""
+"""What the runners' tests add to `projects`: a path with a space, shell scripts, and the recipes of the manual."""
 
 import json
 import os
+import re
+import shlex
 import shutil
 import subprocess
-import sys
 from pathlib import Path
-from textwrap import dedent
 
+import projects
 import pytest
 
-INTRODUCED = (True, "consistent", "introduced")
-BROKEN_BEFORE = (False, "consistent", "preexisting")
+INTRODUCED = projects.INTRODUCED
+BROKEN_BEFORE = projects.BROKEN
 FLAKY = (False, "flaky", "unknown")
 UNPROVEN = (True, "consistent", "unknown")
+MANUAL = Path(__file__).parents[2] / "docs/runners.md"
 
 
 def needs(*programs):
@@ -29,40 +31,31 @@ def disabling(*tests):
     return {".github/disabled-tests.yml": "".join(f"- test: {json.dumps(test)}\n  issue: 41\n" for test in tests)}
 
 
-class Run:
-    def __init__(self, done, result):
-        self.status = done.returncode
-        self.output = done.stdout + done.stderr
-        self.stdout = done.stdout
-        self.result = result
-        self.findings = {finding["test"]: finding for finding in result.get("findings", ())}
-        self.problems = " ".join(f"{each['message']} {each['excerpt']}" for each in result.get("problems", ()))
-        print(self.output)
+def recipe(heading, language="sh"):
+    """The first block in this language under this heading of the manual."""
+    return re.search(rf"(?s)\n### {heading}\n.*?```{language}\n(.*?)```", MANUAL.read_text(encoding="utf-8"))[1]
 
+
+class Run(projects.Outcome):
     @property
-    def verdicts(self):
-        return {test: (each["blocking"], each["kind"], each["origin"]) for test, each in self.findings.items()}
+    def findings(self):
+        return {each["test"]: each for each in self.result.get("findings", ())}
 
 
-class Project:
+class Project(projects.Project):
     def __init__(self, folder):
-        self.root, self.state = folder / "a repo", folder / "state"
-        self.root.mkdir()
-        self.state.mkdir()
-        self.env = {name: value for name, value in os.environ.items() if not name.startswith(("GITHUB_", "PYTEST_"))}
-        self.env |= {"STATE": str(self.state), "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+        super().__init__(folder)
+        self.root = self.root.rename(folder / "a repo")
 
-    def pull_request(self, base, change=None):
-        self.sh("git init -qb main")
-        self._commit({".gitignore": "__pycache__/\nbuild/\ndist/\nnode_modules\ncoverage/\n", **base})
-        self.sh("git checkout -qb change")
-        self._commit(change or {"README.md": "Reworded.\n"})
-
-    def _commit(self, files):
+    def write(self, files):
+        super().write(files)
         for name, text in files.items():
-            (self.root / name).parent.mkdir(parents=True, exist_ok=True)
-            (self.root / name).write_text(dedent(text).lstrip("\n"), encoding="utf-8")
-        self.sh("git add -A && git -c user.name=Test -c user.email=test@example.invalid commit -qm Work")
+            if text and text.startswith("#!"):
+                (self.root / name).chmod(0o755)
+
+    def pull_request(self, base, head=None):
+        ignored = "__pycache__/\nbuild/\ndist/\nnode_modules\ncoverage/\n"
+        return super().pull_request({".gitignore": ignored, **base}, head)
 
     def sh(self, script, check=True):
         done = subprocess.run(["bash", "-c", script], cwd=self.root, env=self.env, capture_output=True, text=True)
@@ -70,18 +63,22 @@ class Project:
         return done
 
     def alibi(self, *words):
-        out = self.state / "result.json"
-        argv = [sys.executable, "-m", "ci_alibi", words[0], "--json", str(out), *words[1:]]
-        done = subprocess.run(argv, cwd=self.root, env=self.env, capture_output=True, text=True, timeout=900)
-        assert "Traceback" not in done.stderr or "ci_alibi/" not in done.stderr, done.stderr
-        assert not self.sh("git status --porcelain -uno").stdout
-        return Run(done, json.loads(out.read_bytes()) if out.exists() else {})
+        at = words.index("--") if "--" in words else len(words)
+        outcome = super().alibi(*words[:at], command=words[at + 1 :])
+        assert not self.git("status", "--porcelain", "-uno")
+        return Run(**vars(outcome))
 
     def run(self, script, *options):
         return self.alibi("run", "--base", "main", *options, "--", *as_the_action(script))
 
+    def follow(self, script):
+        """Runs a recipe, which ends in `alibi run`."""
+        before, _, words = script.replace("\\\n", "").partition("alibi run ")
+        self.sh(f"set -e\n{before}")
+        return self.alibi("run", *shlex.split(words))
+
     def reproduce(self, run, test):
         """The printed command fails here. Returns its output."""
-        done = self.sh(run.findings[test]["reproduce"], check=False)
+        done = self.sh(run[test]["reproduce"], check=False)
         assert done.returncode, done.stdout + done.stderr
         return done.stdout + done.stderr

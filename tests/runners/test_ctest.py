@@ -57,5 +57,5 @@ def test_a_green_run_keeps_its_output_and_lets_the_command_go_on(project):
     built(project, {"calc.c": CALC.replace("3 / 2", "1.5")})
     run = project.run("ctest --version && ctest --test-dir build && touch $STATE/deployed")
     assert (run.status, run.result["counts"]["tests"]) == (0, 2)
-    assert "100% tests passed" in run.stdout
+    assert "100% tests passed" in run.output
     assert (project.state / "deployed").exists()

@@ -29,7 +29,7 @@ test("outer", async (t) => { await t.test("inner", () => assert.equal(add(1, 1),
     assert (run.findings[odd]["file"], run.findings[odd]["line"]) == (FILE, 5)
     assert "-1 == 5" in project.reproduce(run, odd)
     assert "0 == 2" in project.reproduce(run, inner)
-    assert [path.name for path in project.state.iterdir()] == ["result.json"]
+    assert not list(project.state.iterdir())
 
 
 def test_an_excused_failure_does_not_hide_a_death_later_in_its_file(project):

@@ -34,8 +34,8 @@ def test_subtests_and_a_flake_with_no_base_setup(project):
     subtests = {"TestTable/adds_(2+3)": INTRODUCED, "TestTable/halves": BROKEN_BEFORE}
     assert run.verdicts == named(TestOnce=FLAKY, **subtests)
     assert len((project.state / "drawn").read_text()) >= 20, "the test cache answered for a rerun"
-    assert "--- FAIL: TestOnce" in run.stdout
-    assert '"Action"' not in run.stdout
+    assert "--- FAIL: TestOnce" in run.output
+    assert '"Action"' not in run.output
     assert "wrong half" not in project.reproduce(run, "example.com/calc::TestTable/adds_(2+3)")
 
 
@@ -70,8 +70,8 @@ def test_a_disabled_test_is_skipped_but_not_its_namesake(project):
         files | disabling("TestDies", "example.com/calc::TestAdd"), BREAKS_ADD | {"sub/calc.go": BREAKS_ADD["calc.go"]}
     )
     run = project.run("go test ./...")
-    assert run.findings.pop("example.com/calc::TestAdd")["alibi"] == "disabled"
-    assert run.verdicts == {"example.com/calc/sub::TestAdd": INTRODUCED}
+    assert run["example.com/calc::TestAdd"]["alibi"] == "disabled"
+    assert (len(run.verdicts), run.verdicts["example.com/calc/sub::TestAdd"]) == (2, INTRODUCED)
     assert run.result["counts"]["skipped"] == 1
 
 

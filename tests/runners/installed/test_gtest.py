@@ -37,6 +37,6 @@ def test_a_failure_outside_the_tests_is_not_excused_with_them(project):
     command = ["run", "--base", "main", "--", "build/tests", f"--gtest_output=xml:{project.state}/report.xml"]
     run = project.alibi(*command)
     assert (run.status, run.verdicts) == (0, {"Calc::Halves": BROKEN_BEFORE})
-    assert (project.state / "report.xml").stat().st_mtime < (project.state / "result.json").stat().st_mtime - 0.5
+    assert (project.state / "report.xml").stat().st_mtime < project.result.stat().st_mtime - 0.5
     project.env["LEAK"] = "1"
     assert "Outside any test" in project.alibi(*command).problems
