@@ -131,3 +131,13 @@ def test_rerun_finds_the_runner(project):
 def test_a_run_of_no_tests_blocks(project):
     project.pull_request({"calc.py": CALC})
     assert project.run("python -m unittest").status == 1
+
+
+def test_a_doctest_can_be_reproduced(project):
+    calc = CALC.replace("b):\n", 'b):\n    """\n    >>> add(2, 3)\n    5\n    """\n')
+    loads = "import calc, doctest\n\ndef load_tests(loader, tests, pattern):\n    return doctest.DocTestSuite(calc)\n"
+    base = {"calc.py": calc, "test_a.py": TESTS.replace("test_add", "add"), "test_docs.py": loads}
+    project.pull_request(base, {"calc.py": calc.replace("a + b", "a - b")})
+    run = project.run("python -m unittest -f")
+    assert run.verdicts["doctest::calc.add"] == INTRODUCED
+    assert "Failed example:\n    add(2, 3)" in project.reproduce(run, "doctest::calc.add")

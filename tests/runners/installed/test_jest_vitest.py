@@ -91,3 +91,14 @@ def test_vitest_with_projects_and_an_unhandled_error(project, start):
     run = project.run("npm test")
     assert run.findings["a.test.js::halves"]["alibi"] == "disabled"
     assert "stray" in run.problems
+
+
+@pytest.mark.parametrize("start", [Vitest()], indirect=True)
+def test_vitest_reproduces_a_failure_in_a_hook(project, start):
+    hook = 'beforeAll(() => expect(add(2, 3), "in the hook").toBe(5)); test("it", () => {});'
+    start({"a.test.js": f'describe("sums", () => {{ {hook} }});\n{HALVES}'}, CALC.replace("a + b", "a - b"))
+    run = project.run("npm test")
+    assert run.verdicts["a.test.js::sums"] == INTRODUCED
+    printed = project.reproduce(run, "a.test.js::sums")
+    assert "in the hook" in printed
+    assert "to be 1.5" not in printed

@@ -53,10 +53,10 @@ def script_at(argv: Sequence[str], name: str) -> int | None:
     return None
 
 
-def title_pattern(tests: Iterable[str]) -> str:
+def title_pattern(tests: Iterable[str], end: str = "$") -> str:
     """Jest and Vitest match the titles joined by a space or by ` > `. A title may itself hold `::`."""
     names = [rest_of(test) for test in tests]
-    return any_of(f"^{'(?: | > |::)'.join(map(literal, name.split('::')))}$" for name in names if name)
+    return any_of(f"^{'(?: | > |::)'.join(map(literal, name.split('::')))}{end}" for name in names if name)
 
 
 def chosen_titles(task: Task) -> str | None:

@@ -23,6 +23,9 @@ class Unittest(Tool):
     def command(self, tests: Sequence[str]) -> list[str]:
         own = Options.parse(self.argv[1:], _WITH_VALUE)
         python, files = ["python", *own.only("-[WX].*|-O+|-b+")], [self.root / unit_of(test) for test in tests]
+        if not all(file.is_file() for file in files):
+            # No name or filter selects what `load_tests` made, such as a doctest.
+            return ["python", *(word for word in self.argv[1:] if word not in ("-f", "--failfast"))]
         names = [rest_of(test).replace("::", ".") for test in tests]
         if own.others and not own.only("-m") and {(self.cwd / own.others[0]).resolve()} == set(files):
             return [*python, own.others[0], *filter(None, names)]

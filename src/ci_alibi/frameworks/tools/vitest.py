@@ -70,7 +70,8 @@ class Vitest(JavaScript):
 
     def command(self, tests: Sequence[str]) -> list[str]:
         own = Options.parse(self.argv[self._script + 1 :], _PLACES).only(_PLACES)
-        titles = ["-t", pattern] if (pattern := title_pattern(tests)) else []
+        # A name can be a `describe` whose hook failed, and its hooks run only with the tests under it.
+        titles = ["-t", pattern] if (pattern := title_pattern(tests, end="( |$)")) else []
         return ["npx", "vitest", "run", *own, *titles, "--coverage.enabled=false", *self.typed_files(tests)]
 
 
