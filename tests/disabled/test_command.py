@@ -1,4 +1,5 @@
 import json
+import shlex
 import subprocess
 import sys
 
@@ -42,7 +43,7 @@ def test_what_is_off_and_what_is_stale(alibi, github):
     done = alibi(*PYTEST, **github.env())
     assert done.returncode == 0, done.stderr
     assert done.stdout.partition("\n")[2] == (
-        """\
+        f"""\
   test_a.py::test_fetch
     Disabled by .github/disabled-tests.yml:1, see https://github.com/acme/widgets/issues/41: Slow DNS
 
@@ -60,7 +61,7 @@ Stale:
   test_a.py::test_parse_dates (.github/disabled-tests.yml:8)
     Expired after 2020-01-01, so it disables nothing. Remove it, or move `until`.
 
-To run a disabled test: alibi rerun TEST --times 20 -- pytest
+To run a disabled test: alibi rerun TEST --times 20 {shlex.join(PYTEST)}
 """
     )
 
@@ -70,6 +71,18 @@ def test_without_pytest_names_go_unchecked(alibi, tmp_path):
     assert done.returncode == 0, done.stderr
     assert "Names were not checked" in done.stdout
     assert "Matches no test" not in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("file", "command"),
+    [("go.mod", "go test ./..."), ("package.json", "npm test"), ("pom.xml", "CMD"), ("test_a.py", "pytest")],
+)
+def test_the_suggested_command_is_the_projects(alibi, tmp_path, file, command):
+    (tmp_path / "test_a.py").rename(tmp_path / file)
+    printed = alibi().stdout
+    assert f"--times 20 -- {command}\n" in printed
+    assert (f"alibi disabled -- {command}\n" in printed) == (command != "pytest")
+    assert "Matches no test" not in printed or command == "pytest"
 
 
 def test_a_matrix_fetches_once(alibi, github, load, tmp_path, env):

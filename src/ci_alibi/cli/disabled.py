@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import argparse
 import os
+import shlex
 import shutil
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from ci_alibi.cli.collect import Collected, collect_tests
@@ -23,14 +25,14 @@ from ci_alibi.github.context import Context
 from ci_alibi.render.terminal import inert
 from ci_alibi.render.text import count
 from ci_alibi.resultfile import write_json
+from ci_alibi.starter.project import recognise
 
 _MOST_ISSUE_CHECKS = 100
-_HOW_TO_CHECK = "Give the test command to check them: alibi disabled -- python -m pytest tests"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [options] [-- CMD]"
-    parser.epilog = "CMD is your pytest command. Its tests are collected, not run, to check the entries' names."
+    parser.epilog = "CMD is your test command. Its tests are listed, to check the entries' names."
     parser.add_argument("--json", type=Path, metavar="FILE", help="write every platform's entries, for --disabled")
     parser.add_argument("--disabled", action="append", default=[], metavar="FILE", help="another list: a file or a URL")
     parser.add_argument("--platforms", action="append", default=[], metavar="A,B", help="your own names for this job")
@@ -44,7 +46,7 @@ def execute(args: argparse.Namespace) -> int:
     notes = [*listing.notes, *unknown_platform_notes(listing.entries, args.platforms)]
     if not (listing.has_issues or context.in_actions or (context.token and context.repository)):
         notes.append("Issues were not read. Set GITHUB_REPOSITORY (owner/name) and GITHUB_TOKEN to include them.")
-    found = _collect(args.command, notes) if listing.entries else None
+    found, command = _collect(args.command, root, notes) if listing.entries else (None, "")
     here = Here(env=found.env if found else os.environ, extra=args.platforms, python=found.python if found else None)
     statuses = assess(
         listing.entries,
@@ -56,22 +58,33 @@ def execute(args: argparse.Namespace) -> int:
     )
     if args.json:
         write_json(_snapshot(listing, here, statuses), args.json)
-    lines = [*_describe(listing.entries, statuses, here), *(f"Note: {note}" for note in [*notes, *here.notes])]
+    lines = [*_describe(listing.entries, statuses, here, command), *(f"Note: {note}" for note in [*notes, *here.notes])]
     print(inert("\n".join(lines).rstrip()))
     return 0
 
 
-def _collect(command: Sequence[str], notes: list[str]) -> Collected | None:
+def _collect(command: Sequence[str], root: Path, notes: list[str]) -> tuple[Collected | None, str]:
+    """The tests, and the test command to suggest."""
     if command:
-        return collect_tests(command)
-    if not shutil.which("pytest"):
-        notes.append(f"Names were not checked, as pytest is not on PATH. {_HOW_TO_CHECK}")
-        return None
-    try:
-        return collect_tests(["pytest"])
-    except AlibiError:
-        notes.append(f"Names were not checked, as plain `pytest` could not collect the tests. {_HOW_TO_CHECK}")
-        return None
+        return collect_tests(command), shlex.join(command)
+    if shutil.which("pytest"):
+        with suppress(AlibiError):
+            if (found := collect_tests(["pytest"])).tests:
+                return found, "pytest"
+    usual = _usual_command(root)
+    cause = "plain `pytest` could not collect the tests" if shutil.which("pytest") else "pytest is not on PATH"
+    cause = "" if usual else f", as {cause}"
+    usual = usual or "CMD"
+    notes.append(f"Names were not checked{cause}. Give your test command to check them: alibi disabled -- {usual}")
+    return None, usual
+
+
+def _usual_command(root: Path) -> str | None:
+    """A Python project's files do not tell pytest from unittest."""
+    with suppress(AlibiError):
+        if (project := recognise(root)) and not project.python:
+            return project.run
+    return None
 
 
 def _with_closed_issue(listing: Listing, context: Context, home: Home, notes: list[str]) -> set[Entry]:
@@ -105,7 +118,7 @@ def _snapshot(listing: Listing, here: Here, statuses: list[Status]) -> Snapshot:
     )
 
 
-def _describe(entries: Sequence[Entry], statuses: list[Status], here: Here) -> Iterator[str]:
+def _describe(entries: Sequence[Entry], statuses: list[Status], here: Here, command: str) -> Iterator[str]:
     if not entries:
         yield f"Nothing is disabled. List a test in {LIST_FILE}, or open an issue titled `DISABLED <node id>`."
         return
@@ -121,7 +134,7 @@ def _describe(entries: Sequence[Entry], statuses: list[Status], here: Here) -> I
         yield "\nStale:"
         yield from (line for pair in stale for line in _what_is_stale(*pair))
     if off:
-        yield "\nTo run a disabled test: alibi rerun TEST --times 20 -- pytest"
+        yield f"\nTo run a disabled test: alibi rerun TEST --times 20 -- {command}"
     yield ""
 
 
