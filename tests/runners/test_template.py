@@ -54,6 +54,16 @@ def test_steps_that_a_failure_cut_off_block(project, script, problem):
     assert not (project.state / "deployed").exists()
 
 
+@pytest.mark.parametrize("option", ["-Dmaven.test.failure.ignore", "-PignoreFailures"])
+@pytest.mark.parametrize("status", [0, 1])
+def test_where_failures_are_ignored_none_explains_the_exit_status(project, option, status):
+    runner = RUNNER.replace("sys.argv[1:] or checks", "checks").replace("not all(results.values())", str(status))
+    project.pull_request({**PROJECT, "checks.py": runner, **disabling("calc::halves")})
+    run = project.run(f"python checks.py {option}", *OPTIONS)
+    assert run.findings["calc::halves"]["alibi"] == "disabled"
+    assert (run.status, "no test explains" in run.problems) == (status, bool(status))
+
+
 def test_passing_alone_does_not_excuse_a_new_polluter(project):
     clean = RUNNER.replace("half(3) == 1.5", "True").replace("add(2, 3) == 5", "not state")
     project.pull_request(

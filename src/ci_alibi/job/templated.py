@@ -18,7 +18,7 @@ from ci_alibi.frameworks.gate.runner import Gated
 from ci_alibi.frameworks.interface import Site
 from ci_alibi.frameworks.tools import program_name
 from ci_alibi.frameworks.tools.results import Results
-from ci_alibi.frameworks.tools.template import FIELD, Template, as_results
+from ci_alibi.frameworks.tools.template import FIELD, Template, as_results, ignores_failures
 from ci_alibi.job.context import Job
 from ci_alibi.job.inquiry import Inquiry
 from ci_alibi.job.listing import name_prefix
@@ -106,7 +106,8 @@ def _as_recorded(job: Job, runner: Gated, report: Report, status: int | None) ->
         )
         recording.final[test] = "passed" if case.outcome == "flaky" else recording.final[test]
     recording.seconds = dict.fromkeys(order, report.seconds / len(order)) if order else {}
-    explained = not status or (bool(report.counts.failed) and 0 < status < _FIRST_SHELL_STATUS)
+    by_tests = bool(report.counts.failed) and not ignores_failures(runner.invocation.argv)
+    explained = not status or (by_tests and 0 < status < _FIRST_SHELL_STATUS)
     recording.ending = Ending(status=status or 0, explained=explained)
     return recording
 

@@ -22,6 +22,7 @@ from ci_alibi.reports.junit import read_reports
 FIELD = re.compile(r"\{(name|classname|file)\}")
 _FRAME = re.compile(r"^\s+(at .*|\.\.\. \d+ more|\d+: \S+)(\n|\Z)", re.MULTILINE)
 _EMPTY_WORDS = re.compile(r"(?i)((tests?|command|process|exit(ed)?|with|code|status|failed|failure|error|\d+)\b\W*)*")
+_IGNORES_FAILURES = re.compile(r"(-Dmaven\.test\.failure\.ignore|-PignoreFailures)\b(?!=false)")
 _FIRST_SHELL_STATUS = 126
 _OPAQUE = (
     "A failing test may have kept a later part of the command from running. Give the test runner's own command, "
@@ -56,6 +57,10 @@ class Template(Tool):
 
     def move_in(self, site: Site) -> None:
         self._site = site
+        # tox refuses a link for an environment, and through one it would install the base into the user's.
+        for folder in (folder for folder in site.shared if folder.parent.name == ".tox"):
+            if (copy := site.root / folder.relative_to(site.home)).is_symlink():
+                copy.unlink()
 
     def run(self, task: Task) -> Results:
         self.template = [self._site.moved(word) for word in task.extra["template"]]
@@ -85,6 +90,8 @@ class Template(Tool):
             results.gates = ["the rest of the command"]
             if not task.extra["same_program"]:
                 results.trouble = _OPAQUE
+            elif ignores_failures(self.argv):
+                results.trouble = "The command ignores failing tests, so something else failed it."
             elif status >= _FIRST_SHELL_STATUS or (
                 status not in (1, len(failed)) and status != self._once(self._filled(_fields(failed[0])), None)[0]
             ):
@@ -120,6 +127,11 @@ class Template(Tool):
         with suppress(AlibiError, KeyError):
             return self._filled(_fields(self.cases[tests[-1]]))
         return self.argv
+
+
+def ignores_failures(command: Sequence[str]) -> bool:
+    """Maven and Gradle exit with 1 whatever went wrong. Told to ignore failures, they mean something else by it."""
+    return any(map(_IGNORES_FAILURES.search, command))
 
 
 def _fields(case: Case) -> dict[str, str]:
