@@ -17,7 +17,9 @@ from pathlib import Path
 
 CASES = 1_000_000
 PEER = """
-import sys, junitparser
+import sys
+sys.modules["lxml"] = None  # With it, junitparser needs far more memory.
+import junitparser
 print(sum(isinstance(result, junitparser.Failure)
           for suite in junitparser.JUnitXml.fromfile(sys.argv[1]) for case in suite for result in case.result))
 """
