@@ -53,6 +53,15 @@ def test_the_order_of_the_process_that_failed_is_replayed(project, options):
     assert {finding["test"], *finding["culprits"]} == {"test_a.py::test_one", "test_a.py::test_two"}
 
 
+def test_a_culprit_that_is_harmless_on_the_base_is_pointed_out(project):
+    state = "seen = set()\ndef use(): {}\n"
+    base = {"state.py": state.format("pass"), "test_z.py": suite(victim="assert 1 not in state.seen")}
+    base["test_a.py"] = suite(old="state.seen.add(1)", new="state.use()")
+    outcome = project.pull_request(base, {"state.py": state.format("seen.add(1); globals().update(a=1)")}).run()
+    assert outcome[VICTIM]["culprits"] == ["test_a.py::test_new"]
+    assert "this change may have added a leak" in outcome[VICTIM]["reason"]
+
+
 def test_polluters_that_act_only_together(project):
     files = {"test_a.py": suite(one="state.seen.add(1)", decoy="state.seen.add(3)", two="state.seen.add(2)")}
     outcome, finding = bisect(project, "assert not {1, 2} <= state.seen", **files)

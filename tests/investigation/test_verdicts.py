@@ -272,3 +272,9 @@ def test_a_green_run_does_not_import_pygithub(project):
     project.pull_request({"calc.py": CALC, "test_calc.py": TESTS})
     script = "import sys; from ci_alibi.cli import main; sys.exit(main() or 'github' in sys.modules)"
     assert not subprocess.call([sys.executable, "-c", script, "run", "--", *PYTEST], cwd=project.root, env=project.env)
+
+
+def test_a_warning_that_only_compiling_gives_is_not_hidden_by_bytecode(project):
+    tests = "def test_quiet(recwarn):\n    import calc\n    assert not recwarn.list\n"
+    project.pull_request({"calc.py": "DIGITS = r'\\d'", "test_a.py": tests}, {"calc.py": "DIGITS = '\\d'"})
+    assert project.run().verdicts == {"test_a.py::test_quiet": INTRODUCED}

@@ -59,3 +59,32 @@ def test_a_green_run_keeps_its_output_and_lets_the_command_go_on(project):
     assert (run.status, run.result["counts"]["tests"]) == (0, 2)
     assert "100% tests passed" in run.output
     assert (project.state / "deployed").exists()
+
+
+SCRIPTED = "cmake_minimum_required(VERSION 3.21)\nproject(p NONE)\nenable_testing()\n"
+CONFIGURE = "cmake -S . -B build"
+
+
+def test_tests_that_collide_only_in_parallel_are_no_flakes(project):
+    # `late` overwrites the file while `early` waits, if they overlap.
+    tests = SCRIPTED + (
+        'add_test(NAME early COMMAND sh -c "echo a > out; sleep 0.6; grep a out || (echo lost; false)")\n'
+        'add_test(NAME late COMMAND sh -c "sleep 0.2; echo b > out; sleep 0.5")\n'
+    )
+    lock = "set_tests_properties(early late PROPERTIES RESOURCE_LOCK out)\n"
+    project.pull_request({"CMakeLists.txt": tests + lock}, {"CMakeLists.txt": tests}).sh(CONFIGURE)
+    run = project.run("ctest --test-dir build -j2", "--base-setup", CONFIGURE)
+    assert (run.status, run["ctest::early"]["origin"]) == (1, "introduced")
+    project.reproduce(run, "ctest::early")
+
+
+def test_triage_straight_after_the_build_and_a_test_that_cannot_start(project):
+    tests = SCRIPTED + (
+        'add_test(NAME old COMMAND sh -c "echo old bug; false")\n'
+        "add_test(NAME data COMMAND true WORKING_DIRECTORY ${CMAKE_SOURCE_DIR}/data)\n"
+    )
+    project.pull_request({"CMakeLists.txt": tests, "data/in": "1"}, {"data/in": None})
+    project.sh(f"rmdir data; {CONFIGURE} && sleep 0.2 && ctest --test-dir build --output-junit r.xml", check=False)
+    options = ["--base", "main", "--exit-status", "8", "--base-setup", CONFIGURE]
+    run = project.alibi("triage", "build/r.xml", *options, "--", "ctest", "--test-dir", "build")
+    assert run.verdicts == {"ctest::old": BROKEN_BEFORE, "ctest::data": INTRODUCED}

@@ -100,3 +100,23 @@ def test_a_bad_template_is_refused_before_anything_runs(project, template, compl
     assert run.status == 2
     assert complaint in run.output
     assert not (project.state / "ran").exists()
+
+
+@pytest.mark.parametrize(("change", "status"), [({"calc.py": CALC + "1 / 0\n"}, 1), ({"more.py": "checks = {}\n"}, 0)])
+def test_tests_that_a_report_leaves_out_block_unless_the_change_removed_them(project, change, status):
+    runner = """
+        import pathlib, sys
+        try:
+            from more import checks
+        except ZeroDivisionError:
+            checks = {}
+        cases = "".join(f'<testcase classname="more" name="{name}"/>' for name in checks)
+        cases += '<testcase classname="old" name="broken"><failure>it is off</failure></testcase>'
+        pathlib.Path("build").mkdir(exist_ok=True)
+        pathlib.Path("build/checks.xml").write_text(f"<testsuite>{cases}</testsuite>")
+        sys.exit(1)
+    """
+    base = {"calc.py": CALC, "checks.py": runner, "more.py": "import calc\nchecks = {'sums': calc.add}\n"}
+    run = project.pull_request(base, change).run("python checks.py", *OPTIONS)
+    assert (run.status, run.verdicts) == (status, {"old::broken": BROKEN_BEFORE})
+    assert ("such as more::sums" in run.problems) == bool(status)

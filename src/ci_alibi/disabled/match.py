@@ -11,6 +11,8 @@ from ci_alibi.disabled.entry import Entry
 from ci_alibi.disabled.names import torch_name
 from ci_alibi.disabled.search import NameIndex
 
+_JAVASCRIPT = re.compile(r"\.[cm]?[jt]sx?$")
+_HAS_SUBTESTS = re.compile(r"\w+|(Test|Example|Fuzz)\w*/\S*")
 _DEVICES = {"cpu", "cuda", "hpu", "lazy", "meta", "mps", "mtia", "privateuse1", "xla", "xpu"}
 _DTYPES = {
     *("bool", "uint8", "int8", "int16", "int32", "int64"),
@@ -32,9 +34,22 @@ class NodeMatcher:
         return [
             [test for suite, test in by_method.get(name[0], ()) if suite.startswith(name[1])]
             if name
-            else list(dict.fromkeys(self._by_name(entry)))
+            else [test for test in dict.fromkeys(self._by_name(entry)) if not self._only_begins_alike(entry.test, test)]
             for entry, name in zip(entries, torch_names, strict=True)
         ]
+
+    def _only_begins_alike(self, name: str, test: str) -> bool:
+        """A title is free text: `GET /users/:id` is no part of `GET /users`, nor CTest's `io/write` of `io`."""
+        unit, _, rest = test.partition("::")
+        if unit.endswith(".py"):
+            return False
+        title = name.removeprefix(self._prefix).removeprefix(f"{unit}::").removeprefix(f"{unit}.")
+        if f"{unit}/".startswith(f"{title}/") or rest == title or not rest.startswith(title):
+            return False
+        more = rest[len(title) :]
+        if unit == "ctest" or _JAVASCRIPT.search(unit):
+            return unit == "ctest" or not more.startswith("::")
+        return more.startswith("/") and not _HAS_SUBTESTS.fullmatch(title)
 
     def _by_name(self, entry: Entry) -> Iterator[str]:
         yield from _find(self._index, entry)

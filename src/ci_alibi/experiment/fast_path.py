@@ -1,9 +1,9 @@
-"""Lets a fork stand in for a fresh process, once the two have been seen to agree on the test."""
+"""Lets a fork stand in for a fresh process, and bytecode for its source, once they have agreed on the test."""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import PurePosixPath
@@ -28,12 +28,27 @@ class FastPath:
         """For each test in each setting, the outcomes that fresh processes gave."""
         self._agreed: set[Hashable] = set()
         self._disagreements: Counter[Hashable] = Counter()
+        self._passed_cold: dict[Hashable, bool] = {}
+        self._needs_cold: set[Hashable] = set()
 
     def preload(self, side: Side, request: Request) -> tuple[str, ...]:
         return self._imports.get(self._files(side, request), ())
 
     def observe(self, side: Side, request: Request, targets: Sequence[str], *, fork: bool) -> Observation:
+        """A pass on cached bytecode counts only after one without it."""
         keys = {test: (side, request.load is None, test) for test in targets}
+        unproven = {test: key for test, key in keys.items() if not self._passed_cold.get(key)}
+        compiles = self._lab.runner.python and not self._lab.runner.env.get("PYTHONDONTWRITEBYTECODE")
+        if compiles and all(key in self._passed_cold and key not in self._needs_cold for key in unproven.values()):
+            seen = self._observe(side, request, keys, fork=fork)
+            if not (passed := [key for test, key in unproven.items() if seen.attempt(test).passed]):
+                return seen
+            self._needs_cold.update(passed)
+        seen = self._observe(side, replace(request, cold=bool(compiles and unproven)), keys, fork=fork)
+        self._passed_cold |= {key: seen.attempt(test).passed for test, key in unproven.items()}
+        return seen
+
+    def _observe(self, side: Side, request: Request, keys: Mapping[str, Hashable], *, fork: bool) -> Observation:
         tried = all(key in self._fresh and self._disagreements[key] < _MOST_DISAGREEMENTS for key in keys.values())
         seen = self._lab.observe(side, replace(request, preload=self.preload(side, request) if fork and tried else ()))
         if seen.forked:

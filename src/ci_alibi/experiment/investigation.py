@@ -27,7 +27,7 @@ def open_cases(sampler: Sampler, failures: Mapping[str, Attempt]) -> list[Case]:
     for test, attempt in failures.items():
         quick = loading + lead_up.get(test, 0.0) <= _QUICK_REPLAY_S
         case = Case(test=test, first=attempt, quick_replay=quick)
-        case.in_order.least += first.distributed  # One replay of its process, and one beside the others.
+        case.in_order.least += first.parallel  # One replay of its process, and one beside the others.
         if isinstance(change, NoBase):
             case.no_base = str(change)
         elif lab.base_lacks(test):
@@ -106,7 +106,7 @@ def collides(sampler: Sampler, case: Case) -> bool:
 
 def _may_collide(sampler: Sampler, case: Case) -> bool:
     """A replay of its own process passed, so the cause may be a test that ran at the same time in another."""
-    return sampler.first.distributed and any(attempt.passed for attempt in case.in_order.head[:1])
+    return sampler.first.parallel and any(attempt.passed for attempt in case.in_order.head[:1])
 
 
 def _batch_key(case: Case, among: int) -> str:

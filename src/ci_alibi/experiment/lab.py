@@ -56,6 +56,8 @@ class Lab:
 
     def _prepare(self, side: Side, request: Request) -> tuple[Launch, Path]:
         space, checkout = self.workspace, self.workspace.checkout(side)
+        if request.cold:
+            checkout.mirror.reset_bytecode(space.since)
         site, folder = checkout.site, subfolder(space.folder, "run")
         moves = [*checkout.moves, *((shared, shared) for shared in site.shared), (site.home, site.root)]
         (folder / "moves.json").write_text(json.dumps({"moves": moves}, default=str), encoding="utf-8")

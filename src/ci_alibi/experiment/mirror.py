@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from ci_alibi.experiment.scratch import remove
+from ci_alibi.experiment.scratch import last_change, remove
 from ci_alibi.frameworks.interface import Site
 
 _LARGEST_COPY = 64 * 2**20
@@ -49,13 +49,14 @@ class Mirror:
                     self._stamps[name], changed = _stamp(root / name), True
         return changed
 
-    def lend_compiled(self) -> None:
-        """Copy what Python compiled from the files that are the user's own. Compiling is most of a first rerun."""
+    def reset_bytecode(self, since: float) -> None:
+        """Keep only what Python had compiled, before `since`, from the files that are the user's own."""
         home = self.site.home
         for folder in {name.rpartition("/")[0] for name in self.sources if name.endswith(".py")}:
+            remove(self.site.root / folder / "__pycache__")
             for compiled in (home / folder / "__pycache__").glob("*.pyc"):
                 name = Path(folder, compiled.name.partition(".")[0] + ".py").as_posix()
-                if self.sources.get(name) == home / name:
+                if self.sources.get(name) == home / name and last_change(compiled.lstat()) < since:
                     # pytest's hold the path that they were compiled at, so only the probe may use them.
                     lent = compiled.with_suffix(".lent.pyc") if "-pytest-" in compiled.name else compiled
                     with suppress(OSError):

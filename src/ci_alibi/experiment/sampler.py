@@ -125,8 +125,9 @@ class Sampler:
         """In parallel, as the first run was, but without the tests that started only after these had ended."""
         starts = self.starts
         end = max(starts.get(test, 0.0) + self.first.seconds.get(test, 0.0) for test in tests) + _OVERLAP_S
+        timed = self.first.distributed and not any(map(self._strayed, tests))
         request = Request(
-            without=[test for test, start in starts.items() if start > end and not any(map(self._strayed, tests))],
+            without=[test for test, start in starts.items() if start > end and timed],
             skip=self._skips.on(side, but=tests),
             draw=draw,
             test_timeout=self._timeout,

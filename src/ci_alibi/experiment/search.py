@@ -28,6 +28,7 @@ class Answer:
     leaked: tuple[str, ...] = ()
     smallest: tuple[str, ...] = ()
     """The shortest order that had the effect."""
+    remark: str = ""
     trouble: str = ""
     """Why there are no culprits."""
 

@@ -45,12 +45,12 @@ class Workspace:
     def __init__(self, venue: Venue, runner: Runner, since: float | None, wrapper: str) -> None:
         self._venue = venue
         self._runner = runner
-        self._since = since or time.time()
+        self.since = since or time.time()
         self._after_a_run = since is not None
         self._wrapper = wrapper
         self.folder = subfolder(venue.scratch, "w")
         self.temp = venue.scratch / "t"  # Short, because a socket's path has at most about 100 characters.
-        self.head_check = HeadCheck(since=self._since, scratch=venue.scratch, env=runner.env)
+        self.head_check = HeadCheck(since=self.since, scratch=venue.scratch, env=runner.env)
         self.base_check: BaseCheck | None = None
 
     def root(self, side: Side) -> Path:
@@ -59,12 +59,12 @@ class Workspace:
     @cached_property
     def inventory(self) -> Inventory:
         venue = self._venue
-        return take_inventory(venue.home, venue.base.repository, self._since, venue.scratch)
+        return take_inventory(venue.home, venue.base.repository, self.since, venue.scratch)
 
     @cached_property
     def _caches(self) -> Caches:
         env = self._runner.env if self._after_a_run else {}
-        return Caches(env, self._since, {self._venue.home, self._venue.scratch})
+        return Caches(env, self.since, {self._venue.home, self._venue.scratch})
 
     def checkout(self, side: Side) -> Checkout:
         """Raises NoBase."""
@@ -106,7 +106,7 @@ class Workspace:
             with suppress(GitError):
                 repository.borrow(site.root, commit)
         mirror = Mirror(site, sources, list(self.inventory.folders))
-        mirror.lend_compiled()
+        mirror.reset_bytecode(self.since)
         return mirror
 
     @cached_property
@@ -139,7 +139,7 @@ class Workspace:
             inventory=found,
             root=checkout.site.root,
             scratch=venue.scratch,
-            since=self._since,
+            since=self.since,
             lent=set(lent),
             installed=copies.files(),
             standing_doubt=self._standing_doubt(change),

@@ -38,6 +38,8 @@ class Request:
     """Fork from a process that has imported these modules, which an earlier recording listed."""
     hold: Literal["fork", "itself"] | None = None
     """Use a process that is held after it has collected `load`: a fork of it, or, once, the process itself."""
+    cold: bool = False
+    """Without the bytecode that earlier runs compiled, as the first run was. Compiling can warn."""
     leaks: bool = False
     """Record what each test leaves changed."""
 

@@ -43,6 +43,7 @@ def name_culprits(sampler: Sampler, judged: Sequence[tuple[Case, Finding]]) -> I
         elif finding.kind == "order-dependent":
             search = Search(sampler, "head", case.test, sampler.before(case.test), reserve)
             answer = search.find(fails_like(case.first, *case.in_order.head))
+            answer = _checked_on_base(sampler, finding, answer)
             others = [each for each, found in waiting.values() if found.kind == "order-dependent"]
             for victim in [finding, *(waiting.pop(test)[1] for test in _fellows(sampler, search, answer, others))]:
                 named = explained(sampler, victim, answer, polluted=True)
@@ -55,6 +56,17 @@ def name_culprits(sampler: Sampler, judged: Sequence[tuple[Case, Finding]]) -> I
         else:
             continue
         searches += 1
+
+
+def _checked_on_base(sampler: Sampler, finding: Finding, answer: Answer) -> Answer:
+    """The base may owe its failure to another polluter, which then hides one that the change made."""
+    if answer.culprits and finding.origin == "preexisting":
+        seen = sampler.run("base", [*answer.culprits, finding.test], [finding.test], load_all=False, draw=0)
+        if seen.attempt(finding.test).passed and not seen.recording.missing:
+            return replace(
+                answer, remark="On the base another test is the cause, so this change may have added a leak."
+            )
+    return answer
 
 
 def _fellows(sampler: Sampler, search: Search, answer: Answer, cases: Sequence[Case]) -> list[str]:
@@ -88,6 +100,7 @@ def explained(sampler: Sampler, finding: Finding, answer: Answer, *, polluted: b
         reason = "" if polluted else "It needs what an earlier test leaves behind."
         reason += "".join(f" Importing {test} is enough." for test in answer.culprits if "::" not in test)
         reason += f" What leaked: {'; '.join(answer.leaked)}." * bool(answer.leaked)
+        reason += f" {answer.remark}"
         finding = replace(finding, culprits=answer.culprits, leaked=answer.leaked, cause=signature.key(*order))
     elif order and polluted:
         reason += f" The smallest order in which it failed has {len(order)} before it, from {order[0]} on."

@@ -99,6 +99,7 @@ class Inquiry:
             without=excused.fatal,
             skip=self._skips.head,
             test_timeout=self._lab.venue.test_timeout,
+            cold=True,
         )
         seen = self._lab.observe("head", request)
         new = seen.recording.failures.keys() - excused.fatal

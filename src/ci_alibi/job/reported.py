@@ -26,6 +26,7 @@ from ci_alibi.reports.case import Case
 from ci_alibi.reports.junit import Report, collector_paused
 from ci_alibi.verdict import accounting
 
+_BETWEEN_TESTS_S = 0.005
 _FIRST_SIGNAL_STATUS = 129
 
 
@@ -133,6 +134,8 @@ class _Survey:
             return time.time() - startup  # It ran elsewhere, and left nothing here.
         written = min(file.stat().st_mtime for file in report.files)
         started = report.started if report.started and report.started <= written else written - report.seconds
+        if started == report.started and started.is_integer():  # Rounded down, it can precede the end of the build.
+            started = min(max(started, written - report.seconds - _BETWEEN_TESTS_S * len(report.cases)), started + 1)
         return started - 0.8 * startup
 
     def _complete(self, recording: Recording, session: Session) -> None:

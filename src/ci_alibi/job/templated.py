@@ -23,6 +23,7 @@ from ci_alibi.job.context import Job
 from ci_alibi.job.inquiry import Inquiry
 from ci_alibi.job.listing import name_prefix
 from ci_alibi.job.reported import preserved, take_stock, triage
+from ci_alibi.job.vanished import vanished
 from ci_alibi.model.evidence import PASSED
 from ci_alibi.model.recording import Ending, Recording
 from ci_alibi.model.result import Problem
@@ -76,7 +77,10 @@ def judge_by_template(
     recording.gates = ["the rest of the command"] * (status != 0)
     job.resolutions[runner, tuple(recording.collected or ())] = lists
     with preserved(report.files, venue.scratch), venue.budget.spending():
-        Inquiry(job, Lab(venue, runner, since)).settle(recording, None)
+        lab = Lab(venue, runner, since)
+        Inquiry(job, lab).settle(recording, None)
+        if status != 0 and recording.failures and not ledger.blocking:
+            ledger.problems += filter(None, [vanished(lab, recording)])
     if later_steps and status != 0 and not ledger.blocking:
         ledger.problems.append(
             Problem(

@@ -46,6 +46,9 @@ class Recording:
     """The file behind the part of a test's name that comes before `::`."""
     shuffled: bool = False
     distributed: bool = False
+    """Its tests were dealt out to processes, each of which `orders` lists."""
+    concurrent: bool = False
+    """Its files or tests may have run at the same time, although `orders` has them in one list."""
     gates: list[str] = field(default_factory=list)
     """Checks that can fail the run, and whose outcome a failing test hides."""
     coverage_gate: bool = False
@@ -55,6 +58,10 @@ class Recording:
     """The modules, none of them the project's, that a forking parent could import ahead for a run like this one."""
     leaks: dict[str, list[Leak]] = field(default_factory=dict)
     """By test or file, in the order that they ran. Only where the request asked for it."""
+
+    @property
+    def parallel(self) -> bool:
+        return self.distributed or self.concurrent
 
     @property
     def failures(self) -> dict[str, Attempt]:

@@ -46,6 +46,8 @@ def _blocked(digest: Digest) -> str:
         return f"This change breaks {amount(introduced, 'test')}"
     if any(claim.status == "fails" for result in results for claim in result.claims):
         return "This change claims a fix that does not hold"
+    if all(result.reruns for result in results) and (failing := digest.total(Section.UNEXCUSED)).number:
+        return f"Reruns failed for {amount(failing, 'test')}"
     if (unexcused := digest.total(Section.UNEXCUSED)).number:
         verb = "has" if unexcused.number == 1 else "have"
         return f"It may be this change: {amount(unexcused, 'failing test')} {verb} no alibi"

@@ -12,7 +12,7 @@ from ci_alibi.reports import folding
 from ci_alibi.reports.case import Case, CaseFailure, Outcome, Place
 from ci_alibi.reports.index import CaseIndex
 from ci_alibi.reports.results import interpret, suite_failure
-from ci_alibi.reports.suite import SEVERITY, Suite, whole_number
+from ci_alibi.reports.suite import SEVERITY, Suite, seconds_in, whole_number
 
 MAX_DEPTH = 100
 SUITE_TAGS = ("testsuite", "testsuites")
@@ -116,6 +116,8 @@ class Reader:
         if len(element) or get("status"):
             case.outcome, failures = interpret(element)
             suite.held += len(failures)
+            if get("status"):  # CTest's header has whole seconds only.
+                self._seconds_inside[-1] += seconds_in(element) or 0
         elif not case.name and suite.by_pytest:  # pytest names an entry only once the test has ended
             case.name, case.outcome, failures = "(interrupted)", "failed", (_INTERRUPTED,)
         if failures:
@@ -146,7 +148,7 @@ class Reader:
             suite.held += 1
         self._merge_with_earlier_files(suite)
         inside = self._seconds_inside.pop()
-        seconds = suite.seconds() or inside
+        seconds = max(seconds_in(suite.element) or 0, inside)
         if self._open:
             self._open[-1].held += suite.held
             self._seconds_inside[-1] += seconds

@@ -15,8 +15,8 @@ _OUTPUT_TAIL = 4_000
 
 _NOT_RUN = {"disabled", "notrun", "skipped", "skip", "ignored", "pending"}
 _FAILED = {"fail", "failed", "failure", "error", "errored"}
-# CTest writes these as skips, and fails the run for them.
-_COULD_NOT_START = {"Unable to find executable", "Required Files Missing", "Fixture dependency failed"}
+# CTest also writes as skips the tests that could not start, and fails the run for them.
+_CTEST_SKIPS = ("SKIP_", "Disabled")
 # What is left of a colour code once pytest, Surefire or Go has made its escape character fit for XML.
 _ESCAPED_COLOUR = re.compile(r"(?:#x1B|&(?:amp)?#27;|\ufffd)\[[0-9;]*[mK]|[\x7f-\x9f]")
 
@@ -34,7 +34,7 @@ def interpret(element: Element) -> tuple[Outcome, tuple[CaseFailure, ...]]:
     if final or reruns:
         return "failed", tuple(_failure(result, case) for result in final or reruns)
     skips = [result for result in results if isinstance(result, Skipped)]
-    if status == "notrun" and skips and skips[0].message in _COULD_NOT_START:
+    if status == "notrun" and skips and skips[0].message and not skips[0].message.startswith(_CTEST_SKIPS):
         return "failed", (CaseFailure("error", message=skips[0].message, text=_output(case)),)
     if status in _FAILED:
         return "failed", (CaseFailure("failure", text=_output(case)),)

@@ -70,15 +70,6 @@ class Suite:
         except (ValueError, OverflowError, OSError):
             return None
 
-    def seconds(self) -> float | None:
-        text = self.element.get("time", "")
-        grouping = "," if text.rfind(".") > text.rfind(",") else "."
-        try:
-            seconds = float(text.replace(grouping, "").replace(",", "."))
-        except ValueError:
-            return None
-        return seconds if math.isfinite(seconds) and seconds >= 0 else None
-
     def _count(self, attribute: str) -> int:
         return whole_number(self.element.get(attribute, "")) or 0
 
@@ -88,3 +79,13 @@ def whole_number(text: str) -> int | None:
         return int(text)
     except ValueError:
         return None
+
+
+def seconds_in(element: Element) -> float | None:
+    text = element.get("time", "")
+    grouping = "," if text.rfind(".") > text.rfind(",") else "."
+    try:
+        seconds = float(text.replace(grouping, "").replace(",", "."))
+    except ValueError:
+        return None
+    return seconds if math.isfinite(seconds) and seconds >= 0 else None

@@ -126,7 +126,9 @@ def _on_base_only(case: Case, trial: Trial) -> str:
     theirs = next(attempt.failures[0] for attempt in trial.base if attempt.failures)
     ours = _new_error_first(precedent.most_telling(case), trial).failures[0].excerpt.splitlines()
     lines = [*theirs.message.splitlines(), *reversed(theirs.excerpt.splitlines())]
-    line = next((line.strip() for line in lines if line not in ours and " at 0x" not in line), "")
+    line = next(
+        (line.strip() for line in lines if line not in ours and not any(map(line.count, (" at 0x", "@@ ")))), ""
+    )
     return f"in another way: {line[:200]}" if line else "with other values than here, which this message leaves out."
 
 

@@ -16,7 +16,7 @@ _RUNS_TO_SHOW_A_RATE = 10
 
 def needs(case: Case) -> list[Need]:
     alone = score(case.alone.head)
-    wanted = _RUNS_TO_SHOW_A_RATE if alone.failed or case.first.failed else rule.PROOF_RUNS
+    wanted = _RUNS_TO_SHOW_A_RATE if alone.failed else rule.PROOF_RUNS
     return [("alone", "head")] if alone.runs < wanted and len(case.alone.head) - alone.runs < VOID_RUNS else []
 
 

@@ -105,3 +105,17 @@ def test_an_excused_failure_does_not_hide_what_testmain_checks(project):
     run = project.run("go test ./...")
     assert run.findings["example.com/calc::TestTable/halves"]["alibi"] == "disabled"
     assert run.verdicts["example.com/calc"] == INTRODUCED
+
+
+def test_reruns_keep_the_count_and_a_slash_makes_no_parent_fail(project):
+    tests = HEAD + (
+        'func TestNew(t *testing.T) { m := New(); m[0]++; if m[0] != 1 { t.Fatal("used") } }\n'
+        'func TestRoute(t *testing.T) { t.Run("text/plain", func(t *testing.T) { t.Fatal("old") }) }\n'
+    )
+    fresh = "package calc\n\nfunc New() map[int]int { return map[int]int{} }\n"
+    shared = "package calc\n\nvar one = map[int]int{}\n\nfunc New() map[int]int { return one }\n"
+    run = project.pull_request({**MODULE, "calc.go": fresh, "calc_test.go": tests}, {"calc.go": shared}).run(
+        "go test -count=2 ./..."
+    )
+    assert run.verdicts == named(TestNew=INTRODUCED, **{"TestRoute/text/plain": BROKEN_BEFORE})
+    project.reproduce(run, "example.com/calc::TestNew")

@@ -22,7 +22,7 @@ from ci_alibi.model.evidence import Attempt
 from ci_alibi.model.recording import Recording
 from ci_alibi.verdict.signature import Noise
 
-_TYPED_VARIABLES = ("NODE_OPTIONS", "NODE_ENV", "TZ", "GOFLAGS", "CGO_ENABLED", "PYTHONPATH")
+_TYPED_VARIABLES = ("NODE_OPTIONS", "NODE_ENV", "TZ", "GOFLAGS", "CGO_ENABLED", "PYTHONPATH", "PYTHONWARNINGS")
 
 
 class Gated:
@@ -69,6 +69,7 @@ class Gated:
             # A crash that could not be stepped over still hides the tests after it.
             if not (recording.attempts[test].crashed and test in recording.unloaded):
                 recording.attempts[test], recording.final[test] = Attempt("xfailed"), "xfailed"
+        recording.concurrent = self._tool.is_concurrent(recording.collected or ())
         recording.gates += [f"the tests in {name}" for name in recording.unloaded]
         return recording
 
@@ -79,7 +80,7 @@ class Gated:
             return Launch(argv=[entrance.gate(folder)[0], "-I", "-S", "-c", ""], cwd=cwd, env=env)
         gates = folder / entrance.FOLDER
         gates.mkdir()
-        if request.select is None and not request.collect_only:
+        if request.select is None and (request.expected or request.without):
             self._excused = [*request.expected, *request.without]
         drawn = str(Random(f"{start.hash_seed} {request.draw}").randrange(1, 2**32))
         env = probe.inject(
@@ -123,7 +124,7 @@ class Gated:
         return self.names_from / unit_of(test).lstrip("/"), ""
 
     def reproduce(self, tests: Sequence[str], home: Path, *, times: int = 1) -> str:
-        words = self._tool.command(tests)
+        words = self._tool.command(tests) if tests else self._tool.whole_command()
         if times > 1 and self._tool.is_recognised:
             words = ["alibi", "rerun", *tests, "--times", str(times), "--", *words]
         folder = Path(os.path.relpath(self.cwd, home)).as_posix()

@@ -6,7 +6,7 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 from xml.etree.ElementTree import Element
@@ -99,6 +99,10 @@ class CTest(Tool):
             for name in names if "CTestTestfile.cmake" in names else ():
                 if name.endswith((".cmake", ".tcl")) and not (file := Path(folder, name)).is_symlink():
                     file.write_bytes(os.fsencode(site.moved(os.fsdecode(file.read_bytes()))))
+
+    def is_concurrent(self, tests: Collection[str]) -> bool:
+        asked = any(word.startswith(("-j", "--parallel", "--preset")) for word in self.argv[1:])
+        return asked or "CTEST_PARALLEL_LEVEL" in self.env
 
     def outside(self) -> list[Path]:
         return [self._folder]

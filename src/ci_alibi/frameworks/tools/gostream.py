@@ -93,7 +93,7 @@ class GoStream(LineChild):
             texts[dead], death = texts[dead][:at], texts[dead][at:]
         crashers = _leaves(running) if dead not in failed or not death else _last_chain(failed)[:1]
         crashers *= event["Action"] == "fail"
-        parents = {name.rpartition("/")[0] for name in [*failed, *crashers] if "/" in rest_of(name)}
+        parents = ancestors([*failed, *crashers])
         for name, each in ended.items():
             own = each["Action"] == "fail" and name not in crashers and (texts[name] or name not in parents)
             outcome = "failed" if own else "skipped" if each["Action"] == "skip" else "passed"
@@ -149,6 +149,11 @@ class GoStream(LineChild):
     def stop(self, pid: int) -> None:
         names = {re.sub(r"/v\d+$", "", unit_of(name)).rpartition("/")[2] for name in list(self._running)}
         end(pid, only_children=[f"{os.sep}{name}.test{suffix}" for name in names for suffix in ("", ".exe")])
+
+
+def ancestors(tests: list[str]) -> set[str]:
+    """A subtest's own name can hold a slash, so not all of these are tests."""
+    return {test.rsplit("/", up)[0] for test in tests for up in range(1, rest_of(test).count("/") + 1)}
 
 
 def _leaves(names: list[str]) -> list[str]:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ci_alibi.frameworks.tools.child import Child
-from ci_alibi.frameworks.tools.gostream import GoStream
+from ci_alibi.frameworks.tools.gostream import GoStream, ancestors
 from ci_alibi.frameworks.tools.results import Results
 from ci_alibi.frameworks.tools.tool import LONGEST_FILTER, Options, Task, Tool, any_of, literal, rest_of, unit_of
 
@@ -53,8 +53,9 @@ class GoTest(Tool):
         packages = [unit for unit in task.units if unit in folders] if task.units else options.others
         if task.units and not packages:
             return results
-        flags = options.without(f"--?(json|failfast){f'|{_REPORTS}|--?count' * task.rerun}")
-        flags += ["-count=1"] * task.rerun  # A cached pass is no run.
+        flags = options.without(f"--?(json|failfast){f'|{_REPORTS}' * task.rerun}")
+        uncached = [] if options.values("--?count") else ["-count=1"]  # A cached pass is no run.
+        flags += uncached * task.rerun
         if task.tests is not None and not task.whole and len(chosen := _pattern(task.tests)) <= LONGEST_FILTER:
             flags += [f"-run={chosen or '^$'}"]
         skipped = self._skippable(task) if task.skip else []
@@ -65,7 +66,7 @@ class GoTest(Tool):
             results.add(test, "skipped")
         status, crashed = results.status, stream.crashed
         for package in crashed:
-            self._resume(task, results, folders, [*flags, "-count=1"], package, left_out)
+            self._resume(task, results, folders, [*flags, *uncached], package, left_out)
         results.status = status
         failing = dict.fromkeys(unit_of(test) for test, result in results.tests.items() if result.errors)
         for package in (package for package in failing if _has_main(folders.get(package))):
@@ -82,7 +83,7 @@ class GoTest(Tool):
         for _ in range(_MOST_CRASHES):
             ran = [test for test in results.tests if unit_of(test) == package]
             crashers = [test for test in ran if any(each.phase == "crash" for each in results.tests[test].errors)]
-            parents = {test.rsplit("/", up)[0] for test in crashers for up in range(1, rest_of(test).count("/") + 1)}
+            parents = ancestors(crashers)
             done = [t for t in ran if t not in parents and ("/" not in rest_of(t) or t.rpartition("/")[0] in parents)]
             words = [*flags, *self._skipping([*skipped, *done]), package]
             if len(_pattern(done)) > LONGEST_FILTER:
@@ -148,7 +149,8 @@ class GoTest(Tool):
         options, tail = self._words
         chosen = ["-run", _pattern(tests) or "."]
         packages = dict.fromkeys(map(unit_of, tests))
-        return ["go", "test", *options.only(f"{_BUILD}|--?(race|short)"), "-count=1", *chosen, *packages, *tail]
+        own = [*options.only(f"{_BUILD}|--?(race|short|cpu)"), *(options.only("--?count") or ["-count=1"])]
+        return ["go", "test", *own, *chosen, *packages, *tail]
 
 
 def _has_main(folder: str | None) -> bool:

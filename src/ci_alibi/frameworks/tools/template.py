@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -47,6 +47,9 @@ class Template(Tool):
     def python(self) -> str | None:
         is_python = self.template and program_name(self.template[0]).startswith("python")
         return shutil.which(self.template[0], path=self.env.get("PATH")) if is_python else None
+
+    def is_concurrent(self, tests: Collection[str]) -> bool:
+        return False  # A replay is the whole command.
 
     def program(self, task: Task) -> str:
         return str(task.extra["template"][0])

@@ -75,6 +75,13 @@ class Tool:
         """What a person types in `cwd` to run these tests."""
         raise NotImplementedError
 
+    def whole_command(self) -> list[str]:
+        return [Path(self.argv[0]).name, *self.argv[1:]]
+
+    def is_concurrent(self, tests: Collection[str]) -> bool:
+        """Whether a run of these tests may have had a neighbour at work that a replay leaves out."""
+        return self.replays_units and len(set(map(unit_of, tests))) > 1
+
     def listing(self, task: Task) -> list[str] | None:
         """The tests, if it can list them without running them, and skip them."""
         return None

@@ -6,6 +6,7 @@ The probe records it from inside the interpreter (`alibi_probe.unit`), so it nee
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import Path
 
 from ci_alibi.frameworks.tools.tool import Options, Tool, rest_of, unit_of
@@ -22,7 +23,9 @@ class Unittest(Tool):
 
     def command(self, tests: Sequence[str]) -> list[str]:
         own = Options.parse(self.argv[1:], _WITH_VALUE)
-        python, files = ["python", *own.only("-[WX].*|-O+|-b+")], [self.root / unit_of(test) for test in tests]
+        leading = list(takewhile(lambda word: not (word.startswith("-m") or word in own.others), self.argv[1:]))
+        python = ["python", *Options.parse(leading, _WITH_VALUE).only("-[WX].*|-O+|-b+")]
+        files = [self.root / unit_of(test) for test in tests]
         if not all(file.is_file() for file in files):
             # No name or filter selects what `load_tests` made, such as a doctest.
             return ["python", *(word for word in self.argv[1:] if word not in ("-f", "--failfast"))]

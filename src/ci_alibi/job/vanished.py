@@ -1,0 +1,42 @@
+"""Finds the tests that a report lacks, although the base has them and the change did not remove them."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from pathlib import Path
+
+from ci_alibi.experiment.base import NoBase
+from ci_alibi.experiment.lab import Lab
+from ci_alibi.frameworks.interface import Request
+from ci_alibi.model.recording import Recording
+from ci_alibi.model.result import Problem
+from ci_alibi.verdict.findings import MORE_TIME
+
+
+def vanished(lab: Lab, first: Recording) -> Problem | None:
+    """Some reporters leave out a file that does not load, and an excused failure would then explain the exit status."""
+    change = lab.workspace.change
+    if isinstance(change, NoBase):
+        return None
+    on_base = lab.observe("base", Request()).recording.attempts
+    if lab.venue.budget.left <= 0:
+        message = "Every failure has an alibi, but the budget ended before the report was compared with the base's."
+        return Problem(message=message, remedy=MORE_TIME)
+    if not (absent := [test for test in on_base if test not in first.attempts]):
+        return None
+    removed: set[str] = set()
+    for name, versions in change.items():
+        removed.update(_words(name, versions.base) - _words(name, versions.head))
+    if not (lost := [test for test in absent if removed.isdisjoint(re.findall(r"\w+", test))]):
+        return None
+    return Problem(
+        message=f"The report lacks {len(lost)} of the base's tests that this change keeps, such as {lost[0]}.",
+        remedy="Look in the runner's output for a file that did not load, or for a crash.",
+    )
+
+
+def _words(name: str, file: Path | None) -> Counter[str]:
+    if not (file and file.is_file()):
+        return Counter()
+    return Counter(re.findall(r"\w+", f"{name} {file.read_text(encoding='utf-8', errors='replace')}"))
