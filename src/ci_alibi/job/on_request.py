@@ -31,7 +31,10 @@ def rerun(job: Job, names: Sequence[str], times: int, in_order: int = 0) -> None
         sampler = Sampler(lab, as_if_run(collection), Skips())
         cases = [Case(test=test, first=Attempt("void"), quick_replay=False) for test in tests]
         for case in cases:
-            _alone(sampler, case, times)
+            seeds = _alone(sampler, case, times)
+            if seeds < len(case.alone.head) and 0 < score(case.alone.head).failed < len(case.alone.head):
+                note = f"The runs of {case.test} had {seeds} hash seeds. ALIBI_NO_FORK=1 gives each run its own."
+                job.ledger.notes.append(note)
         for draw in range(in_order):
             if job.venue.budget.left > 0:
                 job.venue.progress(f"run {draw + 1} of {in_order} in suite order")
@@ -46,12 +49,12 @@ def rerun(job: Job, names: Sequence[str], times: int, in_order: int = 0) -> None
     job.ledger.counts = Counts(tests=len(tests), failed=len(job.ledger.findings))
 
 
-def _alone(sampler: Sampler, case: Case, times: int) -> None:
-    """The first run is a fresh process. The others are forks of parents that take turns, each with its own seed."""
-    venue, tests = sampler.lab.venue, [case.test]
+def _alone(sampler: Sampler, case: Case, times: int) -> int:
+    """The first run is a fresh process, and the others are forks of parents in turn. Returns the number of seeds."""
+    venue, tests, draws = sampler.lab.venue, [case.test], set()
     for run in range(times):
         if venue.budget.left <= 0:
-            return
+            break
         venue.progress(f"run {run + 1} of {times}: {case.test}")
         turn, step = divmod(run - 1, _HASH_SEEDS * _FORKS_OF_A_PARENT)
         seeds = [1 + turn * _HASH_SEEDS + each for each in range(_HASH_SEEDS)]
@@ -62,6 +65,8 @@ def _alone(sampler: Sampler, case: Case, times: int) -> None:
                 sampler.lab.pool.warm_up("head", replace(request, preload=sampler.fast.preload("head", request)))
         draw = seeds[step % _HASH_SEEDS] if fork and run and sampler.lab.pool.has_parent else run
         case.alone.head.append(sampler.alone("head", tests, draw, fork=fork)[0][case.test])
+        draws.add(draw)
+    return len(draws)
 
 
 def _record(job: Job, case: Case, setting: Setting, times: int) -> None:

@@ -117,7 +117,7 @@ class Reader:
             case.outcome, failures = interpret(element)
             suite.held += len(failures)
             if get("status"):  # CTest's header has whole seconds only.
-                self._seconds_inside[-1] += seconds_in(element) or 0
+                suite.timed += seconds_in(element) or 0
         elif not case.name and suite.by_pytest:  # pytest names an entry only once the test has ended
             case.name, case.outcome, failures = "(interrupted)", "failed", (_INTERRUPTED,)
         if failures:
@@ -148,7 +148,7 @@ class Reader:
             suite.held += 1
         self._merge_with_earlier_files(suite)
         inside = self._seconds_inside.pop()
-        seconds = max(seconds_in(suite.element) or 0, inside)
+        seconds = max(seconds_in(suite.element) or inside, suite.timed)
         if self._open:
             self._open[-1].held += suite.held
             self._seconds_inside[-1] += seconds

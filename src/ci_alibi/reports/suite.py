@@ -29,6 +29,7 @@ class Suite:
         self.table: dict[str, Case] = {}
         self.repeats: list[tuple[Case, Case]] = []
         """The first entry of a test, and a later one."""
+        self.timed = 0.0
         self.held = 0
         """Failures and errors, nested suites' included."""
 
