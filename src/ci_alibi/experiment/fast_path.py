@@ -29,7 +29,9 @@ class FastPath:
         self._agreed: set[Hashable] = set()
         self._disagreements: Counter[Hashable] = Counter()
         self._passed_cold: dict[Hashable, bool] = {}
+        """For each that has had a run without bytecode, whether one passed."""
         self._needs_cold: set[Hashable] = set()
+        """Those that have passed only with bytecode."""
 
     def preload(self, side: Side, request: Request) -> tuple[str, ...]:
         return self._imports.get(self._files(side, request), ())
@@ -38,7 +40,8 @@ class FastPath:
         """A pass on cached bytecode counts only after one without it."""
         keys = {test: (side, request.load is None, test) for test in targets}
         unproven = {test: key for test, key in keys.items() if not self._passed_cold.get(key)}
-        compiles = self._lab.runner.python and not self._lab.runner.env.get("PYTHONDONTWRITEBYTECODE")
+        runner = self._lab.runner
+        compiles = self._lab.workspace.after_a_run and runner.python and not runner.env.get("PYTHONDONTWRITEBYTECODE")
         if compiles and all(key in self._passed_cold and key not in self._needs_cold for key in unproven.values()):
             seen = self._observe(side, request, keys, fork=fork)
             if not (passed := [key for test, key in unproven.items() if seen.attempt(test).passed]):

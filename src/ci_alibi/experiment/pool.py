@@ -65,7 +65,7 @@ class Pool:
         if key in self._unsafe or not can_fork():
             return False
         self._unsafe.add(key)
-        with suppress(ParentLost):
+        with suppress(ParentLost, OSError):
             self._held[key] = held = Parent(*self.prepare(side, request))
             if self._collects_cleanly(side, held):
                 self._unsafe.remove(key)

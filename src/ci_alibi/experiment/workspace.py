@@ -46,7 +46,7 @@ class Workspace:
         self._venue = venue
         self._runner = runner
         self.since = since or time.time()
-        self._after_a_run = since is not None
+        self.after_a_run = since is not None
         self._wrapper = wrapper
         self.folder = subfolder(venue.scratch, "w")
         self.temp = venue.scratch / "t"  # Short, because a socket's path has at most about 100 characters.
@@ -63,7 +63,7 @@ class Workspace:
 
     @cached_property
     def _caches(self) -> Caches:
-        env = self._runner.env if self._after_a_run else {}
+        env = self._runner.env if self.after_a_run else {}
         return Caches(env, self.since, {self._venue.home, self._venue.scratch})
 
     def checkout(self, side: Side) -> Checkout:
