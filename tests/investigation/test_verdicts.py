@@ -274,6 +274,14 @@ def test_a_green_run_does_not_import_pygithub(project):
     assert not subprocess.call([sys.executable, "-c", script, "run", "--", *PYTEST], cwd=project.root, env=project.env)
 
 
+def test_a_warning_from_compiling_a_library_is_not_hidden_by_bytecode(project):
+    (site := project.root.parent / "site-packages").mkdir()
+    (site / "library.py").write_text("DIGITS = '\\d'")
+    tests = "def test_quiet(recwarn):\n    import calc\n    assert not recwarn.list\n"
+    project.pull_request({"calc.py": "", "test_a.py": tests}, {"calc.py": "import library"})
+    assert project.run(PYTHONPATH=str(site)).verdicts == {"test_a.py::test_quiet": INTRODUCED}
+
+
 def test_a_warning_that_only_compiling_gives_is_not_hidden_by_bytecode(project):
     tests = "def test_quiet(recwarn):\n    import calc\n    assert not recwarn.list\n"
     project.pull_request({"calc.py": "DIGITS = r'\\d'", "test_a.py": tests}, {"calc.py": "DIGITS = '\\d'"})

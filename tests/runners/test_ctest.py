@@ -66,13 +66,17 @@ CONFIGURE = "cmake -S . -B build"
 
 
 def test_tests_that_collide_only_in_parallel_are_no_flakes(project):
-    # `late` overwrites the file while `early` waits, if they overlap.
-    tests = SCRIPTED + (
-        'add_test(NAME early COMMAND sh -c "echo a > out; sleep 0.6; grep a out || (echo lost; false)")\n'
-        'add_test(NAME late COMMAND sh -c "sleep 0.2; echo b > out; sleep 0.5")\n'
-    )
+    # Each waits a while for the other, so `late` overwrites the file whenever they run side by side.
+    script = """
+        await() { for _ in $(seq 12); do grep -qs $1 out && return; sleep 0.1; done; false; }
+        if [ $1 = late ]; then await a; echo b > out; exit; fi
+        echo a > out
+        if await b; then echo overwritten; exit 1; fi
+    """
+    names = ("early", "late")
+    tests = SCRIPTED + "".join(f"add_test(NAME {n} COMMAND sh ${{CMAKE_SOURCE_DIR}}/check {n})\n" for n in names)
     lock = "set_tests_properties(early late PROPERTIES RESOURCE_LOCK out)\n"
-    project.pull_request({"CMakeLists.txt": tests + lock}, {"CMakeLists.txt": tests}).sh(CONFIGURE)
+    project.pull_request({"CMakeLists.txt": tests + lock, "check": script}, {"CMakeLists.txt": tests}).sh(CONFIGURE)
     run = project.run("ctest --test-dir build -j2", "--base-setup", CONFIGURE)
     assert (run.status, run["ctest::early"]["origin"]) == (1, "introduced")
     project.reproduce(run, "ctest::early")

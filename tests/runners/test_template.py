@@ -102,8 +102,15 @@ def test_a_bad_template_is_refused_before_anything_runs(project, template, compl
     assert not (project.state / "ran").exists()
 
 
-@pytest.mark.parametrize(("change", "status"), [({"calc.py": CALC + "1 / 0\n"}, 1), ({"more.py": "checks = {}\n"}, 0)])
-def test_tests_that_a_report_leaves_out_block_unless_the_change_removed_them(project, change, status):
+@pytest.mark.parametrize(
+    ("change", "problem"),
+    [
+        ({"calc.py": CALC + "1 / 0\n"}, "such as more::sums"),
+        ({"spec_new.py": "import gone\n"}, "adds spec_new.py"),
+        ({"more.py": "checks = {}\n"}, ""),
+    ],
+)
+def test_tests_that_a_report_leaves_out_block_unless_the_change_removed_them(project, change, problem):
     runner = """
         import pathlib, sys
         try:
@@ -118,5 +125,5 @@ def test_tests_that_a_report_leaves_out_block_unless_the_change_removed_them(pro
     """
     base = {"calc.py": CALC, "checks.py": runner, "more.py": "import calc\nchecks = {'sums': calc.add}\n"}
     run = project.pull_request(base, change).run("python checks.py", *OPTIONS)
-    assert (run.status, run.verdicts) == (status, {"old::broken": BROKEN_BEFORE})
-    assert ("such as more::sums" in run.problems) == bool(status)
+    assert (run.status, run.verdicts) == (bool(problem), {"old::broken": BROKEN_BEFORE})
+    assert problem in run.problems

@@ -47,7 +47,8 @@ class FastPath:
             if not (passed := [key for test, key in unproven.items() if seen.attempt(test).passed]):
                 return seen
             self._needs_cold.update(passed)
-        seen = self._observe(side, replace(request, cold=bool(compiles and unproven)), keys, fork=fork)
+        cold = bool(compiles and unproven)
+        seen = self._observe(side, replace(request, cold=cold), keys, fork=fork and not cold)
         self._passed_cold |= {key: seen.attempt(test).passed for test, key in unproven.items()}
         return seen
 

@@ -11,6 +11,7 @@ from ci_alibi.model.evidence import Attempt, Case
 from ci_alibi.model.result import Setting, Side
 from ci_alibi.verdict import draws, signature
 from ci_alibi.verdict.assessment import Need
+from ci_alibi.verdict.comparison import score
 
 _QUICK_REPLAY_S = 2.0
 _SECONDS_TO_LOAD_A_TEST = 0.002
@@ -99,9 +100,10 @@ def _batches(sampler: Sampler, setting: Setting, cases: Sequence[Case]) -> Itera
 
 
 def collides(sampler: Sampler, case: Case) -> bool:
-    """It passed when its own process was replayed, and has failed only in parallel runs."""
-    later, failed_alone = case.in_order.head[1:], any(attempt.failed for attempt in case.alone.head)
-    return _may_collide(sampler, case) and any(attempt.failed for attempt in later) and not failed_alone
+    """It has failed only in parallel runs. A concurrent runner's replays are parallel too."""
+    alone, in_order = score(case.alone.head), score(case.in_order.head)
+    parallel = _may_collide(sampler, case) or (sampler.first.concurrent and alone.passed)
+    return bool(parallel and in_order.failed and not alone.failed)
 
 
 def _may_collide(sampler: Sampler, case: Case) -> bool:

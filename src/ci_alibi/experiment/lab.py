@@ -60,7 +60,8 @@ class Lab:
             checkout.mirror.reset_bytecode(space.since)
         site, folder = checkout.site, subfolder(space.folder, "run")
         moves = [*checkout.moves, *((shared, shared) for shared in site.shared), (site.home, site.root)]
-        (folder / "moves.json").write_text(json.dumps({"moves": moves}, default=str), encoding="utf-8")
+        orders = {"moves": moves, "unseen_bytecode": request.cold and [space.since, time.time()]}
+        (folder / "moves.json").write_text(json.dumps(orders, default=str), encoding="utf-8")
         env = probe.on_path(space.fresh_env(checkout)) | {"ALIBI_WATCH": str(folder)}
         return self.runner.launch(request, site, env, folder), folder
 

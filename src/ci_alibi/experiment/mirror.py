@@ -61,7 +61,7 @@ class Mirror:
                     lent = compiled.with_suffix(".lent.pyc") if "-pytest-" in compiled.name else compiled
                     with suppress(OSError):
                         (self.site.root / folder / "__pycache__").mkdir(parents=True, exist_ok=True)
-                        shutil.copyfile(compiled, self.site.root / folder / "__pycache__" / lent.name)
+                        shutil.copy2(compiled, self.site.root / folder / "__pycache__" / lent.name)
 
     def adopt(self, keep: Path) -> None:
         """Make the checkout's present state, after a build, the one to go back to."""

@@ -22,7 +22,8 @@ _WHERE = "--test-dir|--preset|-C|--build-config"
 _INCLUDE, _EXCLUDE = "-R|--tests-regex", "-E|--exclude-regex"
 _REPORTS = "--output-junit|-O|--output-log"
 _POSITIONS = "-I|--tests-information|-U|--union|--rerun-failed"
-_WITH_VALUE = f"{_WHERE}|{_INCLUDE}|{_EXCLUDE}|{_REPORTS}|-I|--tests-information|--timeout"
+_REPEATS = "--repeat|--repeat-until-fail"
+_WITH_VALUE = f"{_WHERE}|{_REPEATS}|{_INCLUDE}|{_EXCLUDE}|{_REPORTS}|-I|--tests-information|--timeout"
 _OTHER_JOBS = re.compile(r"-[NSD]|-SP|--(show-only|script|dashboard|build-and-test|help|version|list-|print-|launch).*")
 _VERDICT = re.compile(r"^\s*\d+ - (.+?) \(([^()]+)\)(?:\s.*)?$", re.MULTILINE)
 _TIME = re.compile(r" \(\d+ ms(?: total)?\)")
@@ -108,7 +109,14 @@ class CTest(Tool):
         return [self._folder]
 
     def command(self, tests: Sequence[str]) -> list[str]:
-        return ["ctest", *self._options.only(_WHERE), "--output-on-failure", "--no-tests=error", "-R", _pattern(tests)]
+        return [
+            "ctest",
+            *self._options.only(f"{_WHERE}|{_REPEATS}|-j\\d+"),
+            "--output-on-failure",
+            "--no-tests=error",
+            "-R",
+            _pattern(tests),
+        ]
 
 
 def _add(results: Results, case: Element, verdicts: dict[str, str]) -> None:

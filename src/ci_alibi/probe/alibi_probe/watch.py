@@ -12,6 +12,7 @@ import sys
 from _thread import get_ident
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from importlib.machinery import SourceFileLoader
 from os import close, fsdecode, getcwd, stat, write
 from os import open as open_file
 from os.path import isabs, join, normpath
@@ -105,10 +106,25 @@ class Watcher:
 watcher: Watcher | None = None
 
 
+def _ignore_bytecode(start: float, end: float) -> None:
+    """Compile again what earlier runs compiled outside the checkout, as in a shared virtual environment."""
+    read = SourceFileLoader.get_data
+
+    def get_data(loader: SourceFileLoader, path: str) -> bytes:
+        if str(path).endswith(".pyc") and start <= stat(path).st_mtime < end:
+            raise FileNotFoundError(path)
+        return read(loader, path)
+
+    SourceFileLoader.get_data = get_data  # type: ignore[method-assign, assignment]
+
+
 def install(folder: str) -> None:
     global watcher
     watcher = this = Watcher(folder)
-    redirect = Redirect(load(join(folder, "moves.json"))["moves"], this.paused, lambda path: this.note("read", path))
+    orders = load(join(folder, "moves.json"))
+    if orders.get("unseen_bytecode"):
+        _ignore_bytecode(*orders["unseen_bytecode"])
+    redirect = Redirect(orders["moves"], this.paused, lambda path: this.note("read", path))
     sys.path[:] = [redirect.moved(entry) if isabs(entry) else entry for entry in sys.path]
     sys.meta_path.insert(0, redirect)
     sys.addaudithook(this.audit)
