@@ -32,12 +32,21 @@ def _adopts_orphans() -> bool:
     return bool(ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0)
 
 
+def children(pid: int) -> set[psutil.Process]:
+    """psutil looks at every process on the machine, which takes longer than a short test. Linux can list them."""
+    lists = list(Path(f"/proc/{pid}/task").glob("*/children"))
+    with suppress(OSError, psutil.Error):
+        if lists:
+            return {psutil.Process(int(child)) for each in lists for child in each.read_bytes().split()}
+    return set(psutil.Process(pid).children())
+
+
 class Enclosure:
     """On Linux we adopt orphans, so every new child of ours is the command's. Elsewhere a variable marks them."""
 
     def __init__(self) -> None:
         self._mark = None if _adopts_orphans() else os.urandom(8).hex()
-        self._others = set(psutil.Process().children())
+        self._others = children(os.getpid())
         self._pid = 0
 
     def start(
@@ -69,7 +78,7 @@ class Enclosure:
                 time.sleep(0.01)
 
     def members(self) -> list[psutil.Process]:
-        roots = set(psutil.Process().children()) - self._others
+        roots = children(os.getpid()) - self._others
         if self._mark:
             roots |= {each for each in psutil.process_iter() if self._is_marked(each)}
         members = set(roots)

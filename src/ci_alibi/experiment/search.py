@@ -12,7 +12,7 @@ from ci_alibi.model.evidence import Attempt
 from ci_alibi.model.result import Side
 from ci_alibi.verdict import leaks
 from ci_alibi.verdict.gpu import spoils_process
-from ci_alibi.verdict.order import shrink
+from ci_alibi.verdict.order import Clue, shrink
 
 Effect = Callable[[Attempt], bool]
 CONFIRMATIONS = 3
@@ -99,8 +99,7 @@ class Search:
             self.orders.hold_all, self._neighbours_first, self.alone = True, False, []
             return self._find(effect)
         elif self._shows(effect, self._before, self._in_time().replay()):
-            hunches = [*self._suspects(), self._neighbours, files]
-            found = shrink([*files, *self._before], hunches, has_effect)
+            found = shrink([*files, *self._before], [*self._clues(), [self._neighbours], [files]], has_effect)
         else:
             return Answer(trouble="A replay of the tests before it did not show the same outcome again.")
         for index, test in enumerate(found if files else ()):
@@ -109,13 +108,12 @@ class Search:
                 found[index] = file
         return self._confirm(effect, found)
 
-    def _suspects(self) -> list[list[str]]:
+    def _clues(self) -> list[Clue]:
         recording = self.replay().recording
-        earlier = {*self.orders.other_files, *self._before}
-        left = {test: own for test, own in leaks.lasting(recording.leaks).items() if test in earlier}
-        spoilers = [test for test, attempt in recording.attempts.items() if test in earlier and spoils_process(attempt)]
-        named = [test for test, own in left.items() if leaks.named_in(self._error(), own)]
-        return [spoilers[:1], *([named] if named != list(left) else []), list(left)]
+        left = leaks.lasting(recording.leaks)
+        named = {test: leaks.named_in(self._error(), own) for test, own in left.items()}
+        spoilers = [test for test, attempt in recording.attempts.items() if spoils_process(attempt)]
+        return [[spoilers[:1]], leaks.changers(named), leaks.changers(left)]
 
     def _error(self) -> str:
         attempts = [*self.alone, *([self._replay.attempt(self._test)] if self._replay else [])]

@@ -15,6 +15,7 @@ HOME = Path(__file__).resolve().parent.parent / "probe"
 _PLAN: dict[str, object] = {
     "questions": [],
     "before_conftests": False,
+    "before_import": False,
     "rerun": False,
     "select": None,
     "files": None,

@@ -20,7 +20,7 @@ from ci_alibi.model.recording import Recording
 @contextmanager
 def collected(job: Job, *, hold: bool = False) -> Iterator[tuple[Lab, Recording]]:
     """A lab for the command's first test runner, and what it collects. `hold` keeps that process for a search."""
-    with first_session(job.venue) as session, job.venue.budget.spending():
+    with first_session(job.venue, brief=hold) as session, job.venue.budget.spending():
         lab = Lab(job.venue, session.runner, None, session.wrapper)
         seen = lab.observe("head", Request(collect_only=True, hold="fork" if hold else None))
         if seen.recording.collected is None:

@@ -130,9 +130,13 @@ def _keeping_probe(word: str) -> str:
 
 
 @contextmanager
-def first_session(venue: Venue) -> Iterator[Session]:
-    """Start the command, and hold it where its first test runner is about to begin."""
-    with supervise(venue, quiet=True, first=False, questions=["start"], before_conftests=True) as command:
+def first_session(venue: Venue, *, brief: bool) -> Iterator[Session]:
+    """Start the command, and hold it where its first test runner is about to begin.
+
+    A `brief` start may end before pytest's import. Its rootdir is then known only from the first rerun.
+    """
+    plan = {"questions": ["start"], "before_conftests": True, "before_import": brief}
+    with supervise(venue, quiet=True, first=False, **plan) as command:
         for question, session in command.questions():
             if session.direct:
                 question.answer(status=0)

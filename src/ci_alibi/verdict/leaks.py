@@ -20,6 +20,15 @@ def lasting(leaks: Mapping[str, Sequence[Leak]]) -> dict[str, list[Leak]]:
     return {test: own for test, own in kept.items() if own}
 
 
+def changers(leaks: Mapping[str, Sequence[Leak]]) -> list[list[str]]:
+    """For each piece of state, the tests that changed it."""
+    tests: dict[str, list[str]] = {}
+    for test, own in leaks.items():
+        for leak in own:
+            tests.setdefault(leak.what, []).append(test)
+    return list(tests.values())
+
+
 def named_in(text: str, leaks: Sequence[Leak]) -> list[Leak]:
     """Those whose name or new value turns up in an error."""
     words = set(re.findall(r"\w{4,}", text.replace("_", " "))) - {"None", "True", "False", "test", "tests", "torch"}

@@ -2,28 +2,45 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import accumulate
 
 Trial = Callable[[Sequence[str]], bool]
+Clue = Iterable[Iterable[str]]
+"""Groups of tests, one of which may hold the culprit."""
 
 
-def shrink(tests: Sequence[str], hunches: Sequence[Sequence[str]], has_effect: Trial) -> list[str]:
-    """`tests` have the effect, and so does the answer, which keeps their order. `hunches` are subsets to try first."""
+def shrink(tests: Sequence[str], clues: Sequence[Clue], has_effect: Trial) -> list[str]:
+    """`tests` have the effect, and so does the answer, which keeps their order. Clues only make it quicker."""
     place = {test: index for index, test in enumerate(tests)}
 
     def tried(subset: Sequence[str]) -> bool:
         return has_effect(sorted(subset, key=place.__getitem__))
 
-    start = next((hunch for hunch in hunches if 0 < len(hunch) < len(tests) and tried(hunch)), tests)
-    return sorted(_needed([], _narrowed(list(start), tried), tried), key=place.__getitem__)
+    odds = _odds(tests, clues)
+    ranked = sorted(tests, key=odds.__getitem__)
+    return sorted(_needed([], _narrowed(ranked, odds, tried), tried), key=place.__getitem__)
 
 
-def _narrowed(tests: list[str], has_effect: Trial) -> list[str]:
-    """Most often one test is enough. Then it is in the early half if not in the late one, which saves a trial."""
-    sure = likely = tests
+def _odds(tests: Sequence[str], clues: Sequence[Clue]) -> dict[str, float]:
+    """Each clue counts the same, as does having none. It is shared among its groups, and they among their tests."""
+    odds = {test: 1 / len(tests) for test in tests}
+    for clue in clues:
+        groups = dict.fromkeys(filter(None, (frozenset(filter(odds.__contains__, group)) for group in clue)))
+        for group in groups:
+            for test in group:
+                odds[test] += 1 / len(groups) / len(group)
+    return odds
+
+
+def _narrowed(ranked: list[str], odds: Mapping[str, float], has_effect: Trial) -> list[str]:
+    """Most often one test is enough. Then it is in one half of the odds if not in the other, which saves a trial."""
+    sure = likely = ranked
     while len(likely) > 1:
-        early, late = likely[: len(likely) // 2], likely[len(likely) // 2 :]
-        sure, likely = (late, late) if has_effect(late) else (sure, early)
+        sums = list(accumulate(map(odds.__getitem__, likely)))
+        cut = min(range(1, len(likely)), key=lambda cut: abs(sums[cut - 1] - sums[-1] / 2))
+        others, suspects = likely[:cut], likely[cut:]
+        sure, likely = (suspects, suspects) if has_effect(suspects) else (sure, others)
     return likely if likely is sure or has_effect(likely) else sure
 
 

@@ -21,6 +21,7 @@ class Invocation:
     args: list[str]
     cwd: str
     rootdir: str
+    """Empty if the process left before pytest's import."""
     env: dict[str, str]
     path: list[str]
     front: list[str]

@@ -64,6 +64,8 @@ class Pytest:
             main, status, self.translator(site, noise), lambda path: path.replace(str(site.root), str(site.home))
         )
         self._files = {**recording.files, **self._files}
+        if not self.invocation.rootdir:
+            self.invocation = replace(self.invocation, rootdir=main.rootdir.replace(str(site.root), str(site.home)))
         if main is self.invocation or not self._targets:
             configured = next((event for event in probe.events(main.process) if event["event"] == "configured"), {})
             self._targets = [each.replace(str(site.root), str(site.home)) for each in configured.get("targets", ())]

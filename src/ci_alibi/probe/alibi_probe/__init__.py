@@ -60,8 +60,13 @@ class _PytestArrival:
     """Waits for pytest's import. Set any earlier, PYTEST_PLUGINS would break a pytest that lost our PYTHONPATH."""
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
-        if name == "_pytest":
-            offer_plugin()
+        if name != "_pytest":
+            return
+        offer_plugin()
+        if "ALIBI_PROBE" in os.environ:
+            from alibi_probe.invocation import announce_early
+
+            announce_early(os.environ["ALIBI_PROBE"])
 
 
 class _UnittestArrival:

@@ -13,6 +13,7 @@ import pytest
 
 from alibi_probe import forking, watch
 from alibi_probe.channel import Channel
+from alibi_probe.selection import spare_tracebacks
 
 
 class Held:
@@ -33,7 +34,7 @@ class Held:
             pytest.exit("no more runs are wanted")
         self._forked = request["fork"]
         if self._forked:
-            config.option.tbstyle = "line"  # Nobody reads these tracebacks, and pytest parses each file in them.
+            spare_tracebacks(config)
             assert watch.watcher
             watch.watcher.stop()  # The run that confirms an answer is the one that is verified.
             _reseed(generators)

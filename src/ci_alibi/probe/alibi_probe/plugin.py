@@ -6,7 +6,6 @@ Hooks use the old wrapper style, which pytest 7 needs. PYTEST_DONT_REWRITE
 from __future__ import annotations
 
 import os
-import subprocess
 import sys
 from collections.abc import Generator
 from typing import Any
@@ -16,6 +15,7 @@ import pytest
 import alibi_probe
 from alibi_probe import gates, selection
 from alibi_probe.channel import Channel
+from alibi_probe.invocation import announce
 from alibi_probe.recorder import Recorder
 
 _SEEDS = ("randomly_seed", "random_order_seed")
@@ -50,19 +50,14 @@ class Probe:
         self._hidden: dict[str, str] = {}
         hash_seed = os.environ.get("PYTHONHASHSEED")
         self._hide()
-        self.channel.emit(
-            "session",
+        announce(
+            self.channel,
+            os.environ,
+            map(str, config.getini("pythonpath")),
             parent=self._parent,
-            pid=os.getpid(),
-            since=alibi_probe.since,
-            python=sys.executable,
-            flags=subprocess._args_from_interpreter_flags(),  # type: ignore[attr-defined]
             args=list(map(str, config.invocation_params.args)),
             cwd=config.invocation_params.dir,
             rootdir=config.rootpath,
-            env=dict(os.environ),
-            path=sys.path,
-            front=_added_to_path(config),
             hash_seed=hash_seed if "PYTHONHASHSEED" in self._hidden else None,
             is_main=_pytest_is_main(),
         )
@@ -190,15 +185,6 @@ class Probe:
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         config = session.config
         self.channel.emit("gates", hidden=gates.hidden_gates(config), coverage=gates.has_coverage_gate(config))
-
-
-def _added_to_path(config: pytest.Config) -> list[str]:
-    """What the launching program put on sys.path: `python -m pytest` adds the working folder, `pytest` does not."""
-    added = list(sys.path)
-    for entry in [*alibi_probe.site_path, *map(str, config.getini("pythonpath"))]:
-        if entry in added:
-            added.remove(entry)
-    return added
 
 
 def _pytest_is_main() -> bool:

@@ -28,6 +28,11 @@ def spare_reports(config: pytest.Config, folder: str) -> None:
         coverage.options.cov_report = coverage.cov_controller.cov_report = {}
 
 
+def spare_tracebacks(config: pytest.Config) -> None:
+    """Nobody reads a fork's, and pytest parses each file in them. Call it after collection, whose errors we do read."""
+    config.option.tbstyle = "line"
+
+
 def run_to_the_end(config: pytest.Config) -> None:
     for name in ("stepwise", "stepwise_skip", "lf", "usepdb"):
         setattr(config.option, name, False)
@@ -82,6 +87,10 @@ class Selection:
             # From before other plugins had their say: a sharding plugin splits a shorter list differently.
             items[:] = self._in_order(self._plan["select"], [*everything, *items])
         items[:] = [item for item in items if self._name(item.nodeid) not in self._without_tests]
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        if self._plan["preload"]:
+            spare_tracebacks(session.config)
 
     def _in_order(self, wanted: list[str], items: list[pytest.Item]) -> list[pytest.Item]:
         by_name = {self._name(item.nodeid): item for item in items}

@@ -42,6 +42,7 @@ class Watcher:
 
     def stop(self) -> None:
         self._events = frozenset()
+        self._busy.add(get_ident())  # pathlib may have kept our `stat`.
         os.stat = stat
 
     @contextmanager
