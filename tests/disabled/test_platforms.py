@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from ci_alibi.cli.policy import detect_platforms
+from ci_alibi.disabled.platforms import detect_platforms
 
 SYSTEM = {"linux": "linux", "darwin": "mac", "win32": "win"}[sys.platform]
 TEST = "a.py::t"

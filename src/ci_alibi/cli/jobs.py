@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 
-from ci_alibi.cli.policy import detect_platforms, load_policy
 from ci_alibi.disabled.entry import LIST_FILE
+from ci_alibi.disabled.platforms import detect_platforms
 from ci_alibi.disabled.policy import Policy
 from ci_alibi.errors import AlibiError
 from ci_alibi.experiment.base import Base, BaseClues
@@ -169,6 +169,8 @@ def _clues(ref: str | None, context: Context) -> BaseClues:
 
 
 def _policy(options: argparse.Namespace, context: Context, home: Path, base: Base) -> Policy:
+    from ci_alibi.cli.policy import load_policy
+
     return load_policy(
         root=home,
         context=context,

@@ -11,13 +11,12 @@ from ci_alibi.disabled.claims import claims_in_body, claims_in_commits
 from ci_alibi.disabled.decide import Claims, decide, today
 from ci_alibi.disabled.entry import LIST_FILE, Entry, Listing
 from ci_alibi.disabled.lists import load_given_list, load_own_list, parse_own_list, read_bytes
-from ci_alibi.disabled.platforms import detect_platforms
 from ci_alibi.disabled.policy import Policy, Resolution
 from ci_alibi.disabled.references import Home, Reference
 from ci_alibi.errors import AlibiError
 from ci_alibi.github.context import Context
 
-__all__ = ["Entry", "Policy", "Resolution", "detect_platforms", "load_listing", "load_policy"]
+__all__ = ["Entry", "Policy", "Resolution", "load_listing", "load_policy"]
 
 
 def load_policy(

@@ -47,8 +47,6 @@ def take_inventory(home: Path, repository: Repository | None, since: float, scra
             found.tracked[name] = Path(entry.path)
         elif last_change(entry.stat(follow_symlinks=False)) < since:
             (found.untracked if name in untracked else found.ignored)[name] = Path(entry.path)
-    if repository:
-        _undo_first_run(found, repository, since, scratch)
     return found
 
 
@@ -77,7 +75,7 @@ def _holds_dependencies(folder: Path) -> bool:
     return folder.name == "node_modules" or any(os.path.exists(folder / mark) for mark in ("pyvenv.cfg", "conda-meta"))
 
 
-def _undo_first_run(found: Inventory, repository: Repository, since: float, scratch: Path) -> None:
+def undo_first_run(found: Inventory, repository: Repository, since: float, scratch: Path) -> None:
     """A test that rewrites its own snapshot passes the second time."""
     for name, (mode, _) in repository.differences("HEAD").items():
         path = found.home / name

@@ -73,9 +73,9 @@ class Enclosure:
             for member in members:
                 with suppress(psutil.Error):
                     member.send_signal(number)
-            deadline = time.monotonic() + _GRACE_S
-            while any(map(self._lives, members)) and time.monotonic() < deadline:
-                time.sleep(0.01)
+            start = time.monotonic()
+            while any(map(self._lives, members)) and (waited := time.monotonic() - start) < _GRACE_S:
+                time.sleep(0.001 + waited / 20)
 
     def members(self) -> list[psutil.Process]:
         roots = children(os.getpid()) - self._others

@@ -22,6 +22,7 @@ else:
     from ci_alibi.experiment.posix import Enclosure as Enclosure
 
 _TICK_S = 0.01
+_FIRST_TICKS_S = 0.002
 
 
 class Tree:
@@ -52,7 +53,7 @@ class Tree:
     def wait(self, limit: float | None = None, tick: Callable[[], object] = lambda: None) -> int | None:
         """The exit status, or None if `limit` seconds passed or `tick`, which is called often, returned true."""
         start = time.monotonic()
-        while not self._exited.wait(_TICK_S):
+        while not self._exited.wait(_FIRST_TICKS_S if time.monotonic() - start < 0.1 else _TICK_S):
             if tick() or (limit is not None and time.monotonic() - start > limit):
                 return None
         return self._process.returncode

@@ -16,7 +16,7 @@ from ci_alibi.experiment.caches import Caches
 from ci_alibi.experiment.change import Change, read_change
 from ci_alibi.experiment.git import GitError
 from ci_alibi.experiment.installed import InstalledCopies
-from ci_alibi.experiment.inventory import Inventory, take_inventory
+from ci_alibi.experiment.inventory import Inventory, take_inventory, undo_first_run
 from ci_alibi.experiment.mirror import Mirror
 from ci_alibi.experiment.scratch import remove, subfolder
 from ci_alibi.experiment.venue import Venue
@@ -58,8 +58,11 @@ class Workspace:
 
     @cached_property
     def inventory(self) -> Inventory:
-        venue = self._venue
-        return take_inventory(venue.home, venue.base.repository, self.since, venue.scratch)
+        venue, repository = self._venue, self._venue.base.repository
+        found = take_inventory(venue.home, repository, self.since, venue.scratch)
+        if repository and self.after_a_run:
+            undo_first_run(found, repository, self.since, venue.scratch)
+        return found
 
     @cached_property
     def _caches(self) -> Caches:

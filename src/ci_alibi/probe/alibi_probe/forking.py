@@ -20,8 +20,10 @@ _GPU_DEVICES = ("/dev/nvidia", "/dev/kfd", "/dev/dri/", "/dev/dxg")
 _socket = -1
 
 
-def take_socket() -> None:
+def begin() -> None:
     global _socket
+    assert watch.watcher
+    watch.watcher.write_later()
     _socket = os.dup(0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
 
@@ -38,6 +40,8 @@ def is_unsafe() -> bool:
 
 def serve() -> dict[str, Any] | None:
     """Returns a request in each fork, and here if it asks for no fork. None once Alibi has hung up."""
+    assert watch.watcher
+    watch.watcher.write_now()
     gc.freeze()  # Or each fork's collector would walk, and so copy, every object that the imports made.
     with open(_socket, "rb") as requests:
         os.write(_socket, line(0))
@@ -49,7 +53,6 @@ def serve() -> dict[str, Any] | None:
             if request["fork"]:
                 os.setsid()
                 _reseed()
-            assert watch.watcher
             watch.watcher.restart(request["env"]["ALIBI_WATCH"])
             return request
     return None

@@ -33,8 +33,8 @@ class Held:
         if not (request := forking.serve()):
             pytest.exit("no more runs are wanted")
         self._forked = request["fork"]
+        spare_tracebacks(config)
         if self._forked:
-            spare_tracebacks(config)
             assert watch.watcher
             watch.watcher.stop()  # The run that confirms an answer is the one that is verified.
             _reseed(generators)

@@ -46,6 +46,8 @@ def announce_early(folder: str) -> None:
     channel = Channel(folder)
     env = hidden(os.environ, plan)
     seed = None if "PYTHONHASHSEED" in env else os.environ.get("PYTHONHASHSEED")
-    announce(channel, env, (), parent=None, args=sys.argv[1:], cwd=os.getcwd(), rootdir="", hash_seed=seed, is_main=True)
+    announce(
+        channel, env, (), parent=None, args=sys.argv[1:], cwd=os.getcwd(), rootdir="", hash_seed=seed, is_main=True
+    )
     channel.ask("start")
     os._exit(0)

@@ -17,7 +17,7 @@ _FEW_TESTS = 30
 class Leaks:
     """A plugin. State is compared from one test's start to the next's, after pytest has restored what it restores.
 
-    In a long run, looking may take only a fifth of the time. Then several tests share the blame for a change.
+    In a long run, looking may take only a tenth of the time. Then several tests share the blame for a change.
     """
 
     def __init__(self, channel: Channel, name: Callable[[str], str]) -> None:
@@ -71,4 +71,4 @@ class Leaks:
                 self._channel.emit("changed", tests=self._since, changes=changes[:100])
         self._last, self._since = now, []
         end = perf_counter()
-        self._next_look = end + 4 * (end - start)
+        self._next_look = end + 9 * (end - start)

@@ -16,7 +16,7 @@ from alibi_probe.imports import loaded_files, third_party
 
 
 def main() -> None:
-    forking.take_socket()
+    forking.begin()
     plan = launch.prepare()
     if plan["hold"]:  # It forks later: see `held`.
         launch.run_and_leave()

@@ -6,9 +6,20 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import spec_from_file_location
 from types import ModuleType
+
+_real_folder = cache(os.path.realpath)
+
+
+def _real(path: str) -> str:
+    """Resolving every module's folder anew would take a twentieth of the time of its import."""
+    folder, name = os.path.split(path)
+    if os.path.isabs(folder) and name.endswith(".py") and not os.path.islink(path):
+        return os.path.join(_real_folder(folder), name)
+    return os.path.realpath(path)
 
 
 class Redirect:
@@ -26,7 +37,7 @@ class Redirect:
 
     def moved(self, path: str) -> str:
         """The first move that applies decides, so a folder that moves onto itself is an exception to later ones."""
-        real = os.path.realpath(path)
+        real = _real(path)
         key = os.path.normcase(real)
         for old, new in self._moves:
             if key == old or key.startswith(old + os.sep):

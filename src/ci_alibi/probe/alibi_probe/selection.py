@@ -29,7 +29,7 @@ def spare_reports(config: pytest.Config, folder: str) -> None:
 
 
 def spare_tracebacks(config: pytest.Config) -> None:
-    """Nobody reads a fork's, and pytest parses each file in them. Call it after collection, whose errors we do read."""
+    """pytest parses each file in a traceback, and we read only those of the collection, which has to be over."""
     config.option.tbstyle = "line"
 
 

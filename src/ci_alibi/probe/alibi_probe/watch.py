@@ -34,6 +34,18 @@ class Watcher:
         self._seen: set[str] = set()
         self._busy: set[int] = set()
         self._events = _EVENTS
+        self._unwritten: list[list[object]] | None = None
+
+    def write_later(self) -> None:
+        """For a process whose work counts only if it gets as far as `write_now`."""
+        self._unwritten = []
+        os.register_at_fork(before=self.write_now)
+
+    def write_now(self) -> None:
+        records, self._unwritten = self._unwritten, None
+        if records:
+            with self.paused():
+                self._append(*records)
 
     def restart(self, folder: str) -> None:
         """A fork keeps a log of its own."""
@@ -75,10 +87,13 @@ class Watcher:
                 changed = max(status.st_mtime, status.st_ctime) if S_ISREG(status.st_mode) else 0.0
             self._append([use, path, changed])
 
-    def _append(self, record: list[object]) -> None:
+    def _append(self, *records: list[object]) -> None:
+        if (unwritten := self._unwritten) is not None:
+            unwritten.extend(records)
+            return
         # Opened anew each time: a test may close every descriptor that it does not know.
         log = open_file(self.log, APPEND)
-        write(log, line(record))
+        write(log, b"".join(map(line, records)))
         close(log)
 
     def audit(self, event: str, args: tuple[Any, ...]) -> None:
