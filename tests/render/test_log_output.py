@@ -9,7 +9,8 @@ from render.samples import flake, regression, result
 from ci_alibi.model.result import Claim, Problem
 from ci_alibi.render import workflow
 from ci_alibi.render.digest import Digest, Job
-from ci_alibi.render.terminal import describe, inert
+from ci_alibi.render.terminal import describe
+from ci_alibi.render.text import inert
 
 PIECES = [
     ":",

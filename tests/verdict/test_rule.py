@@ -50,5 +50,20 @@ def test_shrinking_finds_exactly_the_tests_that_are_needed(seed):
         tried.append(order)
         return set(needed) <= set(order)
 
-    assert shrink(tests, [dice.sample(tests, 2)], has_effect) == needed
-    assert len(tried) <= (11 if len(needed) == 1 else 11 + 18 * len(needed))
+    misleading = [[dice.sample(tests, 2), ["another"]], []]
+    assert shrink(tests, has_effect, misleading, {test: dice.random() for test in tests}) == needed
+    assert len(tried) <= (13 if len(needed) == 1 else 13 + 18 * len(needed))
+
+
+@pytest.mark.parametrize("culprit", ["t000", "t250", "t499"])
+def test_state_that_few_tests_changed_is_suspected_first(culprit):
+    tests, tried = [f"t{number:03}" for number in range(500)], []
+    clue = [tests[::2], [culprit, "t100"]]
+
+    def has_effect(order):
+        tried.append(order)
+        return culprit in order
+
+    assert shrink(tests, has_effect, [clue], {}) == [culprit]
+    assert len(tried) <= 5
+    assert sum(map(len, tried)) < 150

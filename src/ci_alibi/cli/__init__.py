@@ -49,7 +49,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         return int(module.execute(args))
     except AlibiError as error:
-        from ci_alibi.render.terminal import inert
+        from ci_alibi.render.text import inert
 
         print(f"alibi: {inert(str(error))}", file=sys.stderr)
         return 2

@@ -9,7 +9,7 @@ import os
 from ci_alibi.cli import jobs
 from ci_alibi.github.context import Context
 from ci_alibi.job.bisect import bisect
-from ci_alibi.render.terminal import inert
+from ci_alibi.render.text import inert
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -22,8 +22,7 @@ from ci_alibi.disabled.stale import assess
 from ci_alibi.errors import AlibiError
 from ci_alibi.experiment.git import top_level
 from ci_alibi.github.context import Context
-from ci_alibi.render.terminal import inert
-from ci_alibi.render.text import count
+from ci_alibi.render.text import count, inert
 from ci_alibi.resultfile import write_json
 from ci_alibi.starter.project import recognise
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ci_alibi.errors import AlibiError
 from ci_alibi.experiment.git import GitError, git, top_level
-from ci_alibi.render.terminal import inert
+from ci_alibi.render.text import inert
 from ci_alibi.starter.project import Project, recognise
 from ci_alibi.starter.workflows import SOURCE, pull_request_workflows, starter_workflows
 

@@ -25,8 +25,7 @@ from ci_alibi.github.context import Context
 from ci_alibi.job.context import Job
 from ci_alibi.job.ledger import Ledger
 from ci_alibi.model.result import FORMAT, Counts, Problem, Result
-from ci_alibi.render.terminal import describe, inert
-from ci_alibi.render.workflow import commands_stopped
+from ci_alibi.render.text import inert
 
 _PROGRESS_EVERY_S = 5
 DEFAULTS: dict[str, object] = {
@@ -100,7 +99,7 @@ def open_job(args: argparse.Namespace, context: Context, *, lists: bool = True) 
         try:
             base = Base(repository, _clues(options.base, context))
             policy = _policy(options, context, home, base) if lists else Policy()
-            ledger.base, ledger.list_changes = base.known, policy.list_changes
+            ledger.base, ledger.list_changes = base.known if lists else None, policy.list_changes
             ledger.notes += policy.notes
             venue = Venue(
                 home=home,
@@ -125,6 +124,9 @@ def open_job(args: argparse.Namespace, context: Context, *, lists: bool = True) 
 
 def conduct(args: argparse.Namespace, work: Callable[[Job], None], *, lists: bool = True) -> int:
     """Do a job's work, show its result and return the exit status."""
+    from ci_alibi.render.terminal import describe
+    from ci_alibi.render.workflow import commands_stopped
+
     context = Context.from_env(os.environ)
     with open_job(args, context, lists=lists) as job:
         with commands_stopped() if context.in_actions else nullcontext():

@@ -25,8 +25,7 @@ from ci_alibi.history.sources import Sources
 from ci_alibi.history.ticket import Ticket
 from ci_alibi.job.watch import watch
 from ci_alibi.render.links import Links
-from ci_alibi.render.terminal import inert
-from ci_alibi.render.text import count, one_line
+from ci_alibi.render.text import count, inert, one_line
 from ci_alibi.render.workflow import commands_stopped
 from ci_alibi.resultfile import write_json
 

@@ -15,7 +15,7 @@ from ci_alibi.render.digest import Digest, Job
 from ci_alibi.render.links import Links
 from ci_alibi.render.markdown import markdown
 from ci_alibi.render.markup import prose
-from ci_alibi.render.terminal import inert
+from ci_alibi.render.text import inert
 
 
 def publish(results: Sequence[Result], context: Context, *, comment: bool) -> None:

@@ -24,8 +24,7 @@ from ci_alibi.history.append import append
 from ci_alibi.history.branch import DEEPEST, NAME, Branch, TrunkCommit
 from ci_alibi.history.intake import Watched, admit
 from ci_alibi.history.runs import History
-from ci_alibi.render.terminal import inert
-from ci_alibi.render.text import count
+from ci_alibi.render.text import count, inert
 
 
 def refuse_pull_request(context: Context) -> None:

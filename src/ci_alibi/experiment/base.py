@@ -30,17 +30,20 @@ class NoBase(Exception):
 
 
 class Base:
-    """Looks in the clone at once, and fetches only when the base is needed."""
+    """Looks in the clone first, and fetches only when the base is needed."""
 
     def __init__(self, repository: Repository | None, clues: BaseClues) -> None:
         self.repository = repository if repository and repository.head else None
         self._clues = clues
-        self.known = self._look(self.repository) if self.repository else None
-        """The base's id, if it is known without fetching."""
         if clues.ref and not self.repository:
             raise AlibiError(f"--base {clues.ref} needs a git repository with a commit. Check one out, or drop --base.")
         if self.repository and clues.ref and not self.known and not self.repository.commit(clues.ref):
             self._insist()
+
+    @cached_property
+    def known(self) -> str | None:
+        """The base's id, if it is known without fetching."""
+        return self._look(self.repository) if self.repository else None
 
     def _look(self, repository: Repository) -> str | None:
         clues = self._clues

@@ -52,7 +52,8 @@ class Search:
         self._file = test.partition("::")[0]
         self._before = list(before)
         self._neighbours = [test for test in before if test.startswith(f"{self._file}::")]
-        seconds = sum(sampler.first.seconds.get(test, 0) for test in before)
+        self._seconds = sampler.first.seconds
+        seconds = sum(self._seconds.get(test, 0) for test in before)
         self._neighbours_first = bool(self._neighbours) and seconds > _SLOW_REPLAY_S
         self.orders = Orders(sampler, side, test, hold_all=not self._neighbours_first)
         self._replay: Observation | None = None
@@ -94,12 +95,13 @@ class Search:
             return Answer(trouble=_UNSTEADY)
         files = [] if self.orders.is_held else self.orders.other_files  # A held process has loaded them all.
         if self._neighbours_first and not self._replay and has_effect(self._neighbours):
-            found = shrink(self._neighbours, [], has_effect)
+            found = shrink(self._neighbours, has_effect, [], self._seconds)
         elif self.orders.is_held and not self.orders.hold_all:
             self.orders.hold_all, self._neighbours_first, self.alone = True, False, []
             return self._find(effect)
         elif self._shows(effect, self._before, self._in_time().replay()):
-            found = shrink([*files, *self._before], [*self._clues(), [self._neighbours], [files]], has_effect)
+            clues = [*self._clues(), [self._neighbours], [files]]
+            found = shrink([*files, *self._before], has_effect, clues, self.replay().recording.seconds)
         else:
             return Answer(trouble="A replay of the tests before it did not show the same outcome again.")
         for index, test in enumerate(found if files else ()):
@@ -111,9 +113,10 @@ class Search:
     def _clues(self) -> list[Clue]:
         recording = self.replay().recording
         left = leaks.lasting(recording.leaks)
-        named = {test: leaks.named_in(self._error(), own) for test, own in left.items()}
+        named = set(leaks.named_in(self._error(), [leak for own in left.values() for leak in own]))
         spoilers = [test for test, attempt in recording.attempts.items() if spoils_process(attempt)]
-        return [[spoilers[:1]], leaks.changers(named), leaks.changers(left)]
+        telling = {test: [leak for leak in own if leak in named] for test, own in left.items()}
+        return [[spoilers[:1]], leaks.changers(telling), leaks.changers(left)]
 
     def _error(self) -> str:
         attempts = [*self.alone, *([self._replay.attempt(self._test)] if self._replay else [])]

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 
 from ci_alibi.history.runs import WINDOW_DAYS
 from ci_alibi.history.summary import Disabled, Occurrence, Summary, Tested
-from ci_alibi.render.terminal import inert
-from ci_alibi.render.text import count, one_line
+from ci_alibi.render.text import count, inert, one_line
 
 _MOST_TESTS = 20
 _MOST_FAILURES = 15

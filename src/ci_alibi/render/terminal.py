@@ -2,23 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from textwrap import indent
 
 from ci_alibi.model.result import Result
 from ci_alibi.render import wording
 from ci_alibi.render.digest import Digest, Entry, Job, Section
-from ci_alibi.render.text import abridge, count, one_line, printable, some
+from ci_alibi.render.text import abridge, count, inert, one_line, some
 
 _MOST_ENTRIES = 50
-# The runner obeys `::command::` after leading blanks, and `##[command]` anywhere in a line.
-_COMMAND = re.compile(r"^([^\S\n]*:)(?=:)|(##)(?=\[)", re.MULTILINE)
-
-
-def inert(text: str) -> str:
-    """Make untrusted text harmless in a terminal and in an Actions log."""
-    return _COMMAND.sub(r"\g<0> ", printable(text))
 
 
 def describe(*results: Result) -> str:

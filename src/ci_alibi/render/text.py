@@ -8,12 +8,19 @@ from collections.abc import Sequence
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 # Control characters but tab and line feed, line separators, the overrides that reorder text, and lone surrogates.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufeff]")
+# The runner obeys `::command::` after leading blanks, and `##[command]` anywhere in a line.
+_COMMAND = re.compile(r"^([^\S\n]*:)(?=:)|(##)(?=\[)", re.MULTILINE)
 
 
 def printable(text: str) -> str:
     """Drop colours, and spell out every character that would act instead of showing."""
     plain = _COLOUR.sub("", text).replace("\r\n", "\n")
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], plain)
+
+
+def inert(text: str) -> str:
+    """Make untrusted text harmless in a terminal and in an Actions log."""
+    return _COMMAND.sub(r"\g<0> ", printable(text))
 
 
 def clip(text: str, length: int) -> str:

@@ -9,8 +9,7 @@ from itertools import islice
 
 from ci_alibi.render import wording
 from ci_alibi.render.digest import Digest, Entry, Section
-from ci_alibi.render.terminal import inert
-from ci_alibi.render.text import abridge, clip, count, one_line
+from ci_alibi.render.text import abridge, clip, count, inert, one_line
 
 _MOST_PER_LEVEL = 10  # The runner drops the rest.
 _MOST_CHARACTERS = 4000

@@ -8,17 +8,18 @@ from itertools import accumulate
 Trial = Callable[[Sequence[str]], bool]
 Clue = Iterable[Iterable[str]]
 """Groups of tests, one of which may hold the culprit."""
+_QUICK_S = 0.003
 
 
-def shrink(tests: Sequence[str], clues: Sequence[Clue], has_effect: Trial) -> list[str]:
-    """`tests` have the effect, and so does the answer, which keeps their order. Clues only make it quicker."""
+def shrink(tests: Sequence[str], has_effect: Trial, clues: Sequence[Clue], seconds: Mapping[str, float]) -> list[str]:
+    """`tests` have the effect, and so does the answer, which keeps their order. Likely and quick ones go first."""
     place = {test: index for index, test in enumerate(tests)}
 
     def tried(subset: Sequence[str]) -> bool:
         return has_effect(sorted(subset, key=place.__getitem__))
 
     odds = _odds(tests, clues)
-    ranked = sorted(tests, key=odds.__getitem__)
+    ranked = sorted(tests, key=lambda test: odds[test] / max(seconds.get(test, 0), _QUICK_S))
     return sorted(_needed([], _narrowed(ranked, odds, tried), tried), key=place.__getitem__)
 
 
