@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -123,6 +122,8 @@ def _builds_the_same(name: str, versions: Versions) -> bool:
 
 
 def _what_builds(path: Path | None) -> dict[str, Any]:
+    import tomllib
+
     content = tomllib.loads(path.read_text(encoding="utf-8")) if path else {}
     for table, harmless in (("tool", _CHECKERS), ("project", _DESCRIPTIONS)):
         content[table] = {key: value for key, value in content.get(table, {}).items() if key not in harmless}

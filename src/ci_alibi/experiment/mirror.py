@@ -33,6 +33,7 @@ class Mirror:
         intact, changed = set(), False
         for name, entry in self._walk(root, ""):
             if entry.is_dir(follow_symlinks=False) and name in needed:
+                needed.remove(name)
                 continue
             if name in self._stamps and self._stamps[name] == _stamp(entry.path):
                 intact.add(name)
@@ -111,7 +112,7 @@ class Mirror:
 
 
 def _with_parents(folders: set[str]) -> set[str]:
-    return folders | {parent.as_posix() for folder in folders for parent in Path(folder).parents}
+    return {folder.rsplit("/", up)[0] for folder in folders for up in range(folder.count("/") + 1)}
 
 
 def _stamp(path: str | Path) -> Stamp:

@@ -32,13 +32,12 @@ def _adopts_orphans() -> bool:
     return bool(ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0)
 
 
-def children(pid: int) -> set[psutil.Process]:
-    """psutil looks at every process on the machine, which takes longer than a short test. Linux can list them."""
-    lists = list(Path(f"/proc/{pid}/task").glob("*/children"))
-    with suppress(OSError, psutil.Error):
-        if lists:
-            return {psutil.Process(int(child)) for each in lists for child in each.read_bytes().split()}
-    return set(psutil.Process(pid).children())
+def _children() -> set[int]:
+    """psutil looks at every process on the machine, which takes as long as a short test. Linux can list ours."""
+    with suppress(OSError):
+        threads = os.listdir("/proc/self/task")
+        return {int(pid) for each in threads for pid in Path(f"/proc/self/task/{each}/children").read_bytes().split()}
+    return {child.pid for child in psutil.Process().children()}
 
 
 class Enclosure:
@@ -46,7 +45,7 @@ class Enclosure:
 
     def __init__(self) -> None:
         self._mark = None if _adopts_orphans() else os.urandom(8).hex()
-        self._others = children(os.getpid())
+        self._others = _children()
         self._pid = 0
 
     def start(
@@ -78,12 +77,13 @@ class Enclosure:
                 time.sleep(0.001 + waited / 20)
 
     def members(self) -> list[psutil.Process]:
-        roots = children(os.getpid()) - self._others
+        roots = _children() - self._others
         if self._mark:
-            roots |= {each for each in psutil.process_iter() if self._is_marked(each)}
-        members = set(roots)
-        for root in roots:
+            roots |= {each.pid for each in psutil.process_iter() if self._is_marked(each)}
+        members = set()
+        for pid in roots:
             with suppress(psutil.Error):
+                members.add(root := psutil.Process(pid))
                 members.update(root.children(recursive=True))
         return list(filter(self._lives, members))
 

@@ -113,7 +113,7 @@ class Search:
     def _clues(self) -> list[Clue]:
         recording = self.replay().recording
         left = leaks.lasting(recording.leaks)
-        named = set(leaks.named_in(self._error(), [leak for own in left.values() for leak in own]))
+        named = set(leaks.named_in(self._error(), list({leak for own in left.values() for leak in own})))
         spoilers = [test for test, attempt in recording.attempts.items() if spoils_process(attempt)]
         telling = {test: [leak for leak in own if leak in named] for test, own in left.items()}
         return [[spoilers[:1]], leaks.changers(telling), leaks.changers(left)]

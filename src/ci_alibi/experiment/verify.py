@@ -61,15 +61,15 @@ class HeadCheck:
     """When the base's set-up ran. It may have installed the base over the head."""
 
     def doubt(self, uses: Sequence[Use], started: float, base_root: Path) -> str | None:
-        on_base = f"{base_root}{os.sep}"
+        on_base, ours = f"{base_root}{os.sep}", f"{self.scratch}{os.sep}"
         for use in _consulted(uses):
             if use.path.startswith(on_base):
                 return f"It loaded {Path(use.path).relative_to(base_root).as_posix()} from the base's checkout."
             if not self.since <= use.changed < started or use.path.endswith(".pyc"):
                 continue
-            path = Path(use.path).resolve()
-            if path.is_relative_to(self.scratch):
+            if (real := os.path.realpath(use.path)).startswith(ours):
                 continue
+            path = Path(real)
             if self.setup_time[0] <= use.changed <= self.setup_time[1]:
                 return f"It used {path}, which the base's set-up wrote."
             if not self._shared_on_purpose(path):

@@ -91,7 +91,8 @@ class _Reader:
     def _on_loaded(self, event: Event) -> None:
         self._running = None
         test = event["test"] or "."
-        self._to.files.setdefault(test.partition("::")[0], Path(self._restore(event["file"])))
+        if (file := test.partition("::")[0]) not in self._to.files:
+            self._to.files[file] = Path(self._restore(event["file"]))
         if event["outcome"] == "passed":
             self._to.loaded.add(test)
         else:

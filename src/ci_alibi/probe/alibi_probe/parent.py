@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import gc
 import importlib
 import os
 import sys
@@ -19,6 +20,10 @@ def main() -> None:
     forking.begin()
     plan = launch.prepare()
     if plan["hold"]:  # It forks later: see `held`.
+        gc.disable()  # pytest's import makes no garbage, and no later collection need look there.
+        importlib.import_module("pytest")
+        gc.freeze()
+        gc.enable()
         launch.run_and_leave()
     _preload(plan["preload"])
     if request := forking.serve():
