@@ -112,11 +112,8 @@ class Search:
 
     def _clues(self) -> list[Clue]:
         recording = self.replay().recording
-        left = leaks.lasting(recording.leaks)
-        named = set(leaks.named_in(self._error(), list({leak for own in left.values() for leak in own})))
         spoilers = [test for test, attempt in recording.attempts.items() if spoils_process(attempt)]
-        telling = {test: [leak for leak in own if leak in named] for test, own in left.items()}
-        return [[spoilers[:1]], leaks.changers(telling), leaks.changers(left)]
+        return [[spoilers[:1]], *leaks.clues(leaks.lasting(recording.leaks), self._error())]
 
     def _error(self) -> str:
         attempts = [*self.alone, *([self._replay.attempt(self._test)] if self._replay else [])]

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from ci_alibi.model.recording import Leak
+from ci_alibi.verdict.order import Clue
 
 _PRESENT = "present"  # The probe's value for what is either there or not.
 _LONGEST_VALUE = 60
+_WORD = re.compile(r"[^\W_]{4,}")
 
 
 def lasting(leaks: Mapping[str, Sequence[Leak]]) -> dict[str, list[Leak]]:
@@ -20,19 +22,28 @@ def lasting(leaks: Mapping[str, Sequence[Leak]]) -> dict[str, list[Leak]]:
     return {test: own for test, own in kept.items() if own}
 
 
-def changers(leaks: Mapping[str, Sequence[Leak]]) -> list[list[str]]:
-    """For each piece of state, the tests that changed it."""
-    tests: dict[str, list[str]] = {}
-    for test, own in leaks.items():
-        for leak in own:
-            tests.setdefault(leak.what, []).append(test)
-    return list(tests.values())
+def clues(leaks: Mapping[str, Sequence[Leak]], error: str) -> list[Clue]:
+    """The tests that changed each piece of state: any piece, one that the error names, and one that it names best."""
+    shared = mentions(error, (leak for own in leaks.values() for leak in own))
+    found: list[Clue] = []
+    for least in sorted({0, 1, max(shared.values(), default=0)}):
+        changers: dict[str, list[str]] = {}
+        for test, own in leaks.items():
+            for leak in (leak for leak in own if shared[leak] >= least):
+                changers.setdefault(leak.what, []).append(test)
+        found.append(changers.values())
+    return found
 
 
-def named_in(text: str, leaks: Sequence[Leak]) -> list[Leak]:
+def named_in(text: str, leaks: Iterable[Leak]) -> list[Leak]:
     """Those whose name or new value turns up in an error."""
+    return [leak for leak, shared in mentions(text, leaks).items() if shared]
+
+
+def mentions(text: str, leaks: Iterable[Leak]) -> dict[Leak, int]:
+    """How many words of each one's name and new value an error holds."""
     words = set(re.findall(r"\w{4,}", text.replace("_", " "))) - {"None", "True", "False", "test", "tests", "torch"}
-    return [leak for leak in leaks if words & set(re.findall(r"[^\W_]{4,}", f"{leak.what} {leak.after}"))]
+    return {leak: len(words & set(_WORD.findall(f"{leak.what} {leak.after}"))) for leak in dict.fromkeys(leaks)}
 
 
 def in_words(leak: Leak) -> str:

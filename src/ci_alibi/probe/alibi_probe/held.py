@@ -29,11 +29,12 @@ class Held:
     def pytest_collection_modifyitems(self, config: pytest.Config) -> None:
         if forking.is_unsafe() or any(file.startswith(("socket:", "pipe:")) for file in forking.open_files()):
             pytest.exit("its forks would share what the collection started")
+        spare_tracebacks(config)
+        _spare_progress(config.pluginmanager)
         generators = _generators()
         if not (request := forking.serve()):
             pytest.exit("no more runs are wanted")
         self._forked = request["fork"]
-        spare_tracebacks(config)
         if self._forked:
             assert watch.watcher
             watch.watcher.stop()  # The run that confirms an answer is the one that is verified.
@@ -56,6 +57,14 @@ class Held:
     def _leave(self, status: int) -> None:
         self._channel.emit("exit", status=status, error="")
         os._exit(status)
+
+
+def _spare_progress(plugins: pytest.PytestPluginManager) -> None:
+    """Nobody reads it, and it takes a tenth of a short test's time. The reporter stays, for those who write to it."""
+    if reporter := plugins.get_plugin("terminalreporter"):
+        plugins.unregister(reporter)
+        vars(reporter).update({f"pytest_runtest_log{step}": None for step in ("start", "report", "finish")})
+        plugins.register(reporter, "terminalreporter")
 
 
 def _generators() -> list[Any]:

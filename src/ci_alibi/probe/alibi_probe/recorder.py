@@ -12,11 +12,13 @@ import pytest
 
 from alibi_probe import failures, imports
 from alibi_probe.channel import APPEND, Channel
+from alibi_probe.gates import setting
 from alibi_probe.selection import Selection
 
 _XDIST_GROUP = re.compile(r"@[^]:/]*(?<!\.py)$")
 _MOST_TEXT = 20_000
 _MOST_FAILURES = 1000
+_BETWEEN_TESTS_S = 0.01
 
 
 class Recorder:
@@ -29,6 +31,9 @@ class Recorder:
         self._expected = set(self._plan["expected"])
         self._alias = self._plan["alias"]
         self.selection = Selection(self._plan, self.name)
+        self._timed = 0.0
+        """The seconds of earlier tests that the running timer has counted."""
+        self._slack = 0.0
         self._begin()
 
     def name(self, nodeid: str) -> str:
@@ -74,6 +79,9 @@ class Recorder:
         files = {name.partition("::")[0]: item.path for name, item in zip(names, session.items)}
         self._channel.emit("collected", tests=names, files=files, missing=self.selection.missing)
         self._expected = {name for name in self._expected.intersection(names) if self._first_to_collect(name)}
+        if self._plan["hold"] and not float(setting(session.config, "faulthandler_timeout") or 0):
+            # Each start of the timer starts a thread, so short tests share one. pytest's own timer would cancel it.
+            self._slack = (self._plan["test_timeout"] or 0) / 100
         forked = self._plan["preload"] or (self._plan["hold"] and not self._plan["collect_only"])
         if self._plan["rerun"] and not forked:
             self._channel.emit("imported", modules=imports.preloadable())
@@ -94,7 +102,8 @@ class Recorder:
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         self._channel.emit("start", test=self.name(nodeid))
-        self._watch_clock()
+        if not self._timed:
+            self._watch_clock()
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
@@ -129,7 +138,9 @@ class Recorder:
             self._outcome = "xfailed" if hasattr(report, "wasxfail") else "skipped"
 
     def pytest_runtest_logfinish(self, nodeid: str) -> None:
-        self._stop_clock()
+        self._timed += self._seconds + _BETWEEN_TESTS_S
+        if self._timed > self._slack:
+            self._stop_clock()
         self._channel.emit(
             "end", test=self.name(nodeid), outcome=self._outcome, seconds=self._seconds, failures=self._failures
         )
@@ -139,11 +150,16 @@ class Recorder:
     def pytest_exception_interact(self) -> None:
         self._watch_clock()  # pytest has just cancelled the timer, and the teardown is still to come.
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self) -> None:
+        self._stop_clock()
+
     def _watch_clock(self) -> None:
         if self._plan["test_timeout"]:
             faulthandler.dump_traceback_later(self._plan["test_timeout"], file=self._stack, exit=True)
 
     def _stop_clock(self) -> None:
+        self._timed = 0.0
         if self._plan["test_timeout"]:
             faulthandler.cancel_dump_traceback_later()
 
