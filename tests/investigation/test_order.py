@@ -1,6 +1,7 @@
 """Naming the tests that decide another's outcome."""
 
 import sys
+from pathlib import Path
 
 import pytest
 from projects import PYTEST
@@ -53,13 +54,22 @@ def test_the_order_of_the_process_that_failed_is_replayed(project, options):
     assert {finding["test"], *finding["culprits"]} == {"test_a.py::test_one", "test_a.py::test_two"}
 
 
-def test_a_culprit_that_is_harmless_on_the_base_is_pointed_out(project):
-    state = "seen = set()\ndef use(): {}\n"
+@pytest.mark.parametrize("order", [("old", "new"), ("new", "old")])
+def test_a_new_polluter_beside_an_old_one_is_pointed_out_whichever_is_found(project, order):
+    state, bodies = "seen = set()\ndef use(): {}\n", {"old": "state.seen.add(1)", "new": "state.use()"}
     base = {"state.py": state.format("pass"), "test_z.py": suite(victim="assert 1 not in state.seen")}
-    base["test_a.py"] = suite(old="state.seen.add(1)", new="state.use()")
-    outcome = project.pull_request(base, {"state.py": state.format("seen.add(1); globals().update(a=1)")}).run()
-    assert outcome[VICTIM]["culprits"] == ["test_a.py::test_new"]
+    base["test_a.py"] = suite(**{name: bodies[name] for name in order})
+    outcome = project.pull_request(base, {"state.py": state.format("seen.add(1)")}).run()
+    assert outcome[VICTIM]["culprits"] == [f"test_a.py::test_{order[0]}"]
     assert "this change may have added a leak" in outcome[VICTIM]["reason"]
+
+
+def test_two_old_polluters_cast_no_doubt_on_the_change(project):
+    base = {"state.py": "seen = set()\n", "test_z.py": suite(victim="assert not state.seen")}
+    base["test_a.py"] = suite(one="state.seen.add(1)", two="state.seen.add(1)")
+    finding = project.pull_request(base).run()[VICTIM]
+    assert finding["culprits"]
+    assert "this change may" not in finding["reason"]
 
 
 def test_polluters_that_act_only_together(project):
@@ -122,6 +132,44 @@ def test_what_a_fork_after_collection_would_lose_makes_no_culprit(project, setup
     files = {"state.py": f"seen = set()\n{setup}\n", "test_a.py": suite(innocent="state.seen.add(1)")}
     outcome, finding = bisect(project, f"assert {intact} or not state.seen", **files)
     assert (outcome.status, finding["culprits"]) == (0, [])
+
+
+@pytest.mark.parametrize("launcher", [PYTEST, [Path(sys.executable).with_name("pytest")]], ids=["module", "script"])
+def test_a_name_may_start_at_the_top_though_the_rootdir_is_below(project, launcher):
+    files = {"pytest.ini": "", "state.py": "seen = set()\n", "test_a.py": suite(leak="state.seen.add(1)")}
+    files["test_z.py"] = suite(victim="assert not state.seen")
+    project.pull_request({f"lib/{name}": text.replace("luck, ", "") for name, text in files.items()})
+    finding = project.alibi("bisect", f"lib/{VICTIM}", command=[*map(str, launcher), "lib"])[VICTIM]
+    assert finding["culprits"] == ["test_a.py::test_leak"]
+    assert finding["reproduce"].endswith("pytest lib/test_a.py::test_leak lib/test_z.py::test_victim")
+
+
+def test_arguments_that_a_script_adds_after_importing_pytest_count(project):
+    script = "import sys, pytest\nsys.argv += ['-k', 'not leak']\nsys.exit(pytest.console_main())\n"
+    files = {"pytest": script, "test_a.py": suite(leak="state.seen.add(1)"), "state.py": "seen = set()\n"}
+    project.pull_request({**files, "test_z.py": suite(victim="assert not state.seen")})
+    assert project.alibi("bisect", VICTIM, command=[sys.executable, "pytest"]).status == 0
+    assert project.alibi("bisect", VICTIM).status == 1
+
+
+@pytest.mark.parametrize("ini", ["", "faulthandler_timeout = 100"])
+def test_a_hang_after_short_tests_is_stopped(project, ini):
+    files = {
+        "pytest.ini": f"[pytest]\n{ini}\n",
+        "test_a.py": suite(leak="state.seen.add(1)"),
+        "state.py": "seen = set()",
+    }
+    project.pull_request({**files, "test_z.py": suite(victim="state.seen and threading.Event().wait()")})
+    outcome = project.alibi("bisect", VICTIM, "--test-timeout", 3, "--budget", 5)
+    assert outcome.status == 1
+    assert "hung" in outcome[VICTIM]["excerpt"]
+
+
+def test_a_test_may_write_to_the_terminal_reporter_during_a_search(project):
+    hook = "import pytest\n@pytest.fixture(autouse=True)\ndef say(pytestconfig):\n"
+    hook += "    pytestconfig.pluginmanager.get_plugin('terminalreporter').write_line('hello')\n"
+    files = {"conftest.py": hook, "test_a.py": suite(leak="state.seen.add(1)")}
+    assert bisect(project, "assert state.seen == set()", **files)[1]["culprits"] == ["test_a.py::test_leak"]
 
 
 def test_forks_do_not_share_a_generator_that_the_project_made(project):

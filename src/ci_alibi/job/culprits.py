@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from ci_alibi.experiment.observation import Observation
 from ci_alibi.experiment.sampler import Sampler
 from ci_alibi.experiment.search import CONFIRMATIONS, Answer, Effect, Search
 from ci_alibi.model.evidence import Attempt, Case
-from ci_alibi.model.result import Finding
+from ci_alibi.model.result import Finding, Side
 from ci_alibi.verdict import signature
 from ci_alibi.verdict.assessment import masked_on_base
 from ci_alibi.verdict.comparison import score, ways
@@ -43,7 +44,8 @@ def name_culprits(sampler: Sampler, judged: Sequence[tuple[Case, Finding]]) -> I
         elif finding.kind == "order-dependent":
             search = Search(sampler, "head", case.test, sampler.before(case.test), reserve)
             answer = search.find(fails_like(case.first, *case.in_order.head))
-            answer = _checked_on_base(sampler, finding, answer)
+            if answer.culprits and finding.origin == "preexisting":
+                answer = _checked_on_base(sampler, case.test, answer, reserve)
             others = [each for each, found in waiting.values() if found.kind == "order-dependent"]
             for victim in [finding, *(waiting.pop(test)[1] for test in _fellows(sampler, search, answer, others))]:
                 named = explained(sampler, victim, answer, polluted=True)
@@ -58,14 +60,25 @@ def name_culprits(sampler: Sampler, judged: Sequence[tuple[Case, Finding]]) -> I
         searches += 1
 
 
-def _checked_on_base(sampler: Sampler, finding: Finding, answer: Answer) -> Answer:
-    """The base may owe its failure to another polluter, which then hides one that the change made."""
-    if answer.culprits and finding.origin == "preexisting":
-        seen = sampler.run("base", [*answer.culprits, finding.test], [finding.test], load_all=False, draw=0)
-        if seen.attempt(finding.test).passed and not seen.recording.missing:
-            return replace(
-                answer, remark="On the base another test is the cause, so this change may have added a leak."
-            )
+def _checked_on_base(sampler: Sampler, test: str, answer: Answer, reserve: float) -> Answer:
+    """An old polluter hides one that the change made, whichever of the two the search found."""
+
+    def run(side: Side, order: Sequence[str], *, load_all: bool) -> Observation:
+        return sampler.run(side, order, [test], load_all=load_all, draw=0)
+
+    def without_culprits(side: Side) -> Attempt:
+        order = [each for each in sampler.order(side, [test]) if each not in answer.culprits]
+        return run(side, order, load_all=True).attempt(test)
+
+    seen = run("base", [*answer.culprits, test], load_all=False)
+    if seen.attempt(test).passed and not seen.recording.missing:
+        return replace(answer, remark="On the base another test is the cause, so this change may have added a leak.")
+    has_time = 2 * sampler.starts.get(test, 0) < sampler.lab.venue.budget.left - reserve
+    only_tests = all("::" in culprit for culprit in answer.culprits)
+    if has_time and only_tests and without_culprits("head").failed and without_culprits("base").passed:
+        return replace(
+            answer, remark="It has a second cause that the base lacks, so this change may have added a leak."
+        )
     return answer
 
 

@@ -79,7 +79,7 @@ class Recorder:
         files = {name.partition("::")[0]: item.path for name, item in zip(names, session.items)}
         self._channel.emit("collected", tests=names, files=files, missing=self.selection.missing)
         self._expected = {name for name in self._expected.intersection(names) if self._first_to_collect(name)}
-        if self._plan["hold"] and not float(setting(session.config, "faulthandler_timeout") or 0):
+        if self._plan["hold"] and not float(str(setting(session.config, "faulthandler_timeout") or 0)):
             # Each start of the timer starts a thread, so short tests share one. pytest's own timer would cancel it.
             self._slack = (self._plan["test_timeout"] or 0) / 100
         forked = self._plan["preload"] or (self._plan["hold"] and not self._plan["collect_only"])
