@@ -1,5 +1,6 @@
 """Naming the tests that decide another's outcome."""
 
+import shlex
 import sys
 from pathlib import Path
 
@@ -64,6 +65,23 @@ def test_a_new_polluter_beside_an_old_one_is_pointed_out_whichever_is_found(proj
     assert "this change may have added a leak" in outcome[VICTIM]["reason"]
 
 
+def test_a_polluter_that_only_the_change_has_is_pointed_out(project):
+    base = {"state.py": "seen = set()\n", "test_z.py": suite(victim="assert not state.seen")}
+    base["test_a.py"] = suite(old="state.seen.add(1)")
+    finding = project.pull_request(base, {"test_a.py": suite(new="state.seen.add(1)")}).run()[VICTIM]
+    assert "this change may have added a leak" in finding["reason"]
+
+
+@pytest.mark.parametrize("victim", ["assert not os.path.exists({0!r})", "open({0!r}, 'x').close(); os.remove({0!r})"])
+def test_a_file_that_a_new_test_leaves_at_a_fixed_path_is_no_alibi(project, victim):
+    lock = str(project.root.parent / "lock")
+    base = {"state.py": "", "test_z.py": suite(victim=victim.format(lock))}
+    outcome = project.pull_request(base, {"test_a.py": suite(leak=f"open({lock!r}, 'w').close()")}).run()
+    assert outcome.status == 1
+    assert "lock in place, which an earlier run left behind" in outcome[VICTIM]["reason"]
+    assert "temporary folder" in outcome[VICTIM]["remedy"]
+
+
 def test_two_old_polluters_cast_no_doubt_on_the_change(project):
     base = {"state.py": "seen = set()\n", "test_z.py": suite(victim="assert not state.seen")}
     base["test_a.py"] = suite(one="state.seen.add(1)", two="state.seen.add(1)")
@@ -99,6 +117,42 @@ def test_a_state_setter_with_a_leak_that_nothing_shows(project):
     files = {"test_a.py": suite(one="pass", setter="os.umask(0o77)", two="pass")}
     outcome, finding = bisect(project, "assert os.umask(0) == 0o77", **files)
     assert (outcome.status, finding["culprits"], finding["leaked"]) == (0, ["test_a.py::test_setter"], [])
+
+
+def test_the_command_for_a_polluting_import_leaves_out_its_tests(project):
+    module = "import state\nstate.seen.add(1)\ndef test_clean(): state.seen.clear()\n"
+    _, finding = bisect(project, "assert not state.seen", **{"test_zz.py": module})
+    assert "1 failed" in project.shell(finding["reproduce"]).stdout
+
+
+def test_bisect_goes_past_an_earlier_crash(project):
+    _, finding = bisect(
+        project, "assert not state.seen", **{"test_a.py": suite(end="os._exit(3)", leak="state.seen.add(1)")}
+    )
+    assert finding["culprits"] == ["test_a.py::test_leak"]
+    assert "crash or hang before it: test_a.py::test_end" in finding["reason"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+def test_two_failures_of_a_flaky_test_do_not_make_it_consistent(project):
+    assert bisect(project, "assert luck.turn() > 3")[1]["kind"] == "flaky"
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs sh")
+def test_bisect_never_runs_the_steps_after_the_tests(project):
+    project.pull_request({"state.py": "", "test_z.py": suite(victim="pass")})
+    script = f"sh -c '{shlex.join(PYTEST)}; touch inner'; touch outer"
+    assert project.alibi("bisect", VICTIM, command=["sh", "-c", script]).status == 0
+    assert not {"inner", "outer"} & {path.name for path in project.root.iterdir()}
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a link")
+def test_the_command_reproduces_from_a_linked_checkout(project):
+    files = {"state.py": "seen = set()", "test_a.py": suite(leak="state.seen.add(1)")}
+    project.pull_request({**files, "pytest.ini": "", "test_z.py": suite(victim="assert not state.seen")})
+    (link := Path(f"{project.root}link")).symlink_to(project.root)
+    finding = project.alibi("bisect", VICTIM, command=[*PYTEST, str(link)])[VICTIM]
+    assert "1 failed, 1 passed" in project.shell(finding["reproduce"]).stdout
 
 
 def test_a_flaky_victim_gets_no_culprit(project):

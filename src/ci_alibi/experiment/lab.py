@@ -106,11 +106,12 @@ class Lab:
 
     def _doubt(self, side: Side, folder: Path, started: float, tripped: Tripped) -> str | None:
         space, uses = self.workspace, read_uses(folder)
+        # File times come from a coarser clock than ours, so a file of this very run can seem a little older than it.
+        started -= 0.005
         if side == "base":
             assert space.base_check
-            return space.base_check.doubt(uses, tripped)
-        # File times come from a coarser clock than ours, so a file of this very run can seem a little older than it.
-        return space.head_check.doubt(uses, started - 0.005, space.root("base"))
+            return space.base_check.doubt(uses, tripped) or space.head_check.doubt_on_base(uses, started)
+        return space.head_check.doubt(uses, started, space.root("base"))
 
     def _last_words(self, folder: Path, site: Site, recording: Recording) -> str:
         if recording.ending and recording.ending.explained:

@@ -77,15 +77,16 @@ class Enclosure:
                 time.sleep(0.001 + waited / 20)
 
     def members(self) -> list[psutil.Process]:
+        """Parents come first: a shell that outlived its child would go on to its next step."""
         roots = _children() - self._others
         if self._mark:
             roots |= {each.pid for each in psutil.process_iter() if self._is_marked(each)}
-        members = set()
-        for pid in roots:
+        members = []
+        for pid in sorted(roots, key=lambda pid: pid != self._pid):
             with suppress(psutil.Error):
-                members.add(root := psutil.Process(pid))
-                members.update(root.children(recursive=True))
-        return list(filter(self._lives, members))
+                members.append(root := psutil.Process(pid))
+                members += root.children(recursive=True)
+        return list(filter(self._lives, dict.fromkeys(members)))
 
     def _is_marked(self, process: psutil.Process) -> bool:
         with suppress(psutil.Error, OSError):

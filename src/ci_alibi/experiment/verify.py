@@ -19,6 +19,7 @@ from ci_alibi.experiment.installed import same_content
 from ci_alibi.experiment.inventory import Inventory
 from ci_alibi.experiment.tripwire import Tripped
 from ci_alibi.frameworks import probe
+from ci_alibi.model.evidence import LEFT_BEHIND
 
 _COMPILED = re.compile(r"__pycache__[\\/]([^.\\/]+)\.[^\\/]*pyc$")
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/run/", "/etc/")
@@ -61,20 +62,30 @@ class HeadCheck:
     """When the base's set-up ran. It may have installed the base over the head."""
 
     def doubt(self, uses: Sequence[Use], started: float, base_root: Path) -> str | None:
-        on_base, ours = f"{base_root}{os.sep}", f"{self.scratch}{os.sep}"
+        on_base = f"{base_root}{os.sep}"
         for use in _consulted(uses):
             if use.path.startswith(on_base):
                 return f"It loaded {Path(use.path).relative_to(base_root).as_posix()} from the base's checkout."
-            if not self.since <= use.changed < started or use.path.endswith(".pyc"):
-                continue
-            if (real := os.path.realpath(use.path)).startswith(ours):
-                continue
-            path = Path(real)
-            if self.setup_time[0] <= use.changed <= self.setup_time[1]:
+        for path, by_setup in self._recent(uses, started):
+            if by_setup:
                 return f"It used {path}, which the base's set-up wrote."
-            if not self._shared_on_purpose(path):
-                return f"It passed with {path} in place, which an earlier run left behind."
+            return f"It passed with {path} in place, {LEFT_BEHIND}"
         return None
+
+    def doubt_on_base(self, uses: Sequence[Use], started: float) -> str | None:
+        """Nor does a failure there count if it may be owed to one."""
+        path = next((path for path, by_setup in self._recent(uses, started) if not by_setup), None)
+        return f"The run on the base found {path} in place, {LEFT_BEHIND}" if path else None
+
+    def _recent(self, uses: Sequence[Use], started: float) -> Iterator[tuple[Path, bool]]:
+        """The outside files that were written since the first run began, and whether by the base's set-up."""
+        ours = f"{self.scratch}{os.sep}"
+        for use in _consulted(uses):
+            recent = self.since <= use.changed < started and not use.path.endswith(".pyc")
+            if recent and not (real := os.path.realpath(use.path)).startswith(ours):
+                by_setup = self.setup_time[0] <= use.changed <= self.setup_time[1]
+                if by_setup or not self._shared_on_purpose(Path(real)):
+                    yield Path(real), by_setup
 
     def _shared_on_purpose(self, path: Path) -> bool:
         """The job names the file or its folder in a variable, as it would a service that all runs use."""

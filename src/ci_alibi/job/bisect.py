@@ -15,6 +15,9 @@ from ci_alibi.model.evidence import Attempt, Case, Trial
 from ci_alibi.model.result import Counts, Finding, Kind
 from ci_alibi.verdict import findings
 
+_MOST_CRASHES = 5
+_MORE_RUNS = 5
+
 
 def bisect(job: Job, name: str) -> Finding:
     """The finding blocks if the test does not pass in the command's order."""
@@ -23,19 +26,36 @@ def bisect(job: Job, name: str) -> Finding:
         if others:
             raise AlibiError(f"{name} stands for {len(others) + 1} tests. Name one, such as {test}")
         sampler = Sampler(lab, as_if_run(collection), Skips())
-        search = Search(sampler, "head", test, sampler.before(test))
+        search, crashers = _past_crashes(sampler, test)
         finding = _examine(job, sampler, search, test)
         while not finding.culprits and job.venue.budget.left > 0 and search.go_slower():
             truer = _examine(job, sampler, search, test)
             if truer.culprits or (finding.kind != "flaky" and job.venue.budget.left > 0):
                 finding = truer
+        if crashers:
+            remark = f"Left out, as they crash or hang before it: {', '.join(crashers)}."
+            finding = replace(finding, reason=f"{finding.reason} {remark}")
     job.ledger.counts = Counts(tests=1, failed=int(finding.blocking))
     return finding
 
 
+def _past_crashes(sampler: Sampler, test: str) -> tuple[Search, list[str]]:
+    """A search without the earlier tests that end the process, and those tests."""
+    crashers: list[str] = []
+    while True:
+        search = Search(sampler, "head", test, [each for each in sampler.before(test) if each not in crashers])
+        search.run_alone(unforked=not search.orders.is_held)  # First, before other tests leave files anywhere.
+        attempts = search.replay().recording.attempts
+        new = [each for each, attempt in attempts.items() if attempt.crashed and each not in (test, *crashers)]
+        if not new or len(crashers) == _MOST_CRASHES:
+            return search, crashers
+        crashers += new
+
+
 def _examine(job: Job, sampler: Sampler, search: Search, test: str) -> Finding:
     """Compare the test alone and in order, in the search's present way, and search if they differ."""
-    alone, in_order = search.run_alone(unforked=not search.orders.is_held), search.replay().attempt(test)
+    alone = search.alone[0] if search.alone else search.run_alone(unforked=not search.orders.is_held)
+    in_order = search.replay().attempt(test)
     finding = findings.unexamined(test, in_order if in_order.failed else alone)
     reproduce = sampler.lab.runner.reproduce([test], job.venue.home)
     finding = replace(finding, blocking=not in_order.passed, reproduce=reproduce)
@@ -45,10 +65,19 @@ def _examine(job: Job, sampler: Sampler, search: Search, test: str) -> Finding:
         kind: Kind = "flaky" if answer.unsteady else "order-dependent" if answer.culprits else "unknown"
         reason = "It passes alone and fails in this order." if alone.passed else "It fails alone and passes in order."
         finding = explained(sampler, replace(finding, kind=kind, reason=reason), answer, polluted=in_order.failed)
+    elif alone.outcome == in_order.outcome and _varies_alone(search, alone):
+        finding = replace(finding, kind="flaky", reason="Its outcome varies even when it runs alone.")
     else:
         finding = _without_search(finding, alone, in_order)
     case = Case(test=test, first=in_order, quick_replay=True, alone=Trial(search.alone), in_order=Trial([in_order]))
     return replace(finding, evidence=findings.tallies(case))
+
+
+def _varies_alone(search: Search, first: Attempt) -> bool:
+    """Two runs that agree are common for a flaky test. More are made only where they are cheap."""
+    if not search.orders.is_held or first.crashed or not (first.passed or first.failed):
+        return False
+    return any({first.outcome, search.run_alone().outcome} == {"passed", "failed"} for _ in range(_MORE_RUNS))
 
 
 def _without_search(finding: Finding, alone: Attempt, in_order: Attempt) -> Finding:

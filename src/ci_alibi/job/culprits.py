@@ -71,7 +71,7 @@ def _checked_on_base(sampler: Sampler, test: str, answer: Answer, reserve: float
         return run(side, order, load_all=True).attempt(test)
 
     seen = run("base", [*answer.culprits, test], load_all=False)
-    if seen.attempt(test).passed and not seen.recording.missing:
+    if seen.attempt(test).passed:
         return replace(answer, remark="On the base another test is the cause, so this change may have added a leak.")
     has_time = 2 * sampler.starts.get(test, 0) < sampler.lab.venue.budget.left - reserve
     only_tests = all("::" in culprit for culprit in answer.culprits)
@@ -111,7 +111,8 @@ def explained(sampler: Sampler, finding: Finding, answer: Answer, *, polluted: b
     reason, order = answer.trouble, answer.culprits or answer.smallest
     if answer.culprits:
         reason = "" if polluted else "It needs what an earlier test leaves behind."
-        reason += "".join(f" Importing {test} is enough." for test in answer.culprits if "::" not in test)
+        effect = "is enough" if len(answer.culprits) == 1 else "is a part of it"
+        reason += "".join(f" Importing {test} {effect}." for test in answer.culprits if "::" not in test)
         reason += f" What leaked: {'; '.join(answer.leaked)}." * bool(answer.leaked)
         reason += f" {answer.remark}"
         finding = replace(finding, culprits=answer.culprits, leaked=answer.leaked, cause=signature.key(*order))

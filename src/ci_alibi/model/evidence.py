@@ -61,6 +61,8 @@ class Attempt:
 
 
 PASSED = Attempt("passed")
+LEFT_BEHIND = "which an earlier run left behind."
+"""Ends the note on a run that used a file which no rerun resets."""
 UNTOLD = "The test says nothing about how it failed, so the two failures cannot be compared."
 
 

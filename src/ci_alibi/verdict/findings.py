@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ci_alibi.model.evidence import UNTOLD, Attempt, Case, Trial
+from ci_alibi.model.evidence import LEFT_BEHIND, UNTOLD, Attempt, Case, Trial
 from ci_alibi.model.result import Finding, Origin, Setting, Side, Tally
 from ci_alibi.verdict import precedent, rule, signature
 from ci_alibi.verdict.assessment import Verdict, kind, masked_on_base
@@ -18,6 +18,9 @@ _GAPS: dict[str, tuple[Origin, str]] = {
     "xfailed": ("introduced", "The base expects this test to fail, and this change expects it to pass."),
     "skipped": ("unknown", "The base skips this test, and a skip is no evidence."),
 }
+
+_SET_UP = "Give `base-setup` (`--base-setup CMD`) a command that builds and installs the base from its checkout."
+_TIDY_UP = "Have the test that writes the file remove it, or put it in the temporary folder."
 
 
 def unexamined(test: str, first: Attempt, reason: str = "", remedy: str = "") -> Finding:
@@ -103,11 +106,9 @@ def _charge(case: Case, verdict: Verdict) -> tuple[Origin, str, str]:
         case Reading.DOUBTFUL_BASE if _why_no_base(case, trial) == UNTOLD:
             return "unknown", f"It fails on the base too. {UNTOLD}", "Have the test print what went wrong."
         case Reading.DOUBTFUL_BASE:
-            return (
-                "unknown",
-                f"It fails on the base in the same way, but that does not count. {_why_no_base(case, trial)}",
-                "Give `base-setup` (`--base-setup CMD`) a command that builds and installs the base from its checkout.",
-            )
+            why = _why_no_base(case, trial)
+            remedy = _TIDY_UP if why.endswith(LEFT_BEHIND) else _SET_UP
+            return "unknown", f"It fails on the base in the same way, but that does not count. {why}", remedy
         case Reading.NO_RERUN:
             last = next(attempt for attempt in reversed(trial.head) if not (attempt.passed or attempt.failed))
             why = last.note or {"absent": "The rerun did not find it."}.get(last.outcome, "The rerun skipped it.")

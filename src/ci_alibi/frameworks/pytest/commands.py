@@ -20,6 +20,7 @@ _DROPPED = re.compile(
 )
 _TAKES_VALUE = re.compile(rf"{_WITH_VALUE}|--cov")
 _NO_SETTING = re.compile(r"_|SHLVL|(OLD)?PWD|MAKE|MFLAGS|PYTHONPATH|PYTEST_VERSION|COV|LC_|VIRTUAL_ENV|UV|ALIBI_")
+_BEFORE_NO_TARGET = ("-k", "-m", "-p", "-c", "--rootdir", "--confcutdir")
 _MOST_VARIABLES = 5
 
 
@@ -29,20 +30,26 @@ def reproduce(
     def relative(path: str | Path, start: str | Path = first.cwd) -> str:
         return Path(os.path.relpath(path, start)).as_posix()
 
-    options = [word.replace(str(home), relative(home)) for word in _options(first.args, targets)]
+    def shortened(word: str) -> str:
+        return re.sub(rf"{re.escape(str(home))}(?=[\\/:]|$)", lambda _: relative(home), word)
+
+    options = list(map(shortened, _options(first.args, targets)))
     flags = [flag for flag in first.flags if flag != "-B"]
     launcher = ["python", *flags, "-m", "pytest"] if first.cwd in first.front or flags else ["pytest"]
     python = Path(first.python)
     if python.is_relative_to(home) and first.env.get("PATH", "").split(os.pathsep)[0] != str(python.parent):
         launcher = [relative(python), *flags, "-m", "pytest"]
     if not tests:
-        words = [*launcher, *(word.replace(str(home), relative(home)) for word in first.args)]
+        words = [*launcher, *map(shortened, first.args)]
     elif times > 1:
         words = ["alibi", "rerun", *(test for test, _ in tests), "--times", str(times), "--", *launcher, *options]
         words += dict.fromkeys(relative(file) for _, file in tests)
     else:
         ids = [relative(file) + "".join(test.partition("::")[1:]) for test, file in tests]
         words = [*launcher, *options, *(f"./{each}" if each.startswith(("-", "@")) else each for each in ids)]
+        # A file among the earlier ones acts by being imported, and its tests might undo that.
+        run = {test.partition("::")[0] for test, _ in tests if "::" in test}
+        words += [f"--deselect={test}::" for test, _ in tests[:-1] if "::" not in test and test not in run]
     entries = [Path(first.cwd, entry) for entry in first.env.get("PYTHONPATH", "").split(os.pathsep) if entry]
     own = os.pathsep.join(relative(entry) for entry in entries if entry.is_relative_to(home))
     folder = relative(first.cwd, home)
@@ -56,6 +63,6 @@ def reproduce(
 def _options(args: Sequence[str], targets: Sequence[str]) -> Iterator[str]:
     for before, word in zip(["", *args], args, strict=False):
         is_value = _TAKES_VALUE.fullmatch(before) and not word.startswith("-")
-        is_target = word in targets and before not in ("-k", "-m", "-p", "-c", "--rootdir", "--confcutdir")
+        is_target = not {word, os.path.realpath(word)}.isdisjoint(targets) and before not in _BEFORE_NO_TARGET
         if not (is_value or is_target or _DROPPED.fullmatch(word)):
             yield word

@@ -104,6 +104,8 @@ class Watcher:
         elif event == "subprocess.Popen":
             self._child(args[1], args[3])
         elif event == "open" and args[2] & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL):
+            if args[2] & os.O_EXCL:  # It fails if the file is there.
+                self.note("look", args[0])
             self.note("write", args[0])
         else:
             self.note("read", args[0])
