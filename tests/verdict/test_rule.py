@@ -1,35 +1,66 @@
-"""A quick, seeded cut of benchmarks/error_rates.py, and the order search on its own."""
+"""The promised error rates, by a quick cut of benchmarks/error_rates.py, and the order search on its own."""
 
 from random import Random
 
 import pytest
-from simulation import FAILED, fix_is_accepted, investigation
+from simulation import DURATIONS, FAILED, Setting, rates
 
 from ci_alibi.model.evidence import PASSED, Trial
 from ci_alibi.verdict.draws import may_share
 from ci_alibi.verdict.order import shrink
 
-
-@pytest.mark.parametrize("quick", [True, False])
-@pytest.mark.parametrize(
-    ("head", "base", "least", "most"),
-    [(0.05, 0.05, 0, 1), (0.5, 0.5, 0, 1), (1, 1, 0, 0), (0.2, 0, 145, 150), (1, 0.3, 149, 150), (1, 0, 150, 150)],
-)
-def test_how_many_of_150_block(head, base, least, most, quick):
-    dice = Random(1)
-    assert least <= sum(investigation(head, base, dice, quick=quick)[0].blocking for _ in range(150)) <= most
+BASES = ("usable", "none", "unloadable", "doubted")
 
 
-@pytest.mark.parametrize("quick", [True, False])
-@pytest.mark.parametrize("runs", range(12))
-def test_no_budget_is_so_short_that_it_clears_a_plain_regression(runs, quick):
-    assert investigation(1, 0, Random(0), quick=quick, runs=runs)[0].blocking
+@pytest.mark.parametrize("base", BASES)
+@pytest.mark.parametrize("seconds", DURATIONS)
+def test_an_equally_flaky_test_is_seldom_blamed(seconds, base):
+    for rate in (0.05, 0.2, 0.5):
+        assert rates(rate, rate, Setting(seconds, base=base), rarest=5e-5)["blamed"] <= 0.002
 
 
-def test_false_fixes_are_refused():
-    dice = Random(1)
-    assert sum(fix_is_accepted(0.1, dice) for _ in range(1000)) <= 15
-    assert fix_is_accepted(0, dice)
+@pytest.mark.parametrize("before", [0, 300])
+@pytest.mark.parametrize("base", BASES)
+@pytest.mark.parametrize("seconds", DURATIONS)
+def test_a_new_flake_is_seldom_cleared(seconds, base, before):
+    on_base = 0.2 if base == "doubted" else 0  # A base that has used the change fails as the change does.
+    assert rates(0.2, on_base, Setting(seconds, before, base))["cleared"] <= 0.02
+
+
+@pytest.mark.parametrize("runs", [*range(1, 66), 80, 100, 119, 120, 150])
+def test_no_budget_clears_more_new_flakes(runs):
+    assert rates(0.2, 0, Setting(1, budget=runs), rarest=1e-5)["cleared"] <= 0.02
+
+
+@pytest.mark.parametrize("seconds", DURATIONS)
+def test_a_false_fix_is_seldom_accepted(seconds):
+    assert rates(0.1, 0, Setting(seconds, claimed=True))["cleared"] <= 0.01
+
+
+@pytest.mark.parametrize("seconds", [0.5, 10, 30])
+def test_an_old_flake_and_a_true_fix_are_settled(seconds):
+    assert rates(0.05, 0.05, Setting(seconds), rarest=1e-5)["blocked"] <= 0.05
+    assert rates(0, 0, Setting(seconds, claimed=True)) == {"cleared": 1}
+
+
+@pytest.mark.parametrize("before", [0, 30])
+@pytest.mark.parametrize("seconds", DURATIONS)
+def test_steady_failures_are_settled(seconds, before):
+    assert rates(1, 0, Setting(seconds, before)) == {"blamed": 1}
+    assert rates(1, 1, Setting(seconds, before)) == {"cleared": 1}
+
+
+@pytest.mark.parametrize("base", BASES[1:])
+@pytest.mark.parametrize("seconds", DURATIONS)
+def test_one_pass_does_not_clear_a_test_that_has_no_usable_base(seconds, base):
+    assert rates(0.9, 0.9, Setting(seconds, base=base))["cleared"] == 0
+
+
+@pytest.mark.parametrize("before", [0, 3])
+@pytest.mark.parametrize("budget", range(40))
+def test_no_budget_is_so_short_that_it_clears_a_steady_regression(budget, before):
+    assert rates(1, 0, Setting(1, before, budget=budget))["cleared"] == 0
+    assert rates(1, 0.3, Setting(1, before, budget=budget))["cleared"] <= 0.003
 
 
 def test_forks_share_a_seed_only_late_and_only_while_the_outcome_does_not_follow_it():

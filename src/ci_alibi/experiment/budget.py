@@ -7,10 +7,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 DEFAULT_S = 600
+STRETCHED_S = 1800
 
 
 class Budget:
-    """By default ten minutes plus the length of the first run. The clock runs only inside `spending`."""
+    """By default ten minutes plus the length of the first run. It stretches to thirty for what a verdict needs.
+
+    A budget that the user gave does not stretch. The clock runs only inside `spending`.
+    """
 
     def __init__(self, seconds: float | None) -> None:
         self._fixed = seconds
@@ -36,5 +40,14 @@ class Budget:
 
     @property
     def left(self) -> float:
+        """For evidence."""
+        return self._left(STRETCHED_S)
+
+    @property
+    def spare(self) -> float:
+        """For what cannot change a verdict, such as the search for a cause."""
+        return self._left(DEFAULT_S)
+
+    def _left(self, default: float) -> float:
         first_run = time.monotonic() - self._start - self.spent
-        return (DEFAULT_S + first_run if self._fixed is None else self._fixed) - self.spent
+        return (default + first_run if self._fixed is None else self._fixed) - self.spent

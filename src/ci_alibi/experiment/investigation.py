@@ -26,7 +26,7 @@ def open_cases(sampler: Sampler, failures: Mapping[str, Attempt]) -> list[Case]:
     loading = _SECONDS_TO_LOAD_A_TEST * len(first.collected or ())
     cases = []
     for test, attempt in failures.items():
-        quick = loading + lead_up.get(test, 0.0) <= _QUICK_REPLAY_S
+        quick = loading + lead_up.get(test, 0.0) <= max(_QUICK_REPLAY_S, first.seconds.get(test, 0.0) / 10)
         case = Case(test=test, first=attempt, quick_replay=quick)
         case.in_order.least += first.parallel  # One replay of its process, and one beside the others.
         if isinstance(change, NoBase):
@@ -45,6 +45,8 @@ def investigate(
     venue = sampler.lab.venue
     waiting, runs = list(cases), 0
     while venue.budget.left > 0:
+        for case in waiting:
+            case.seconds_left = venue.budget.left / min(len(waiting), _MOST_BATCHES)
         needs = {case.test: wanted for case in waiting if (wanted := ask(case))}
         waiting = [case for case in waiting if case.test in needs]
         if not waiting:

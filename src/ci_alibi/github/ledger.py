@@ -171,7 +171,7 @@ def _trim(job: Job, keep: int) -> Job:
         blocking=blocks(result),
         findings=tuple(_shorten(findings[:keep])),
         problems=tuple(replace(problem, excerpt=abridge(problem.excerpt)) for problem in result.problems[:keep]),
-        claims=tuple(sorted(result.claims, key=lambda claim: claim.status != "fails")[:keep]),
+        claims=tuple(sorted(result.claims, key=lambda claim: claim.status != "fails" and not claim.blocking)[:keep]),
         list_changes=result.list_changes[:keep],
         notes=result.notes[:keep],
     )

@@ -29,6 +29,7 @@ class Job:
     excused: Excused = field(default_factory=Excused)
     resolutions: dict[object, Resolution] = field(default_factory=dict)
     _matched: set[Entry] = field(default_factory=set)
+    _to_prove: dict[str, Entry] = field(default_factory=dict)
 
     @property
     def promises_gpu(self) -> bool:
@@ -45,14 +46,18 @@ class Job:
         ledger.notes += resolution.notes
         ledger.disabled.update(resolution.off)
         self._matched.update(resolution.claimed.values(), resolution.claimed_elsewhere.values())
+        self._to_prove |= resolution.claimed
         for test, entry in resolution.claimed_elsewhere.items():
-            self.unproven(test, entry, f"It is disabled on {', '.join(entry.platforms)}, and this job is not.")
+            self.unproven(test, entry, f"Only a job on {' or '.join(entry.platforms)} can prove it.", blocking=False)
 
-    def unproven(self, test: str, entry: Entry, reason: str) -> None:
-        self.ledger.claims.setdefault(test, Claim(test=test, status="unproven", issue=entry.issue, reason=reason))
+    def unproven(self, test: str, entry: Entry, reason: str, *, blocking: bool) -> None:
+        claim = Claim(test=test, status="unproven", issue=entry.issue, reason=reason, blocking=blocking)
+        self.ledger.claims.setdefault(test, claim)
 
     def close_claims(self) -> None:
+        for test, entry in self._to_prove.items():
+            self.unproven(test, entry, "The command collected it and did not run it.", blocking=True)
         spoken_for = {name for entry in self._matched for name in (entry.test, entry.issue)} - {None}
         for entry in self.policy.claimed_entries:
             if not {entry.test, entry.issue} & spoken_for:
-                self.unproven(entry.test, entry, "No test of this job has that name.")
+                self.unproven(entry.test, entry, "No test of this job has that name.", blocking=False)

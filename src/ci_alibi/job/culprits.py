@@ -28,8 +28,11 @@ def fails_like(*attempts: Attempt) -> Effect:
 
 
 def name_culprits(sampler: Sampler, judged: Sequence[tuple[Case, Finding]]) -> Iterator[Finding]:
-    """Half of the budget that is left stays for the rest of the command."""
-    reserve = sampler.lab.venue.budget.left / 2
+    """The searches get half of what the budget can spare. The other half stays for the rest of the command."""
+    budget = sampler.lab.venue.budget
+    if budget.spare <= 0:
+        return
+    reserve = budget.left - budget.spare / 2
     waiting = {case.test: (case, finding) for case, finding in sorted(judged, key=lambda pair: not pair[1].blocking)}
     causes = {finding.test: finding.cause for _, finding in judged if finding.kind != "order-dependent"}
     searches = 0

@@ -62,8 +62,6 @@ class Inquiry:
             for finding in name_culprits(sampler, judged):
                 self._ledger.amend(drafts[finding.test], finding)
         self._lab.pool.close()
-        for test, entry in self._lists.claimed.items():
-            self._job.unproven(test, entry, "It was skipped here, or did not run.")
 
     def _resolve(self, recording: Recording) -> None:
         self._lists = resolve(self._job, self._lab.runner, [*(recording.collected or ()), *recording.unloaded])
@@ -166,10 +164,11 @@ class Inquiry:
         return missing_variable(self._lab.venue, self._lab.runner.env)
 
     def _prove(self, sampler: Sampler, recording: Recording) -> None:
+        tried = {test for test, claim in self._ledger.claims.items() if claim.blocking or claim.status != "unproven"}
         cases = [
             Case(test=test, first=attempt, quick_replay=False)
             for test, attempt in recording.attempts.items()
-            if test in self._lists.claimed and (attempt.failed or (attempt.passed and test not in self._ledger.claims))
+            if test in self._lists.claimed and (attempt.failed or test not in tried)
         ]
         if cases:
             self._lab.venue.say(f"testing the claimed fix of {len(cases)} disabled test{'s' * (len(cases) > 1)}")

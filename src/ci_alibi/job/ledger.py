@@ -61,7 +61,7 @@ class Ledger:
 
     @property
     def blocking(self) -> bool:
-        return bool(self.problems or any(finding.blocking for finding in self.findings.values()))
+        return bool(self.problems) or any(each.blocking for each in (*self.findings.values(), *self.claims.values()))
 
     def save(self, *, complete: bool = False) -> Result:
         result = replace(

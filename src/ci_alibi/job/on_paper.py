@@ -49,7 +49,7 @@ def judge_on_paper(job: Job, cases: Sequence[Case], reason: str, remedy: str) ->
     lists = job.policy.resolve_cases(cases, env=job.venue.env, prefix=name_prefix(job, Path.cwd()))
     job.take_note(lists)
     for test, entry in lists.claimed.items():
-        job.unproven(test, entry, f"{reason} {remedy}".strip())
+        job.unproven(test, entry, f"{reason} {remedy}".strip(), blocking=True)
     found = suspects(job, cases)
     past = recall(job, found) if found else Past()
     retried = {case_key(case.classname, case.name): case.name for case in cases if case.outcome == "flaky"}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from math import inf
 from typing import Literal
 
 from ci_alibi.model.past import TestPast
@@ -74,10 +75,14 @@ class Trial:
     base: list[Attempt] = field(default_factory=list)
     seconds: float = 0.0
     least: int = 1
-    """The passes that clear a test, however long they take."""
+    """The replays that confirm runs alone, however long they take."""
 
     def on(self, side: Side) -> list[Attempt]:
         return self.head if side == "head" else self.base
+
+    @property
+    def seconds_a_run(self) -> float:
+        return self.seconds / max(len(self.head) + len(self.base), 1)
 
 
 @dataclass(kw_only=True)
@@ -93,6 +98,12 @@ class Case:
     past: TestPast = field(default_factory=TestPast)
     alone: Trial = field(default_factory=Trial)
     in_order: Trial = field(default_factory=Trial)
+    seconds_left: float = inf
+    """Its share of what is left of the budget."""
 
     def trial(self, setting: Setting) -> Trial:
         return self.alone if setting == "alone" else self.in_order
+
+    def runs_left(self, trial: Trial) -> int:
+        """How many more such runs the budget pays for, up to a million."""
+        return int(min(max(self.seconds_left, 0) / (trial.seconds_a_run or 1e-9), 10**6))

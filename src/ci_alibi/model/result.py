@@ -88,6 +88,8 @@ class Claim:
     runs: int = 0
     reason: str = ""
     """Why it is unproven."""
+    blocking: bool = False
+    """It is unproven, and this job is one that has to prove it. A claim that fails blocks through its finding."""
 
 
 @dataclass(frozen=True, kw_only=True)

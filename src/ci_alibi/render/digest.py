@@ -54,7 +54,7 @@ def blocks(result: Result) -> bool:
         or not result.complete
         or bool(result.problems)
         or any(finding.blocking for finding in result.findings)
-        or any(claim.status == "fails" for claim in result.claims)
+        or any(claim.blocking or claim.status == "fails" for claim in result.claims)
     )
 
 

@@ -21,7 +21,7 @@ SUMMARY_BYTES = 1_000_000  # GitHub drops a step's summary above 1 MiB.
 _MOST_JOBS = 8
 _MOST_TESTS = 20
 _LONGEST_COMMAND = 2000
-_CLAIM_ICONS = {"fails": "❌", "unproven": "❔", "holds": "✅"}
+_CLAIM_ICONS = {"fails": "❌", "holds": "✅", "unproven": "❔"}
 _ICONS = {
     Section.BROKEN: "🚧",
     Section.POLLUTED: "🔀",
@@ -185,10 +185,14 @@ def _problem(problem: Problem, jobs: Sequence[Job]) -> Item:
     return Item(prose(problem.message, 200), lambda: "\n\n".join(filter(None, paragraphs)))
 
 
+def _icon(claim: Claim) -> str:
+    return _CLAIM_ICONS["fails" if claim.blocking else claim.status]
+
+
 def _claims(digest: Digest, links: Links) -> Iterator[Item]:
     by_test: dict[str, list[tuple[Claim, list[Job]]]] = defaultdict(list)
     claims = _across(digest, lambda result: result.claims)
-    for claim, jobs in sorted(claims, key=lambda pair: list(_CLAIM_ICONS).index(pair[0].status)):
+    for claim, jobs in sorted(claims, key=lambda pair: list(_CLAIM_ICONS.values()).index(_icon(pair[0]))):
         by_test[claim.test].append((claim, jobs))
     for test, outcomes in by_test.items():
         worst = outcomes[0][0]
@@ -197,7 +201,7 @@ def _claims(digest: Digest, links: Links) -> Iterator[Item]:
             for claim, jobs in outcomes
         ]
         rest = f" And {count(len(told) - 4, 'more outcome')}." if told[4:] else ""
-        yield Item(f"{_CLAIM_ICONS[worst.status]} {_named(test, worst.issue, links)}: {' '.join(told[:4])}{rest}")
+        yield Item(f"{_icon(worst)} {_named(test, worst.issue, links)}: {' '.join(told[:4])}{rest}")
 
 
 def _list_change(change: ListChange, links: Links) -> Item:

@@ -46,6 +46,8 @@ def _blocked(digest: Digest) -> str:
         return f"This change breaks {amount(introduced, 'test')}"
     if any(claim.status == "fails" for result in results for claim in result.claims):
         return "This change claims a fix that does not hold"
+    if any(claim.blocking for result in results for claim in result.claims):
+        return "This change claims a fix that is not proved"
     if all(result.reruns for result in results) and (failing := digest.total(Section.UNEXCUSED)).number:
         return f"Reruns failed for {amount(failing, 'test')}"
     if (unexcused := digest.total(Section.UNEXCUSED)).number:

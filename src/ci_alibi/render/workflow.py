@@ -59,8 +59,9 @@ def _errors(digest: Digest) -> Iterator[str]:
         for problem in job.result.problems:
             yield annotation("error", f"{problem.message}\n{problem.remedy}".strip(), title="Failed outside any test")
         for claim in job.result.claims:
-            if claim.status == "fails":
-                yield annotation("error", f"{claim.test} {wording.claim_outcome(claim)}", title="Claimed fix")
+            if claim.blocking or claim.status == "fails":
+                outcome = f"{claim.test}: {wording.claim_outcome(claim)}. {claim.reason}"
+                yield annotation("error", outcome.rstrip(), title="Claimed fix")
 
 
 def _at_failing_line(level: str, entry: Entry) -> str:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 from ci_alibi.model.evidence import Case
 from ci_alibi.model.result import Kind, Setting, Side
-from ci_alibi.verdict import precedent
+from ci_alibi.verdict import precedent, rule
 from ci_alibi.verdict.comparison import Reading, compare, score, ways
 
 Need = tuple[Setting, Side]
@@ -66,7 +66,7 @@ def _beneath_pollution(case: Case, verdict: Verdict | list[Need], spent: bool) -
     alone = case.alone
     failures = [failure for attempt in alone.head for failure in attempt.failures]
     if not score(alone.head).runs and len(alone.head) < _TELLING_RUNS:
-        return Verdict(Reading.OUT_OF_TIME, "alone") if spent else [("alone", "head")]
+        return Verdict(Reading.NOT_SETTLED, "alone") if spent else [("alone", "head")]
     if not failures or (ways(alone.base).cover(failures) and not score(alone.base).passed):
         return verdict
     step = compare(replace(case, first=next(each for each in alone.head if each.failed)), alone, spent=spent)
@@ -75,8 +75,8 @@ def _beneath_pollution(case: Case, verdict: Verdict | list[Need], spent: bool) -
     return [("alone", side) for side in step]
 
 
-def _in(case: Case, setting: Setting, spent: bool, *, known_on_base: bool = False) -> Verdict | list[Need]:
-    step = compare(case, case.trial(setting), spent=spent, known_on_base=known_on_base)
+def _in(case: Case, setting: Setting, spent: bool, *, confirming: bool = False) -> Verdict | list[Need]:
+    step = compare(case, case.trial(setting), spent=spent, confirming=confirming)
     return Verdict(step, setting) if isinstance(step, Reading) else [(setting, side) for side in step]
 
 
@@ -84,16 +84,18 @@ def _alone_first(case: Case, spent: bool) -> Verdict | list[Need]:
     head = score(case.alone.head)
     if head.failed >= _TELLING_RUNS and not ways(case.alone.head).cover(case.first.failures):
         return _in(case, "in-order", spent)  # Alone it fails for some other reason.
+    replays = score(case.in_order.head)
+    if head.passed >= _TELLING_RUNS and not head.failed and replays.failed and not replays.passed:
+        # It seems to depend on order, of which more runs alone say nothing.
+        return _in(case, "in-order", spent) if spent or replays.runs > 1 else [("in-order", "head")]
     step = _in(case, "alone", spent)
     if isinstance(step, Verdict):
         if step.reading is Reading.NO_RERUN:
             return _in(case, "in-order", spent)
         return _confirmed(case, step, spent) if step.reading.clears else step
     # Breadth first: once it looks like an alibi, do not leave the replay until the budget is gone.
-    so_far = _in(case, "alone", spent=True)
-    if head.runs >= 2 and isinstance(so_far, Verdict) and so_far.reading.clears:
-        replay = _confirmed(case, so_far, spent=False)
-        step += replay if isinstance(replay, list) and not (case.in_order.head or case.in_order.base) else []
+    if head.runs >= 2 and not (case.in_order.head or case.in_order.base):
+        step += [("in-order", "head")] if head.passed else [("in-order", "base")] * bool(score(case.alone.base).failed)
     return step
 
 
@@ -101,20 +103,31 @@ def _confirmed(case: Case, alone: Verdict, spent: bool) -> Verdict | list[Need]:
     replays = case.in_order
     if alone.reading is Reading.BROKEN_ON_BOTH:
         if not replays.base:
-            return Verdict(Reading.OUT_OF_TIME, "in-order") if spent else [("in-order", "base")]
+            return Verdict(Reading.NOT_SETTLED, "in-order") if spent else [("in-order", "base")]
         sound = all(attempt.failed and not attempt.note for attempt in replays.base)
         if sound and ways(replays.base).cover(case.first.failures):
             return alone
         return _in(case, "in-order", spent)
-    if alone.reading is not Reading.QUIET and score(replays.head).passed:
+    flaky_alone = alone.reading is not Reading.QUIET
+    if flaky_alone and score(replays.head).passed:
         return alone
-    step = _in(case, "in-order", spent, known_on_base=True)
+    if flaky_alone and len(replays.head) < _TELLING_RUNS and not spent:
+        return [("in-order", "head")]
+    if score(replays.head).passed and not spent and _replays_are_too_slow(case):
+        return [("alone", "head")]  # One failure alone would show that it needs no order.
+    step = _in(case, "in-order", spent, confirming=True)
     return alone if step == Verdict(Reading.QUIET, "in-order") else step
+
+
+def _replays_are_too_slow(case: Case) -> bool:
+    """One has failed, and the budget cannot pay for those that would show this to be rare."""
+    replays = score(case.in_order.head)
+    return bool(replays.failed) and not rule.may_show_rare(replays, case.runs_left(case.in_order))
 
 
 def _to_tell_kind(case: Case, verdict: Verdict) -> list[Need]:
     alone, in_order = score(case.alone.head), score(case.in_order.head)
-    if verdict.reading in (Reading.NO_RERUN, Reading.RECORDED) or in_order.passed:
+    if verdict.reading in (Reading.NO_RERUN, Reading.RECORDED, Reading.NOT_SETTLED) or in_order.passed:
         return []
     if not alone.failed and len(case.alone.head) < _TELLING_RUNS:
         return [("alone", "head")]

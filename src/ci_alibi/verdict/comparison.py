@@ -19,8 +19,8 @@ class Reading(Enum):
     QUIET = auto()
     """It never failed again."""
     FLAKY_ON_BOTH = auto()
-    PASSES = auto()
-    """It passed here, and there is no usable base."""
+    RARE = auto()
+    """It failed again and never on the base, but too seldom to be a new flake of any size."""
     BROKEN_ON_BOTH = auto()
     RECORDED = auto()
     """Trunk history has the same failure on the base."""
@@ -29,15 +29,16 @@ class Reading(Enum):
     WORSE = auto()
     DIFFERENT = auto()
     NO_BASE = auto()
-    """It never passed, and there is no usable base."""
+    """It failed again, and there is no usable base."""
     DOUBTFUL_BASE = auto()
     """It failed alike on a base that could not be verified."""
     NO_RERUN = auto()
-    OUT_OF_TIME = auto()
+    NOT_SETTLED = auto()
+    """The budget ended before the runs that the rule needs."""
 
     @property
     def clears(self) -> bool:
-        return self in (Reading.QUIET, Reading.FLAKY_ON_BOTH, Reading.PASSES, Reading.BROKEN_ON_BOTH, Reading.RECORDED)
+        return self in (Reading.QUIET, Reading.FLAKY_ON_BOTH, Reading.RARE, Reading.BROKEN_ON_BOTH, Reading.RECORDED)
 
 
 def score(attempts: Sequence[Attempt]) -> Score:
@@ -57,8 +58,11 @@ def base_gap(trial: Trial) -> Attempt | None:
     return None
 
 
-def compare(case: Case, trial: Trial, *, spent: bool, known_on_base: bool = False) -> Reading | Sides:
-    """With `spent`, no more runs can be had, and the answer is always a Reading."""
+def compare(case: Case, trial: Trial, *, spent: bool, confirming: bool = False) -> Reading | Sides:
+    """With `spent`, no more runs can be had, and the answer is always a Reading.
+
+    `confirming`: these are replays of a test that runs alone have cleared.
+    """
     head = score(trial.head)
     if _mostly_void(trial.head, head):
         return Reading.NO_RERUN
@@ -66,17 +70,23 @@ def compare(case: Case, trial: Trial, *, spent: bool, known_on_base: bool = Fals
         return Reading.NEW if spent or head.passed or head.runs >= rule.ALIKE_RUNS else ("head",)
     on_base = _relevant(case, trial)
     base = score(on_base)
-    if case.no_base or (not base.runs and _mostly_void(trial.base, base)):
-        return _without_base(trial, head, spent)
-    spent = spent or _mostly_void(trial.base, base)
-    if not head.runs or not (base.runs or (known_on_base and not head.failed)):
-        wanted: Sides = ("head",) if known_on_base and not head.runs else _lagging(head, base)
-        return Reading.OUT_OF_TIME if spent else wanted
-    if not base.failed:
-        if head.failed and precedent.flaky_as_on_trunk(case, trial.head, head, base):
-            return Reading.FLAKY_ON_BOTH
-        return _base_never_failed(trial, head, base, spent)
-    return _base_failed_too(case, trial, on_base, spent)
+    has_base = not (case.no_base or _mostly_void(trial.base, base))
+    lacks_base_run = has_base and not base.runs and (bool(head.failed) or not confirming)
+    if not head.runs or lacks_base_run:
+        return Reading.NOT_SETTLED if spent else _lagging(head, base) if lacks_base_run else ("head",)
+    if not head.failed:
+        return _never_failed_again(case, trial, spent, confirming)
+    if not has_base:
+        told = head.passed or head.runs >= rule.QUIET_RUNS or (head.runs > 1 and trial.seconds >= rule.SLOW_S)
+        return Reading.NO_BASE if spent or told else ("head",)
+    if base.failed:
+        return _base_failed_too(case, trial, on_base, spent)
+    return _base_never_failed(case, trial, base, spent)
+
+
+def cannot_finish(case: Case, trial: Trial, passes: int) -> bool:
+    """More waiting would not get the test these passes."""
+    return trial.seconds >= rule.LONG_S and case.runs_left(trial) < passes
 
 
 def _mostly_void(attempts: Sequence[Attempt], counted: Score) -> bool:
@@ -98,56 +108,92 @@ def _lagging(head: Score, base: Score) -> Sides:
     return ("head", "base") if head.runs == base.runs else ("head",) if head.runs < base.runs else ("base",)
 
 
-def _enough_passing(trial: Trial, head: Score) -> bool:
-    return head.runs >= rule.QUIET_RUNS or (trial.seconds >= rule.PATIENCE_S and head.runs >= trial.least)
+def _is_short_of_time(case: Case, trial: Trial) -> bool:
+    """The runs that tell a small rise from luck are out of reach, so those that are left go to the quickest verdict."""
+    return len(trial.head) + len(trial.base) + case.runs_left(trial) < rule.FEW_RUNS
 
 
-def _without_base(trial: Trial, head: Score, spent: bool) -> Reading | Sides:
-    if head.passed:
-        return Reading.PASSES
-    if spent or (head.runs >= 2 and _enough_passing(trial, head)):
-        return Reading.NO_BASE if head.runs else Reading.OUT_OF_TIME
-    return ("head",)
+def _never_failed_again(case: Case, trial: Trial, spent: bool, confirming: bool) -> Reading | Sides:
+    runs, wanted = score(trial.head).runs, rule.QUIET_RUNS
+    if spent or trial.seconds >= rule.SLOW_S:
+        wanted = trial.least if confirming else rule.KNOWN_FLAKE_RUNS if precedent.is_known_flake(case) else wanted
+    if runs < wanted:
+        return Reading.NOT_SETTLED if spent or cannot_finish(case, trial, wanted - runs) else ("head",)
+    may_end_short = (
+        not (spent or confirming or case.no_base) and case.runs_left(trial) and _is_short_of_time(case, trial)
+    )
+    if may_end_short and rule.QUIET_RUNS <= runs < rule.SLOW_QUIET_RUNS:
+        return ("head",)
+    failed_there = ways([attempt for attempt in trial.base if not attempt.note]).resemble(case.first.failures)
+    return Reading.FLAKY_ON_BOTH if failed_there and not confirming else Reading.QUIET
 
 
-def _base_never_failed(trial: Trial, head: Score, base: Score, spent: bool) -> Reading | Sides:
-    if not head.failed:
-        return Reading.QUIET if spent or _enough_passing(trial, head) else ("head",)
+def _base_never_failed(case: Case, trial: Trial, base: Score, spent: bool) -> Reading | Sides:
+    head = score(trial.head)
+    if precedent.flaky_as_on_trunk(case, trial, head, base, spent=spent):
+        return Reading.FLAKY_ON_BOTH
     if rule.clearly_more_often(head, base):
         return Reading.WORSE
-    if spent:
-        return Reading.WORSE if rule.chance(head, base) <= rule.LEANING_CHANCE else Reading.OUT_OF_TIME
-    return _lagging(head, base)
+    hurried = _is_short_of_time(case, trial)
+    if rule.chance(head, base) > rule.LEANING_CHANCE:
+        rare = rule.chance_if_new(head) <= (rule.RARE_CHANCE_AT_THE_END if spent and hurried else rule.RARE_CHANCE)
+        if rare and (spent or hurried or base.runs >= rule.MOST_RUNS):
+            return Reading.RARE
+        hopeful = head.runs < rule.QUIET_RUNS or rule.may_show_rare(head, case.runs_left(trial))
+        if hurried and not spent and _looks_rare(head) and hopeful:
+            return ("head",)
+    return Reading.NOT_SETTLED if spent else _lagging(head, base)
+
+
+def _looks_rare(head: Score) -> bool:
+    return head.failed <= rule.NEW_FLAKE_RATE * max(head.runs, rule.QUIET_RUNS // 2) + bool(head.passed)
 
 
 def _base_failed_too(case: Case, trial: Trial, on_base: Sequence[Attempt], spent: bool) -> Reading | Sides:
     head, base, known = score(trial.head), score(on_base), ways(on_base)
     novel = sum(not known.cover(attempt.failures) for attempt in trial.head if attempt.failed)
-    # The first failure is no sample. If it never comes back with those values, it is like any failure seen once.
-    seen_once = head.passed and known.resemble(case.first.failures)
-    if novel or not (known.cover(case.first.failures) or seen_once):
+    if novel or not _accounts_for_first(case, known, head):
         # The base may yet fail that way too, if the test has several ways to fail.
         sure = rule.clearly_more_often(Score(novel, head.runs), Score(0, base.runs))
-        exhausted = base.failed >= rule.QUIET_RUNS or base.runs >= rule.MOST_RUNS
-        return Reading.DIFFERENT if sure or exhausted or spent else _lagging(head, base)
+        if sure or base.failed >= rule.QUIET_RUNS or base.runs >= rule.MOST_RUNS:
+            return Reading.DIFFERENT
+        return Reading.NOT_SETTLED if spent else _lagging(head, base)
     if rule.clearly_more_often(head, base):
         return Reading.WORSE
-    luck = rule.chance(head, base)
-    if spent and luck <= rule.LEANING_CHANCE:
-        return Reading.OUT_OF_TIME
-    if not (spent or _settled(trial, head, base, luck)):
-        return _lagging(head, base)
-    doubtful = any(attempt.failed and attempt.note for attempt in on_base)
-    if head.passed:
-        return Reading.PASSES if doubtful else Reading.FLAKY_ON_BOTH
-    if base.passed and spent:
-        return Reading.OUT_OF_TIME
-    return Reading.DOUBTFUL_BASE if doubtful else Reading.BROKEN_ON_BOTH
-
-
-def _settled(trial: Trial, head: Score, base: Score, luck: float) -> bool:
-    fewest = min(head.runs, base.runs)
+    if any(attempt.failed and attempt.note for attempt in on_base):
+        return _doubtful(case, trial, base, spent)
     if not head.passed:
-        return fewest >= (rule.MOST_RUNS if base.passed else rule.ALIKE_RUNS)
-    enough = fewest >= rule.QUIET_RUNS or (trial.seconds >= rule.PATIENCE_S and fewest >= rule.ALIKE_RUNS)
-    return (enough and luck > rule.SUSPECT_CHANCE) or fewest >= rule.MOST_RUNS
+        if min(head.runs, base.runs) >= (rule.MOST_RUNS if base.passed else rule.ALIKE_RUNS):
+            return Reading.BROKEN_ON_BOTH
+        return Reading.NOT_SETTLED if spent else _lagging(head, base)
+    return _flaky_on_both(case, trial, base, spent)
+
+
+def _accounts_for_first(case: Case, known: Ways, head: Score) -> bool:
+    """The first failure is no sample. If it never comes back with those values, it is like any failure seen once."""
+    failures = case.first.failures
+    if head.passed:
+        return known.resemble(failures) or known.cover(failures)
+    return known.cover(failures, any_size=head.runs >= rule.QUIET_RUNS)
+
+
+def _doubtful(case: Case, trial: Trial, base: Score, spent: bool) -> Reading | Sides:
+    """The base's failures do not count, so only the trunk's own can stand in for them."""
+    head = score(trial.head)
+    if precedent.flaky_as_on_trunk(case, trial, head, Score(0, base.passed), spent=spent):
+        return Reading.FLAKY_ON_BOTH
+    wanted = rule.QUIET_RUNS if head.passed or base.passed else rule.ALIKE_RUNS
+    return Reading.DOUBTFUL_BASE if spent or min(head.runs, base.runs) >= wanted else _lagging(head, base)
+
+
+def _flaky_on_both(case: Case, trial: Trial, base: Score, spent: bool) -> Reading | Sides:
+    head, hurried = score(trial.head), spent or _is_short_of_time(case, trial)
+    fewest, alike = min(head.runs, base.runs), rule.LEANING_CHANCE if spent else rule.SUSPECT_CHANCE
+    enough = fewest >= rule.QUIET_RUNS or (hurried and head.runs >= rule.QUIET_RUNS and _looks_rare(head))
+    if (enough and rule.chance(head, base) > alike) or fewest >= rule.MOST_RUNS:
+        return Reading.FLAKY_ON_BOTH
+    if precedent.flaky_as_on_trunk(case, trial, head, base, spent=spent):
+        return Reading.FLAKY_ON_BOTH
+    if spent:
+        return Reading.NOT_SETTLED
+    return ("head",) if hurried and head.runs < rule.QUIET_RUNS and _looks_rare(head) else _lagging(head, base)

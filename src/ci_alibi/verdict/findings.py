@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from math import ceil
 
 from ci_alibi.model.evidence import LEFT_BEHIND, UNTOLD, Attempt, Case, Trial
 from ci_alibi.model.result import Finding, Origin, Setting, Side, Tally
@@ -20,6 +21,10 @@ _GAPS: dict[str, tuple[Origin, str]] = {
 }
 
 _SET_UP = "Give `base-setup` (`--base-setup CMD`) a command that builds and installs the base from its checkout."
+_ONLY_A_SERIES = (
+    f"Not settled: it passes and fails here, and with no base only {rule.QUIET_RUNS} passes in a row clear it."
+)
+_COMPARE = "Give Alibi a base that it can run, so that it can compare the two, or fix or disable the test."
 _TIDY_UP = "Have the test that writes the file remove it, or put it in the temporary folder."
 
 
@@ -67,7 +72,6 @@ def tallies(case: Case) -> tuple[Tally, ...]:
 
 def _excused(draft: Finding, case: Case, verdict: Verdict) -> Finding:
     trial = case.trial(verdict.setting)
-    head, base = score(trial.head), score(trial.base)
     origin: Origin = "unknown"
     alibi = "flaky"
     if verdict.reading is Reading.BROKEN_ON_BOTH:
@@ -76,17 +80,17 @@ def _excused(draft: Finding, case: Case, verdict: Verdict) -> Finding:
         reason = "It fails on the base in the same way."
         if polluted:
             reason = "It passes alone and fails after earlier tests, and the base does the same."
-        if min(head.runs, base.runs) < rule.ALIKE_RUNS:
-            reason += f" Time allowed fewer than the usual {rule.ALIKE_RUNS} runs on each commit."
-    elif verdict.reading is Reading.PASSES:
-        reason = f"It passes on this very commit. {_why_no_base(case, trial)}"
+    elif verdict.reading is Reading.FLAKY_ON_BOTH:
+        origin, reason = "preexisting", "It passes on this very commit, and fails now and then on the base too."
+    elif verdict.reading is Reading.RARE:
+        reason = (
+            "It fails seldom on this very commit, and did not fail on the base. "
+            f"The runs rule out a failure rate of {rule.NEW_FLAKE_RATE:.0%}, and not a smaller rise."
+        )
     else:
         reason = "It failed once, and passed every rerun of this very commit."
-        if verdict.reading is Reading.FLAKY_ON_BOTH:
-            origin, reason = "preexisting", "It passes on this very commit, and fails now and then on the base too."
-        if head.runs < rule.QUIET_RUNS:
-            missed = rule.rate_missed(head.runs)
-            reason += f" Time allowed few runs: a rise in its failure rate of up to {missed:.0%} could go unseen."
+        if not score(trial.base).runs:
+            reason += f" {_why_no_base(case, trial)}"
     return replace(draft, blocking=False, origin=origin, alibi=alibi, reason=reason)
 
 
@@ -102,7 +106,8 @@ def _charge(case: Case, verdict: Verdict) -> tuple[Origin, str, str]:
         case Reading.DIFFERENT:
             return "introduced", f"It fails on the base too, but {_on_base_only(case, trial)}", ""
         case Reading.NO_BASE:
-            return "unknown", f"It failed every rerun. {_why_no_base(case, trial)}", ""
+            how = _ONLY_A_SERIES if score(trial.head).passed else "It failed every rerun."
+            return "unknown", f"{how} {_why_no_base(case, trial)}", _COMPARE if score(trial.head).passed else ""
         case Reading.DOUBTFUL_BASE if _why_no_base(case, trial) == UNTOLD:
             return "unknown", f"It fails on the base too. {UNTOLD}", "Have the test print what went wrong."
         case Reading.DOUBTFUL_BASE:
@@ -113,7 +118,8 @@ def _charge(case: Case, verdict: Verdict) -> tuple[Origin, str, str]:
             last = next(attempt for attempt in reversed(trial.head) if not (attempt.passed or attempt.failed))
             why = last.note or {"absent": "The rerun did not find it."}.get(last.outcome, "The rerun skipped it.")
             return "unknown", f"No rerun of it counts. {why}", ""
-    return "unknown", f"The budget ended before it had an alibi.{_what_lacked(case, verdict)}", MORE_TIME
+    lacking, runs = _what_would_settle(case, verdict)
+    return "unknown", f"Not settled within the budget. {lacking}", more_time(trial, runs)
 
 
 def _new_error_first(attempt: Attempt, trial: Trial) -> Attempt:
@@ -148,10 +154,30 @@ def _why_no_base(case: Case, trial: Trial) -> str:
     return case.no_base or noted
 
 
-def _what_lacked(case: Case, verdict: Verdict) -> str:
+def _what_would_settle(case: Case, verdict: Verdict) -> tuple[str, int]:
+    """In words, and as a number of runs."""
     trial = case.trial(verdict.setting)
-    if score(trial.head).failed and score(trial.base).runs and not score(trial.base).failed:
-        return " It failed again here, and never on the base."
-    if verdict.setting == "in-order" and not case.quick_replay:
-        return " Runs alone cannot clear it without a replay of the tests before it."
-    return ""
+    head, base = score(trial.head), score(trial.base)
+    if verdict.setting == "in-order" and not (case.quick_replay or head.failed):
+        return "Runs alone cannot clear it without a replay of the tests before it.", trial.least
+    if head.passed and not head.failed:
+        missing = max(rule.QUIET_RUNS - head.runs, 1)
+        return f"It passed {head.runs} of the {rule.QUIET_RUNS} reruns in a row that would clear it.", missing
+    seen = ""
+    if head.failed and base.runs and not base.failed:
+        seen = "It failed again here, and never on the base. "
+    elif base.failed and not all(ways(trial.base).cover(each.failures) for each in [case.first, *trial.head]):
+        seen = "So far it fails on the base in another way. "
+    fewest = min(head.runs, base.runs)
+    wanted = rule.QUIET_RUNS if head.passed or (base.passed and base.failed) else rule.ALIKE_RUNS + 1
+    wanted = wanted if fewest < wanted else 2 * fewest
+    runs = sum(max(wanted - side.runs, 0) for side in (head, base))
+    return f"{seen}About {wanted} runs on each commit should settle it.", runs
+
+
+def more_time(trial: Trial, runs: int) -> str:
+    """The remedy for a budget that did not pay for `runs` more."""
+    if not trial.seconds:
+        return MORE_TIME
+    seconds = 10 * ceil(1.2 * (trial.seconds + runs * trial.seconds_a_run) / 10)
+    return f"Raise `budget` (`--budget SECONDS`): the runs of this test need about {seconds:,} s."

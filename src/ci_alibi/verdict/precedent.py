@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ci_alibi.model.evidence import Attempt, Case
+from ci_alibi.model.evidence import Attempt, Case, Trial
 from ci_alibi.model.past import Rate, TestPast
 from ci_alibi.model.result import Finding, Kind
 from ci_alibi.verdict import rule
@@ -58,13 +58,21 @@ def known_flake(past: TestPast, signature: Sequence[str]) -> Rate | None:
     return rate if rate and current and rate.flaky >= _SIGHTINGS_OF_A_FLAKE else None
 
 
-def flaky_as_on_trunk(case: Case, reruns: Sequence[Attempt], head: Score, base: Score) -> bool:
+def is_known_flake(case: Case) -> bool:
+    return bool(known_flake(case.past, fingerprints(most_telling(case).failures)))
+
+
+def flaky_as_on_trunk(case: Case, trial: Trial, head: Score, base: Score, *, spent: bool) -> bool:
     """A rare flake may never show in the base's reruns. The trunk's runs can stand in for more of them."""
-    failures = [attempt for attempt in [most_telling(case), *reruns] if attempt.failed]
-    rates = [known_flake(case.past, fingerprints(attempt.failures)) for attempt in failures]
-    if not (rates[0] and all(rates) and head.passed and head.runs >= rule.QUIET_RUNS):
+    streak = [attempt.passed for attempt in trial.head[-rule.KNOWN_FLAKE_RUNS :]] == [True] * rule.KNOWN_FLAKE_RUNS
+    enough = head.runs >= rule.QUIET_RUNS or (streak and (spent or trial.seconds >= rule.SLOW_S))
+    if not (case.past.rates and head.passed and enough):
         return False
-    return rule.chance(head, Score(rates[0].flaky, rates[0].runs + base.runs)) > rule.SUSPECT_CHANCE
+    failures = [attempt for attempt in [most_telling(case), *trial.head] if attempt.failed]
+    rates = [known_flake(case.past, fingerprints(attempt.failures)) for attempt in failures]
+    if not (rates[0] and all(rates)):
+        return False
+    return rule.chance(head, Score(rates[0].flaky + base.failed, rates[0].runs + base.runs)) > rule.SUSPECT_CHANCE
 
 
 def excused_by_record(finding: Finding, past: TestPast, kind: Kind) -> Finding:

@@ -12,6 +12,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from hashlib import sha256
+from math import isfinite
+from statistics import median
 
 from ci_alibi.model.evidence import Failure
 
@@ -45,6 +47,7 @@ _CUT_PATH = re.compile(r"(?<=['\"])((?:/|[A-Z]:\\)[^'\"]{3,}?)\.\.\.[^'\"]*(?=['
 _WORD = re.compile(r"[+-]?\d[\d.]*(?:e[+-]?\d+)?\b|\w+|\S")
 _DAY_S = 86_400
 _TELLING_WORDS = 4
+_SPREADS = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,8 +101,9 @@ class Ways:
     def __init__(self, failures: Iterable[Failure]) -> None:
         self._known = list(dict.fromkeys(failures))
 
-    def cover(self, failures: Iterable[Failure]) -> bool:
-        return all(map(self._covers, failures))
+    def cover(self, failures: Iterable[Failure], *, any_size: bool = False) -> bool:
+        """With `any_size`, a number that varies may be any finite one."""
+        return all(self._covers(failure, any_size) for failure in failures)
 
     def resemble(self, failures: Iterable[Failure]) -> bool:
         """The same error at the same statement, whatever the values in its message."""
@@ -108,13 +112,13 @@ class Ways:
             for each in failures
         )
 
-    def _covers(self, failure: Failure) -> bool:
+    def _covers(self, failure: Failure, any_size: bool) -> bool:
         peers = [known for known in self._known if _same_spot(known, failure)]
         if failure.partial:
             return any(peer.gist.startswith(failure.gist) for peer in peers)
         texts = {_text(peer, like=failure) for peer in peers}
         own = _text(failure, like=failure)
-        return own in texts or _within_variation(_WORD.findall(own), [_WORD.findall(text) for text in texts])
+        return own in texts or _within_variation(_WORD.findall(own), list(map(_WORD.findall, texts)), any_size)
 
 
 def _same_spot(one: Failure, other: Failure) -> bool:
@@ -126,19 +130,39 @@ def _text(failure: Failure, *, like: Failure) -> str:
     return " ".join([failure.gist, *((failure.behind or ()) if like.behind is not None else ())])
 
 
-def _within_variation(words: Sequence[str], known: Sequence[Sequence[str]]) -> bool:
+def _within_variation(words: Sequence[str], known: Sequence[Sequence[str]], any_size: bool) -> bool:
     """A word may differ where the known failures differ among themselves, as a measured time or a random id does."""
     alike = [other for other in known if len(other) == len(words)]
     if len(alike) < 2:
         return False
     columns = [set(column) for column in zip(*alike, strict=True)]
-    return all(
-        word in column or (len(column) > 1 and _is_noise(column)) for word, column in zip(words, columns, strict=True)
-    )
+    return all(word in column or _is_like(word, column, any_size) for word, column in zip(words, columns, strict=True))
 
 
-def _is_noise(words: set[str]) -> bool:
-    return len(words) > 2 or all(any(map(str.isdigit, word)) for word in words)
+def _is_like(word: str, others: set[str], any_size: bool) -> bool:
+    """A number has to be finite and near the others. Any other word has to be about as long as they are."""
+    numbers = [_number(other) for other in others]
+    if None not in numbers:
+        value, finite = _number(word), [number for number in numbers if number is not None and isfinite(number)]
+        return value is not None and isfinite(value) and len(finite) > 1 and (any_size or _is_near(value, finite))
+    is_noise = len(others) > 2 or (len(others) == 2 and all(any(map(str.isdigit, other)) for other in others))
+    return is_noise and _is_near(len(word), list(map(len, others)))
+
+
+def _number(word: str) -> float | None:
+    try:
+        return float(word)
+    except ValueError:
+        return None
+
+
+def _is_near(value: float, others: Sequence[float]) -> bool:
+    """Within three times their spread. Where the largest is far above the usual, as a relative error is, further."""
+    low, high = min(others), max(others)
+    margin = _SPREADS * (high - low)
+    largest, usual = max(map(abs, others)), median(map(abs, others))
+    reach = min(largest / usual if usual else 1, 10) ** _SPREADS
+    return min(low - margin, low * reach) <= value <= max(high + margin, high * reach)
 
 
 def cause(test: str, failure: Failure) -> str:
