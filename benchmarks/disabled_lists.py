@@ -61,21 +61,23 @@ def matching(root):
     return seconds < 1
 
 
-def fetching(root, unrelated):
+def fetching(root, unrelated, authors="writer"):
     from loopback import LoopbackGitHub
     from loopback.issues import Collaborators, Issues
 
     with LoopbackGitHub() as github:
-        github.state(Collaborators).roles = {f"user{number}": "write" for number in range(40)}
+        github.state(Collaborators).roles = {f"writer{number}": "write" for number in range(40)}
         for number in range(1, 151 + unrelated):
             title = f"DISABLED {node_id(number)}" if number <= 150 else "Something else"
-            github.state(Issues).add(number, title, author=f"user{number % 40}")
+            issue = github.state(Issues).add(number, title, author=f"{authors}{number % 40}")
+            issue.label("skipped", by=f"writer{number % 40}")
         assert len(load(root, Context.from_env(github.env())).disabling) == 150
-        print(f"150 DISABLED issues by 40 authors, beside {unrelated:,} others: {len(github.calls())} API calls")
+        print(f"150 DISABLED issues by 40 {authors}s, beside {unrelated:,} others: {len(github.calls())} API calls")
         return len(github.calls()) <= 10
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        met = [fetching(Path(folder), 0), fetching(Path(folder), 5000), matching(Path(folder))]
+        met = [fetching(Path(folder), 0), fetching(Path(folder), 5000), fetching(Path(folder), 5000, "stranger")]
+        met.append(matching(Path(folder)))
     sys.exit(not all(met))

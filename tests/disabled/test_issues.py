@@ -87,22 +87,121 @@ def test_who_counts(github, fetch, listable):
     issues = github.state(Issues)
     for number, author in enumerate([*people.roles, "stranger", "other[bot]", "github-actions[bot]"], 1):
         issues.add(number, f"DISABLED a.py::t{number}", author=author)
-    issues.add(8, "DISABLED a.py::t8", author="stranger", labels=("skipped",))
+    issues.add(8, "DISABLED a.py::t8", author="stranger").label("skipped", by="write")
     issues.add(9, "DISABLED a.py::t9", is_pull=True)
     issues.add(10, "The button is disabled")
     policy = fetch()
     assert numbers(policy) == [1, 2, 3, 7, 8]
     assert len(policy.notes) == 1
-    assert "lack write access: #4, #5, #6." in policy.notes[0]
+    assert "#4, #5, #6, because its author has no write access." in policy.notes[0]
 
 
-def test_many_issues_and_authors_cost_few_calls(github, fetch):
+@pytest.fixture
+def strangers(github):
+    """A stranger's issue, and the people who may come by it."""
+    github.state(Collaborators).roles = {"writer": "write", "triager": "triage"}
+    return github.state(Issues).add(1, "DISABLED a.py::t", "Platforms: linux", author="stranger")
+
+
+LABEL, UNLABEL, CLOSE, REOPEN = {"labels": ("skipped",)}, {"labels": ()}, {"state": "closed"}, {"state": "open"}
+RETITLE, EDIT = {"title": "DISABLED b.py::t"}, {"body": "Everywhere"}
+BOT, NOT_A_WRITERS = "github-actions[bot]", "not applied by a person with write access"
+
+
+@pytest.mark.parametrize(
+    ("changes", "why"),
+    [
+        ([("stranger", LABEL)], NOT_A_WRITERS),  # Through a template.
+        ([("triager", LABEL)], NOT_A_WRITERS),
+        ([(BOT, LABEL)], NOT_A_WRITERS),
+        ([("writer[bot]", LABEL)], NOT_A_WRITERS),
+        ([(None, LABEL)], NOT_A_WRITERS),
+        ([("stranger", LABEL), ("writer", {"labels": ("skipped", "bug")})], NOT_A_WRITERS),
+        ([("writer", LABEL), ("writer", UNLABEL), ("triager", LABEL)], NOT_A_WRITERS),
+        ([("writer", LABEL), ("stranger", RETITLE)], "changed its title"),
+        ([("writer", LABEL), (BOT, RETITLE)], "changed its title"),
+        ([("writer", LABEL), ("stranger", RETITLE), *[("triager", CLOSE), (BOT, REOPEN)] * 100], NOT_A_WRITERS),
+        ([("writer", LABEL), ("stranger", EDIT)], "edited its description"),
+        ([("writer", LABEL), (None, EDIT)], "edited its description"),
+        ([("writer", LABEL), ("github-actions", EDIT)], "edited its description"),
+        ([("writer", LABEL), ("stranger", EDIT), ("writer", EDIT), (BOT, EDIT)], "edited its description"),
+        ([("writer", LABEL), ("stranger", EDIT), *[(BOT, EDIT)] * 100], "may have edited its description"),
+        ([("writer", LABEL), ("writer", CLOSE), ("stranger", REOPEN)], "reopened it"),
+    ],
+)
+def test_a_label_counts_only_from_a_writer_and_for_the_text_that_they_saw(fetch, strangers, changes, why):
+    for by, fields in changes:
+        strangers.edit(by, **fields)
+    policy = fetch()
+    assert numbers(policy) == []
+    [note] = policy.notes
+    assert "#1" in note and why in note and "removes the label `skipped` and applies it again" in note
+    strangers.label("skipped", by="writer")
+    policy = fetch()
+    assert (numbers(policy), list(policy.notes)) == ([1], [])
+
+
+def test_writers_and_upkeep_may_change_a_labelled_issue(fetch, strangers):
+    strangers.label("skipped", by="writer")
+    for by, fields in [("writer", RETITLE | EDIT | CLOSE), ("writer", REOPEN), (BOT, CLOSE), (BOT, EDIT | REOPEN)]:
+        strangers.edit(by, **fields)
+    strangers.label("bug", by="triager")
+    assert numbers(fetch()) == [1]
+
+
+@pytest.mark.parametrize("fields", [RETITLE, EDIT])
+def test_a_change_in_the_second_of_the_label_is_after_it(fetch, strangers, fields):
+    strangers.edit("stranger", **fields)
+    strangers.label("skipped", by="writer")
+    strangers.changes[0].at = strangers.changes[1].at
+    assert numbers(fetch()) == []
+
+
+def test_the_text_that_counts_is_the_one_that_was_checked(github, fetch, strangers):
+    def change_after_the_search(request):
+        if request.path == "/graphql":
+            strangers.edit("stranger", **RETITLE)
+            strangers.label("skipped", by="writer")
+
+    strangers.label("skipped", by="stranger")
+    github.before = change_after_the_search
+    assert [entry.test for entry in fetch().disabling] == ["b.py::t"]
+
+
+def test_a_label_taken_off_after_the_search_does_not_count(github, fetch, strangers):
+    strangers.label("skipped", by="writer")
+    github.before = lambda request: request.path == "/graphql" and strangers.edit("writer", **UNLABEL)
+    assert numbers(fetch()) == []
+
+
+@pytest.mark.parametrize(
+    "details",
+    [{"status": 403}, {"status": 502}, {"status": 200, "raw": b'{"errors": [{"type": "RATE_LIMITED"}]}'}]
+    + [{"status": 200, "raw": raw} for raw in (b"<html>", b'{"data": {"nodes": [null]}}', b'{"data": {"nodes": []}}')],
+)
+def test_a_label_that_cannot_be_checked_disables_nothing(github, fetch, strangers, details):
+    strangers.label("skipped", by="writer")
+    github.state(Issues).add(2, "DISABLED a.py::u", author="writer")
+    github.faults.append(Fault(on="graphql", **details))
+    policy = fetch()
+    assert numbers(policy) == [2]
+    assert policy.notes[-1] == "Ignored the DISABLED issue #1, because its label could not be checked."
+
+
+def test_the_check_of_a_label_outlasts_one_fault(github, fetch, strangers):
+    strangers.label("skipped", by="writer")
+    github.faults.append(Fault(on="graphql", times=1))
+    assert numbers(fetch()) == [1]
+
+
+@pytest.mark.parametrize(("authors", "calls"), [("user", 4), ("stranger", 7)])
+def test_many_issues_and_authors_cost_few_calls(github, fetch, authors, calls):
     github.state(Collaborators).roles = {f"user{number}": "write" for number in range(30)}
     for number in range(1, 3151):
         title = f"DISABLED a.py::t{number}" if number <= 150 else "Something else"
-        github.state(Issues).add(number, title, author=f"user{number % 30}")
+        github.state(Issues).add(number, title, author=f"{authors}{number % 30}").label("skipped", f"user{number % 30}")
     assert numbers(fetch()) == list(range(1, 151))
-    assert len(github.calls()) == 4
+    assert len(github.calls()) == calls
 
 
 def test_more_than_one_search_can_give(github, fetch):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from loopback.comments import Comments, Pulls
-from loopback.issues import Issues
+from loopback.issues import Collaborators, Issues
 from render.samples import HEAD, NEWER, Page, regression, result
 
 from ci_alibi.github.uploads import result_name
@@ -97,6 +97,16 @@ def test_the_plan_fetches_the_issues_once_and_leaves_files_to_the_legs(github, s
         True,
     )
     assert json.loads(outputs["lists"]) == "a.yml\nb.yml"
+
+
+def test_a_retitled_issue_disables_no_leg_and_the_plan_says_why(github, step):
+    github.state(Collaborators).roles["maintainer"] = "write"
+    issue = github.state(Issues).add(41, "DISABLED CI / tests / mac", author="stranger")
+    issue.label("skipped", by="maintainer")
+    issue.edit("stranger", title="DISABLED CI / tests / linux")
+    outputs = step("plan", settings=SETTINGS).outputs
+    assert [leg["name"] for leg in json.loads(outputs["legs"])] == ["linux", "windows"]
+    assert "#41, because someone without write access changed its title" in json.loads(outputs["plan"])["notes"][0]
 
 
 def test_handed_reports(step, tmp_path, verdict):

@@ -186,7 +186,7 @@ def test_the_target_branchs_patterns_come_first(github, runs, page):
     [
         ("UNSTABLE CI / test", {}, None, True),
         ("DISABLED CI / test (gpu)", {"author": "maintainer"}, None, True),
-        ("UNSTABLE CI / test", {"author": "stranger", "labels": ("unstable",)}, None, True),
+        ("UNSTABLE CI / test", {"author": "stranger", "labels": ("unstable",)}, None, False),
         ("UNSTABLE CI / test", {"author": "stranger"}, None, False),
         ("UNSTABLE CI / test", {"closed_days_ago": 1}, None, False),
         ("UNSTABLE CI / test", {}, "Fixes #41", False),
@@ -206,6 +206,21 @@ def test_job_issues(github, runs, page, title, details, body, excused):
     assert headline(shown).startswith("✅" if excused else "❌")
     titles = ("In unstable jobs (1 test)", "Unstable or disabled jobs (1)")
     assert [title in shown.unfolded for title in titles] == [excused] * 2
+
+
+@pytest.mark.parametrize(("verb", "label"), [("UNSTABLE", "unstable"), ("DISABLED", "skipped")])
+def test_a_strangers_job_issue_counts_as_a_writer_labelled_it(github, runs, page, verb, label):
+    github.state(Collaborators).roles["maintainer"] = "write"
+    runs.start(HEAD).job("test", "failure", log(UNUSED))
+    issue = github.state(Issues).add(41, f"{verb} CI / docs", author="stranger")
+    issue.label(label, by="maintainer")
+    issue.edit("stranger", title=f"{verb} CI / test")
+    assert headline(page()).startswith("❌")
+    issue.label(label, by="maintainer")
+    assert headline(page()).startswith("✅")
+    github.faults.append(Fault(on="graphql", status=403))
+    shown = page()
+    assert headline(shown).startswith("❌") and "Cannot check who labelled" in shown.text
 
 
 def test_outside_ci(github, runs, page):

@@ -20,7 +20,7 @@ class Hub:
         return only.body
 
     def writes(self):
-        return self.github.calls("^(POST|PATCH|DELETE)")
+        return self.github.calls("^(POST|PATCH|DELETE) /repos")
 
     def alibi(self, *words, status=0):
         self.github.remaining, self.github.state(Issues).searches_left = 1000, 30

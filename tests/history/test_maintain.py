@@ -117,6 +117,45 @@ def test_acknowledges_in_one_comment(hub, trunk):
     assert forged.body == "<!-- alibi-upkeep abc 1 -->"
 
 
+@pytest.mark.parametrize("history", ["reachable", "unreachable"])
+def test_a_label_that_no_longer_counts__is_explained_until_it_is_applied_again(hub, trunk, history):
+    if history == "unreachable":
+        git(trunk.checkout, "remote", "set-url", "origin", trunk.folder / "nowhere")
+    issue = hub.open(f"DISABLED {TEST}", author="passer-by")
+    issue.label("skipped", by="maintainer")
+    hub.maintain()
+    issue.edit("passer-by", body="More words")
+    hub.maintain()
+    assert "disables nothing, because someone without write access edited its description" in hub.comment(issue)
+    assert "removes the label `skipped` and applies it again" in hub.comment(issue)
+    issue.label("skipped", by="maintainer")
+    hub.maintain()
+    assert "Disabled while this is open" in hub.comment(issue)
+
+
+def test_a_labelled_issue__survives_upkeeps_own_changes_and_is_not_doubled_unchecked(hub, trunk, clock):
+    issue = hub.open(f"DISABLED {TEST}", "Platforms: mac", author="passer-by")
+    clock(hours=1)
+    issue.label("skipped", by="maintainer")
+    issue.edit(state="closed")
+    clock(days=1)
+    flake(trunk, flaky(), **WIN)
+    hub.github.faults.append(Fault(on="graphql", status=403, times=1))
+    assert "Cannot check who labelled" in hub.alibi("maintain", status=2)
+    assert not hub.writes()
+    hub.maintain()
+    assert (issue.state, len(hub.issues)) == ("open", 1)
+    assert "on `mac`, `win`" in hub.comment(issue)
+
+
+def test_an_apps_token__opens_an_issue_once_and_asks_for_a_persons_label(hub, trunk):
+    hub.github.tokens[TOKEN].login = "our-app[bot]"
+    flake(trunk, flaky())
+    hub.maintain()
+    (comment,) = hub.github.state(Comments).on(1)
+    assert len(hub.issues) == 1 and "was not applied by a person with write access" in comment.body
+
+
 def test_strangers_issue_and_the_list_file(hub, trunk):
     other = "tests/test_a.py::test_listed"
     hub.open(f"DISABLED {TEST}", author="passer-by").edit(state="closed", state_reason="not_planned")

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from itertools import count
 
+from loopback.issues import query_issues
 from loopback.server import NOT_ACCESSIBLE, REPOSITORY, Refusal, Reply, route, user
 
 LONGEST_BODY = 65_536
@@ -116,6 +117,8 @@ def get_user(request):
 
 @route("POST", "/graphql", described=False)
 def graphql(request):
+    if "nodes(ids: $ids)" in request.body["query"]:
+        return query_issues(request)
     assert request.body["query"] == "query { viewer { login } }", "Only the viewer's login is served"
     return {"data": {"viewer": {"login": request.token.login}}}
 

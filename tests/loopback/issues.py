@@ -15,6 +15,16 @@ _LEGACY_ROLES = {"admin": "admin", "maintain": "write", "write": "write", "triag
 
 
 @dataclass
+class Change:
+    kind: str
+    """GraphQL's name for the event, or `UserContentEdit`."""
+    by: str | None
+    """None for an account that is gone."""
+    at: datetime
+    label: str = ""
+
+
+@dataclass
 class Issue:
     number: int
     title: str
@@ -28,10 +38,34 @@ class Issue:
     """When it was last `created`, `updated`, `closed` and `reopened`, where the test cares."""
     indexed: bool = True
     """The search has caught up with it."""
+    changes: list[Change] = field(default_factory=list)
 
-    def edit(self, **fields):
-        """As a request or a person would: `title`, `body`, `state` and `state_reason`."""
+    def __post_init__(self):
+        """The labels that it starts with are its author's, as a template's are."""
+        for name in self.labels:
+            self._log("LabeledEvent", self.author, name)
+
+    def _log(self, kind, by, label=""):
+        """Each change has a second of its own."""
+        at = max([datetime.now(UTC), *(change.at + timedelta(seconds=1) for change in self.changes)])
+        self.changes.append(Change(kind, by, at, label))
+
+    def label(self, name, by):
+        """Take it off first, if it is on."""
+        if name in self.labels:
+            self.edit(by, labels=tuple(other for other in self.labels if other != name))
+        self.edit(by, labels=(*self.labels, name))
+
+    def edit(self, by="maintainer", **fields):
+        """As a request or a person would: `title`, `body`, `labels`, `state` and `state_reason`."""
         now, state, reason = datetime.now(UTC), fields.pop("state", self.state), fields.pop("state_reason", "completed")
+        for name, kind in {"title": "RenamedTitleEvent", "body": "UserContentEdit"}.items():
+            if name in fields:
+                self._log(kind, by)
+        for name in set(fields.get("labels", self.labels)) ^ set(self.labels):
+            self._log("UnlabeledEvent" if name in self.labels else "LabeledEvent", by, name)
+        if (self.state, state) == ("closed", "open"):
+            self._log("ReopenedEvent", by)
         if state != self.state:
             self.closed_days_ago, self.state_reason = (0, reason) if state == "closed" else (None, "reopened")
             self.moments["closed" if state == "closed" else "reopened"] = now
@@ -150,7 +184,7 @@ def create_issue(request):
 @route("PATCH", _ONE, "issues: write")
 def update_issue(request, issue_number):
     issue = _issue(request, issue_number)
-    issue.edit(**_within_limits(request.body))
+    issue.edit(request.token.login, **_within_limits(request.body))
     # This reply's schema is an `allOf`, whose blanks are not filled in for us.
     return description.conform("GET", _ONE, 200, _describe(request.github, issue))
 
@@ -174,6 +208,43 @@ def _within_limits(fields):
     if len(fields.get("title", "")) > 256 or len(fields.get("body", "")) > 65_536:
         raise Refusal(422, "Validation Failed")
     return fields
+
+
+def query_issues(request):
+    """Issues by their ids, through GraphQL, which reports a fault with status 200."""
+    if not request.token.allows("issues: read"):
+        return {"data": None, "errors": [{"type": "FORBIDDEN", "message": NOT_ACCESSIBLE}]}
+    query, ids = request.body["query"], request.body["variables"]["ids"]
+    assert len(ids) <= 100, "GitHub takes at most 100 ids"
+    issues = [request.github.state(Issues).by_number.get(int(one.removeprefix("I_"))) for one in ids]
+    errors = [{"type": "NOT_FOUND", "message": "Could not resolve to a node"} for issue in issues if not issue]
+    nodes = [issue and _node(issue, query) for issue in issues]
+    return {"data": {"nodes": nodes}} | ({"errors": errors} if errors else {})
+
+
+def _node(issue, query):
+    edits = [change for change in reversed(issue.changes) if change.kind == "UserContentEdit"]
+    events = [
+        {"__typename": change.kind, "createdAt": _stamp(change.at), "actor": _actor(change.by)}
+        | ({"label": {"name": change.label}} if change.label else {})
+        for change in issue.changes
+        if f"... on {change.kind} " in query
+    ]
+    listed = [{"editedAt": _stamp(edit.at), "editor": _actor(edit.by)} for edit in edits]
+    # The first edit puts the original text in the list too.
+    listed += [{"editedAt": issue.created_at, "editor": _actor(issue.author)}] * bool(edits)
+    return {
+        "number": issue.number,
+        "title": issue.title,
+        "body": issue.body or "",
+        "lastEditedAt": _stamp(edits[0].at) if edits else None,
+        "userContentEdits": {"nodes": listed[:100]},
+        "timelineItems": {"nodes": events[-100:]},
+    }
+
+
+def _actor(login):
+    return login and {"__typename": user(login)["type"], "login": login.removesuffix("[bot]")}
 
 
 @route("GET", "/repos/{owner}/{repo}/collaborators", "metadata: read")
@@ -217,6 +288,7 @@ def _describe(github, issue):
         "url": f"{github.repository_url}/issues/{issue.number}",
         "html_url": f"{github.html_url}/{'pull' if issue.is_pull else 'issues'}/{issue.number}",
         "number": issue.number,
+        "node_id": f"I_{issue.number}",
         "title": issue.title,
         "state": issue.state,
         "user": user(issue.author),

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import date, timedelta
 
 import msgspec
@@ -10,16 +11,20 @@ from github import Github, GithubException, RateLimitExceededException
 
 from ci_alibi.disabled.entry import Listing
 from ci_alibi.disabled.issuetext import Issue, is_disabling, read_issue
-from ci_alibi.github.client import connect, translate_faults, within_deadline
+from ci_alibi.github.client import GitHubUnavailable, connect, translate_faults, within_deadline
 from ci_alibi.github.context import Context
+from ci_alibi.github.labels import BOT, Label, fetch_changes
+from ci_alibi.render.issue import how_to_count
+from ci_alibi.render.text import some
 
-BOT = "github-actions[bot]"
 LABEL = "skipped"
 RECENT = timedelta(days=30)
 _SECONDS = 30
 _PAGE = 100
 _SEARCH_PAGES = 10  # a search gives its first 1,000 results
 _FEW_AUTHORS = 3
+UNLABELLED = "its author has no write access"
+_UNCHECKED = "its label could not be checked"
 
 
 class User(msgspec.Struct):
@@ -34,12 +39,9 @@ class _Collaborator(User):
     permissions: _Rights | None = None
 
 
-class _Label(msgspec.Struct):
-    name: str = ""
-
-
 class Found(msgspec.Struct):
     number: int
+    node_id: str
     title: str
     html_url: str
     state: str
@@ -49,17 +51,15 @@ class Found(msgspec.Struct):
     state_reason: str | None = None
     user: User | None = None
     body: str | None = None
-    labels: list[_Label] = []
+    labels: list[Label] = []
     pull_request: object = None
 
     @property
     def author(self) -> str:
         return self.user.login if self.user else ""
 
-    @property
-    def vouched_for(self) -> bool:
-        """GitHub drops the labels of an author who may not set them."""
-        return self.author == BOT or any(label.name.lower() == LABEL for label in self.labels)
+    def has_label(self, name: str) -> bool:
+        return any(label.name.lower() == name for label in self.labels)
 
     def read(self) -> Listing:
         return read_issue(Issue(number=self.number, title=self.title, body=self.body or "", url=self.html_url))
@@ -101,44 +101,75 @@ def closed_among(context: Context, numbers: Collection[int]) -> set[int]:
     return within_deadline(purpose, fetch)
 
 
+def ignored_notes(doubts: Mapping[int, str], verb: str, label: str) -> Iterator[str]:
+    """One for each reason."""
+    references = defaultdict(list)
+    for number, doubt in doubts.items():
+        references[doubt].append(f"#{number}")
+    for doubt, listed in references.items():
+        subject = f"each of the {verb} issues" if listed[1:] else f"the {verb} issue"
+        remedy = "" if doubt == _UNCHECKED else f" {how_to_count(label, labelled=doubt != UNLABELLED)}"
+        yield f"Ignored {subject} {some(listed, 5)}, because {doubt}.{remedy}"
+
+
 class IssueReader:
     def __init__(self, github: Github, repository: str) -> None:
         self._github = github
         self._repository = repository
+        self._can_write: dict[str, bool] = {"": False, BOT: False}
+        self._all_listed = False
         self.incomplete = False
+        self.fault: GitHubUnavailable | None = None
+        """Why some labels went unchecked."""
 
     def listing(self, today: date) -> Listing:
         found = {issue.number: issue for issue in self.search("is:open")}
         found |= {issue.number: issue for issue in self.search(f"is:closed closed:>={today - RECENT}")}
         issues = [issue for issue in found.values() if issue.pull_request is None and is_disabling(issue.title)]
-        readings = [(issue, issue.read()) for issue in issues]
-        writers = self.writers({issue.author for issue, read in readings if read.entries and not issue.vouched_for})
+        # A note about a title quotes nothing, so it needs no trust. One about a list of tests does.
+        doubts = self.doubts([one for one in issues if "MULTIPLE" in one.title or one.read().entries], LABEL)
         listing = Listing(has_issues=True)
-        strangers = []
-        for issue, read in readings:
-            if issue.vouched_for or issue.author in writers:
+        ignored = {}
+        for issue in issues:
+            read = issue.read()
+            if issue.number not in doubts:
                 listing += read if issue.state == "open" else Listing(closed=read.entries)
             elif issue.state == "open" and read.entries:
-                strangers.append(f"#{issue.number}")
-            elif issue.state == "open":  # nobody checked its author, and a note about a title quotes nothing
-                listing += Listing(notes=() if "MULTIPLE" in issue.title else read.notes)
-        return Listing(notes=tuple(self._notes(strangers))) + listing
+                ignored[issue.number] = doubts[issue.number]
+        return Listing(notes=tuple(self._notes(ignored))) + listing
 
-    def _notes(self, strangers: list[str]) -> Iterator[str]:
+    def _notes(self, ignored: Mapping[int, str]) -> Iterator[str]:
         if self.incomplete:
             yield "GitHub's search timed out, so some DISABLED issues may be missing and their tests may run."
-        if strangers:
-            more = f" and {len(strangers) - 5} more" if strangers[5:] else ""
-            yield (
-                f"Ignored DISABLED issues whose authors lack write access: {', '.join(strangers[:5])}{more}. "
-                f"Label one `{LABEL}` to make it count."
-            )
+        if self.fault:
+            yield str(self.fault)
+        yield from ignored_notes(ignored, "DISABLED", LABEL)
 
-    def search(self, state: str) -> Iterator[Found]:
+    def doubts(self, issues: Sequence[Found], label: str) -> dict[int, str]:
+        """The issues that do not count, each with the reason.
+
+        One whose author has no write access counts by its label. Its text is replaced by the text that was checked.
+        """
+        writers = self.writers({issue.author for issue in issues}) | {BOT}
+        others = [issue for issue in issues if issue.author not in writers]
+        labelled = {issue.number: issue for issue in others if issue.has_label(label)}
+        doubts = {issue.number: _UNCHECKED if issue.number in labelled else UNLABELLED for issue in others}
+        try:
+            changes = list(fetch_changes(self._github, [issue.node_id for issue in labelled.values()]))
+        except GitHubUnavailable as fault:
+            self.fault = fault
+            return doubts
+        writers = self.writers({login for one in changes for login in one.people(label)})
+        for one in changes:
+            labelled[one.number].title, labelled[one.number].body = one.title, one.body
+            doubts[one.number] = one.doubt(label, writers)
+        return {number: doubt for number, doubt in doubts.items() if doubt}
+
+    def search(self, state: str, word: str = "DISABLED") -> Iterator[Found]:
         """Oldest first, so that a search that reaches GitHub's limit can go on from its last result."""
         since, page = "", 1
         while True:
-            query = f"repo:{self._repository} is:issue {state} in:title DISABLED" + (since and f" created:>={since}")
+            query = f"repo:{self._repository} is:issue {state} in:title {word}" + (since and f" created:>={since}")
             reply = self.get("/search/issues", q=query, sort="created", order="asc", per_page=_PAGE, page=page)
             results = msgspec.convert(reply, _Results)
             self.incomplete |= results.incomplete_results
@@ -152,18 +183,18 @@ class IssueReader:
                     return
                 since, page = results.items[-1].created_at, 1
 
-    def writers(self, authors: set[str]) -> set[str]:
-        """Many authors are looked up in the list of collaborators, for as long as that is the cheaper way."""
-        unsure = authors - {""}
-        writers: set[str] = set()
+    def writers(self, logins: set[str]) -> set[str]:
+        """Many people are looked up in the list of collaborators, for as long as that is the cheaper way."""
+        known = self._can_write
         page = 1
-        while len(unsure) > max(_FEW_AUTHORS, page) and (listed := self._collaborators(page)) is not None:
-            writers |= {user.login for user in listed if user.permissions and user.permissions.push}
-            if len(listed) < _PAGE:
-                return writers
-            unsure -= {user.login for user in listed}
+        while not self._all_listed and len(logins - known.keys()) > max(_FEW_AUTHORS, page):
+            if (listed := self._collaborators(page)) is None:
+                break
+            known |= {user.login: bool(user.permissions and user.permissions.push) for user in listed}
+            self._all_listed = len(listed) < _PAGE
             page += 1
-        return writers | set(filter(self._can_write, unsure))
+        known |= {login: not self._all_listed and self._look_up(login) for login in logins - known.keys()}
+        return {login for login in logins if known[login]}
 
     def _collaborators(self, page: int) -> list[_Collaborator] | None:
         """None if the token may not list them."""
@@ -176,7 +207,7 @@ class IssueReader:
             raise
         return msgspec.convert(reply, list[_Collaborator])
 
-    def _can_write(self, login: str) -> bool:
+    def _look_up(self, login: str) -> bool:
         try:
             return self._github.get_repo(self._repository).get_collaborator_permission(login) in ("admin", "write")
         except GithubException as error:

@@ -3,22 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
-
-from github import UnknownObjectException
-from msgspec import Struct
 
 from ci_alibi.disabled.claims import claims_in_body
 from ci_alibi.disabled.references import Home
-from ci_alibi.github.client import translate_faults
+from ci_alibi.github.client import connect, translate_faults
+from ci_alibi.github.issues import LABEL, UNLABELLED, Found, IssueReader, ignored_notes
 from ci_alibi.github.rest import Rest
 from ci_alibi.model.result import Result
 from ci_alibi.render.digest import blocks
 
-_BOT = "github-actions[bot]"
-_LABELS = {"UNSTABLE": "unstable", "DISABLED": "skipped"}
+_LABELS = {"DISABLED": LABEL, "UNSTABLE": "unstable"}
 
 
 @dataclass(frozen=True)
@@ -70,54 +66,32 @@ def excuse(result: Result, issue: str) -> Result:
     )
 
 
-class _User(Struct):
-    login: str
+def fetch_job_issues(rest: Rest, pull_body: str | None, note: Callable[[str], None] = lambda _: None) -> list[JobIssue]:
+    """Those that someone with write access stands behind, and that the pull request does not claim to fix.
 
-
-class _Label(Struct):
-    name: str = ""
-
-
-class _Issue(Struct):
-    number: int
-    title: str
-    user: _User | None = None
-    labels: list[_Label] = []
-
-
-class _Permission(Struct):
-    permission: str
-
-
-def fetch_job_issues(rest: Rest, pull_body: str | None) -> list[JobIssue]:
-    """Those that someone with write access stands behind, and that the pull request does not claim to fix."""
+    `note` is told of those whose label does not count.
+    """
     home = Home(rest.context.repository, rest.context.server_url)
     claimed = {issue.number for issue in claims_in_body(pull_body or "") if home.owns(issue)}
-
-    @cache
-    def can_write(login: str) -> bool:
-        try:
-            return rest.get(f"collaborators/{login}/permission", _Permission).permission in ("admin", "write")
-        except UnknownObjectException:
-            return False
-
-    def counts(issue: _Issue, verb: str) -> bool:
-        # GitHub drops the labels of an author who may not set them.
-        labelled = any(label.name.lower() == _LABELS[verb] for label in issue.labels)
-        return labelled or bool(issue.user and (issue.user.login == _BOT or can_write(issue.user.login)))
-
+    reader = IssueReader(connect(rest.context), str(rest.context.repository))
+    counted: list[JobIssue] = []
     with translate_faults("fetch the UNSTABLE and DISABLED job issues", permission="issues: read"):
-        return [
-            named
-            for verb in reversed(_LABELS)
-            for issue, named in _search(rest, verb)
-            if issue.number not in claimed and counts(issue, verb)
-        ]
+        for verb, label in _LABELS.items():
+            found = [issue for issue, _ in _about_jobs(reader.search("is:open", verb), verb)]
+            found = [issue for issue in found if issue.number not in claimed]
+            doubts = reader.doubts(found, label)
+            if reader.fault:
+                raise reader.fault
+            counted += [named for issue, named in _about_jobs(found, verb) if issue.number not in doubts]
+            for text in ignored_notes(
+                {number: why for number, why in doubts.items() if why != UNLABELLED}, verb, label
+            ):
+                note(text)
+    return counted
 
 
-def _search(rest: Rest, verb: str) -> Iterator[tuple[_Issue, JobIssue]]:
-    query = f"repo:{rest.context.repository} is:issue is:open in:title {verb}"
-    for issue in rest.each("/search/issues", "items", _Issue, 10, q=query, sort="created", order="asc"):
+def _about_jobs(issues: Iterable[Found], verb: str) -> Iterator[tuple[Found, JobIssue]]:
+    for issue in issues:
         title = re.fullmatch(rf"\s*{verb}[\s:]+`?(.+?)`?\s*", issue.title)
         if title and (verb == "UNSTABLE" or " / " in title[1]):
             yield issue, JobIssue(issue.number, verb, title[1])

@@ -16,7 +16,7 @@ from ci_alibi.github.client import connect, translate_faults
 from ci_alibi.github.context import Context
 from ci_alibi.github.issues import LABEL, Found, IssueReader, User
 from ci_alibi.history.runs import DAY_S, WINDOW_DAYS, day
-from ci_alibi.history.ticket import Ticket
+from ci_alibi.history.ticket import OPENED_BY_ALIBI, Ticket
 
 LABELS = (LABEL, "module: flaky-tests")
 _MARKER = re.compile(r"<!-- alibi-upkeep (\w+) (\d{1,10}) -->")
@@ -53,6 +53,10 @@ class Tracker:
         self._reader = IssueReader(self._github, str(context.repository))
         self._issues = f"/repos/{context.repository}/issues"
         self._dry_run = dry_run
+        self.doubts: dict[int, str] = {}
+        """Why each ticket that is not trusted is not."""
+        self.opened_by_app: set[int] = set()
+        """The tickets that upkeep opened with an app's token. They count only once a person labels them."""
 
     @property
     def incomplete(self) -> bool:
@@ -67,8 +71,13 @@ class Tracker:
             latest = msgspec.convert(list(self._pages("", state="all", since=since)), list[Found])
             found |= {issue.number: issue for issue in latest}
             issues = [one for _, one in sorted(found.items()) if one.pull_request is None and is_disabling(one.title)]
-            writers = self._reader.writers({issue.author for issue in issues if not issue.vouched_for})
-            return [self._ticket(issue, issue.vouched_for or issue.author in writers) for issue in issues]
+            self.doubts = self._reader.doubts(issues, LABEL)
+            if self._reader.fault:  # Upkeep would take those issues for a stranger's, and open them again.
+                raise self._reader.fault
+            self.opened_by_app = {
+                one.number for one in issues if one.author.endswith("[bot]") and OPENED_BY_ALIBI in (one.body or "")
+            }
+            return [self._ticket(issue, issue.number not in self.doubts) for issue in issues]
 
     def thread(self, ticket: Ticket) -> Thread:
         with translate_faults(f"read the comments of #{ticket.number}", permission="issues: read"):
@@ -99,6 +108,9 @@ class Tracker:
     def create(self, ticket: Ticket) -> None:
         if reply := self._write("open an issue", "POST", "", title=ticket.title, body=ticket.body, labels=LABELS):
             ticket.number, ticket.url = reply["number"], reply["html_url"]
+            with translate_faults("read the new issue", permission="issues: read"):
+                self.doubts |= self._reader.doubts([msgspec.convert(reply, Found)], LABEL)
+            ticket.trusted = ticket.number not in self.doubts
 
     def edit(self, ticket: Ticket, **fields: str) -> None:
         self._write(f"update #{ticket.number}", "PATCH", f"/{ticket.number}", **fields)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from ci_alibi.disabled.decide import unknown_platform_notes
 from ci_alibi.disabled.entry import LIST_FILE, Entry
+from ci_alibi.github.issues import LABEL, UNLABELLED
 from ci_alibi.github.tracker import Thread, Tracker
 from ci_alibi.history import flakes
 from ci_alibi.history.branch import TrunkCommit
@@ -62,7 +63,7 @@ class Upkeep:
     def _unanswered(self, suspects: Sequence[Suspect]) -> Iterator[Suspect]:
         """Widen or reopen a suspect's issue where it has one, and yield the others."""
         covers: list[Cover] = [(None, entry) for entry in self.listed]
-        covers += [(ticket, entry) for ticket in self.tickets if ticket.trusted for entry in ticket.listing.entries]
+        covers += [(ticket, entry) for ticket in self._ours() for entry in ticket.listing.entries]
         by_test = defaultdict(list)
         tests = self.sources.covered([entry for _, entry in covers], [suspect.test for suspect in suspects])
         for (ticket, entry), covered in zip(covers, tests, strict=True):
@@ -71,6 +72,10 @@ class Upkeep:
         for suspect in suspects:
             if left := self._answer(suspect, [_current(cover) for cover in by_test[suspect.test]]):
                 yield Suspect(suspect.test, left)
+
+    def _ours(self) -> list[Ticket]:
+        """Those that count, and upkeep's own that wait for a person's label, which must not be opened again."""
+        return [one for one in self.tickets if one.trusted or one.number in self.tracker.opened_by_app]
 
     def _answer(self, suspect: Suspect, covers: Sequence[Cover]) -> Sequence[Sighting]:
         left = suspect.sightings
@@ -123,7 +128,7 @@ class Upkeep:
         if ripe and self.tracker.incomplete:
             self.note("GitHub's search timed out, so no issue is opened: it might exist already.")
             return
-        lately = [one for one in self.tickets if one.trusted and one.opened > self.now - _CAP_SPANS_S]
+        lately = [one for one in self._ours() if one.opened > self.now - _CAP_SPANS_S]
         room = self.rules.max_new - sum(OPENED_BY_ALIBI in ticket.body for ticket in lately)
         for group in flakes.grouped(ripe):
             tests = [suspect.test for suspect in group]
@@ -149,7 +154,8 @@ class Upkeep:
         self, ticket: Ticket, recovery: Recovery, failed: Mapping[Entry, set[str]], platforms: Sequence[str]
     ) -> None:
         thread, listing = self._thread(ticket), ticket.listing
-        if not ticket.number or (self.history is None and thread.digest == ticket.digest):
+        unchanged = ticket.trusted and thread.digest == ticket.digest and issue.NOT_COUNTED not in thread.body
+        if not ticket.number or (self.history is None and unchanged):
             return
         touched = max(thread.changed, thread.discussed)
         progress = [recovery.progress(entry, failed[entry], ticket.opened, touched) for entry in listing.entries]
@@ -162,7 +168,9 @@ class Upkeep:
             for note in unknown_platform_notes(listing.entries, platforms)
         ]
         text = issue.status(progress, notes, self.rules, self.links, closing=closing)
-        if text and self.tracker.say(ticket, thread, text if ticket.trusted else issue.NOT_ALLOWED):
+        if text and (doubt := self.tracker.doubts.get(ticket.number)):
+            text = f"{issue.NOT_COUNTED} {doubt}. {issue.how_to_count(LABEL, labelled=doubt != UNLABELLED)}"
+        if text and self.tracker.say(ticket, thread, text):
             self.did(f"{'Update the comment' if thread.comment else 'Comment'} on #{ticket.number}.")
         if closing:
             self.tracker.edit(ticket, state="closed", state_reason="completed")

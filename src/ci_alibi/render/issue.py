@@ -18,10 +18,12 @@ from ci_alibi.render.text import abridge, count, one_line, some
 _LONGEST_TITLE = 256
 _MOST_LISTED = 20
 _HOW_TO_FIX = "To prove a fix, write `Fixes` and this issue's number in its pull request."
-NOT_ALLOWED = (
-    "This issue disables nothing, because its author has no write access to the repository. "
-    "Someone who has can make it count by adding the label `skipped`."
-)
+NOT_COUNTED = "This issue disables nothing, because"
+
+
+def how_to_count(label: str, *, labelled: bool) -> str:
+    step = f"removes the label `{label}` and applies it again" if labelled else f"applies the label `{label}`"
+    return f"To make it count, someone with write access reads it, and then {step}."
 
 
 def run_url(run: Run, links: Links) -> str | None:

@@ -94,7 +94,8 @@ def _in_full(legs: Sequence[Leg], settings: Settings, step: Step) -> tuple[list[
 def _job_issues(context: Context, notes: list[str]) -> list[JobIssue]:
     rest = Rest(context)
     try:
-        return fetch_job_issues(rest, get_pull(rest, context.pull_number).body if context.pull_number else None)
+        body = get_pull(rest, context.pull_number).body if context.pull_number else None
+        return fetch_job_issues(rest, body, notes.append)
     except AlibiError as error:
         notes.append(f"{error} Every leg runs and counts.")
         return []
