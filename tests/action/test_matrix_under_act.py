@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import pytest
+from action.rig import ROOT
 from loopback.actions import Runs
 from loopback.comments import Comments
 from loopback.issues import Issues
@@ -103,11 +104,14 @@ jobs:
         leg: [linux, windows]
     steps:
       - uses: actions/checkout@v7
-      - run: python -m pytest -k ${{ matrix.leg == 'linux' && 'total' || 'broken' }} --junitxml=out/report.xml || true
+      - shell: bash
+        env:
+          PYTEST_ADDOPTS: -k ${{ matrix.leg == 'linux' && 'total' || 'broken' }}
+        run: THE MANUAL'S
       - uses: actions/upload-artifact@v7
         with:
           name: junit-${{ matrix.leg }}
-          path: out
+          path: reports
   tests:
     needs: own
     if: always()
@@ -122,7 +126,11 @@ jobs:
 def test_only_failed_reports_get_a_job_in_a_merge_queue(act, pull_request):
     pull_request.push({"shop.py": "def total(prices):\n    return sum(prices) + 0\n"})
     run = act.github.state(Runs).start(pull_request.merge_sha, event="merge_group")
-    outcome = act.run(HANDING_OVER, "merge_group", {"merge_group": {"base_sha": pull_request.base_sha}}, run)
+    manual = re.search(
+        r"run: (\|\n +mkdir .*?exit-status)\n", (ROOT / "docs/workflow.md").read_text("utf-8"), re.DOTALL
+    )
+    workflow = HANDING_OVER.replace("THE MANUAL'S", manual[1])
+    outcome = act.run(workflow, "merge_group", {"merge_group": {"base_sha": pull_request.base_sha}}, run)
     own = {"own (linux)": "success", "own (windows)": "success"}
     assert outcome.jobs == own | jobs(Alibi_plan="success", windows="success", Alibi_verdict="success")
     assert outcome.summaries[-1].startswith("## ✅ Not this change: 1 failing test has an alibi\n")

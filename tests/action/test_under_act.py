@@ -84,12 +84,15 @@ def test_junit_after_the_users_own_step_and_without_setup_python(run_job):
     steps:
       - uses: actions/checkout@v7
       - id: tests
-        run: python -m pytest --junitxml=reports/all.xml || echo "status=$?" >> "$GITHUB_OUTPUT"
+        run: |
+          status=0
+          python -m pytest --junitxml=reports/all.xml || status=$?
+          echo "status=$status" >> "$GITHUB_OUTPUT"
       - uses: OWNER/alibi@v1
         with:
           junit: reports/**/*.xml
           command: python -m pytest --junitxml=reports/all.xml
-          exit-status: ${{ steps.tests.outputs.status || 0 }}
+          exit-status: ${{ steps.tests.outputs.status }}
           name: '"; $(exit) @all'
 """,
         RIG_PYTHON="",

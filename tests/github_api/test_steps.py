@@ -112,9 +112,12 @@ def test_a_retitled_issue_disables_no_leg_and_the_plan_says_why(github, step):
 def test_handed_reports(step, tmp_path, verdict):
     files = {
         "green/a.xml": PASSED,
+        "green/exit-status": "0\n",
         "red/a.xml": FAILED,
+        "red/exit-status": "1\n",
         "gate/a.xml": PASSED,
-        "gate/exit-status": "2\n",
+        "gate/a/exit-status": "1\n",
+        "gate/b/exit-status": "2\n",
         "cut/a.xml": "<testsuite>",
     }
     for name, text in files.items():
@@ -123,19 +126,42 @@ def test_handed_reports(step, tmp_path, verdict):
     platforms = "linux-green linux-red linux-gate linux-cut linux-lost"
     outputs = step("plan", settings=SETTINGS | {"platforms": platforms, "artifacts": "junit-*"}).outputs
     legs = [(leg["reports"], leg.get("exit-status")) for leg in json.loads(outputs["legs"])]
-    assert legs == [("junit-linux-red", None), ("junit-linux-gate", "2")]
+    assert legs == [("junit-linux-red", "1"), ("junit-linux-gate", "2")]
     done = verdict(plan=outputs["plan"])
     assert "[linux-lost] Problem: There is no artifact named `junit-linux-lost`" in done.stdout
     assert "[linux-cut] Problem: The artifact `junit-linux-cut` cannot be used" in done.stdout
     assert "[linux-green]" not in done.stdout
 
 
-@pytest.mark.parametrize(("platforms", "jobs"), [("linux", 0), ("linux, mac", 2)])
-def test_a_lone_artifact_is_never_taken_for_several(step, tmp_path, platforms, jobs):
+@pytest.mark.parametrize(
+    ("platforms", "status", "handed"),
+    [("linux", "0", []), ("linux, mac", "0", ["0"] * 2), ("linux, mac", "3", ["3"] * 2)],
+)
+def test_a_lone_artifact_is_never_taken_for_several_and_keeps_its_status(step, tmp_path, platforms, status, handed):
     (tmp_path / "alibi-reports").mkdir()
     (tmp_path / "alibi-reports" / "a.xml").write_text(PASSED)
+    (tmp_path / "alibi-reports" / "exit-status").write_text(status)
     outputs = step("plan", settings=SETTINGS | {"platforms": platforms, "artifacts": "junit-*"}).outputs
-    assert len(json.loads(outputs["legs"])) == jobs
+    assert [leg["exit-status"] for leg in json.loads(outputs["legs"])] == handed
+
+
+@pytest.mark.parametrize(
+    ("platforms", "folder", "report"),
+    [
+        ("linux", "junit-linux", PASSED),
+        ("linux", "junit-linux", FAILED),
+        ("linux", "", PASSED),
+        ("linux, mac", "", PASSED),
+    ],
+    ids=["green", "red", "unpacked without its name", "the same, with several legs"],
+)
+def test_reports_without_an_exit_status_block(step, tmp_path, verdict, platforms, folder, report):
+    (tmp_path / "alibi-reports" / folder).mkdir(parents=True)
+    (tmp_path / "alibi-reports" / folder / "a.xml").write_text(report)
+    outputs = step("plan", settings=SETTINGS | {"platforms": platforms, "artifacts": "junit-*"}).outputs
+    done = verdict("skipped", plan=outputs["plan"])
+    assert (outputs["legs"], done.returncode) == ("[]", 1)
+    assert "has no `exit-status` file" in done.stdout and "also when it is 0" in done.stdout
 
 
 def test_a_request_reruns_what_failed_where_it_failed_and_clears_nothing(github, step, upload, verdict, tmp_path):

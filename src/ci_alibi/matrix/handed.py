@@ -31,22 +31,29 @@ def inspect(leg: Leg, pattern: str, downloads: Path, *, alone: bool) -> Leg | Co
     """The leg as it must run, or its counts if it passed, or what is wrong."""
     leg = replace(leg, reports=pattern.replace("*", leg.name))
     folder = downloads / leg.reports
+    surely_its_own = alone or folder.is_dir()
     if not folder.is_dir():
         # A pattern with one match is unpacked without its name. With several legs, each then has to fetch its own.
         entries = list(downloads.glob("*"))
         if not any(entry.is_file() or not entry.match(pattern) for entry in entries):
             return f"There is no artifact named `{leg.reports}`."
-        if not alone:
-            return leg
         folder = downloads
+    subject = f"artifact `{leg.reports}`" if surely_its_own else f"only artifact that matches `{pattern}`"
     try:
         counts = read_reports([str(folder)]).counts
     except AlibiError as error:
-        return f"The artifact `{leg.reports}` cannot be used. {error}".replace(f"{downloads}", "…")
-    stated = [file.read_bytes()[:20].decode("ascii", "replace").strip() for file in folder.rglob(STATUS_FILE)]
+        return f"The {subject} cannot be used. {error}".replace(f"{downloads}", "…")
+    files = sorted(file for file in folder.rglob(STATUS_FILE) if file.is_file())
+    if not files:
+        return (
+            f"The {subject} has no `{STATUS_FILE}` file, so a failure that left no trace in its reports would go "
+            f"unseen. Write the test command's $? to that file beside the reports, also when it is 0."
+        )
+    stated = [file.read_bytes()[:20].decode("ascii", "replace").strip() for file in files]
     if not all(re.fullmatch(r"-?\d+", status) for status in stated):
-        return f"`{STATUS_FILE}` in the artifact `{leg.reports}` must hold only the test command's $?."
-    status = next((status for status in stated if int(status)), "0" if stated else "")
-    if counts.failed or counts.flaky or not counts.tests or int(status or 0):
-        return replace(leg, exit_status=status)
+        return f"`{STATUS_FILE}` in the {subject} must hold only the test command's $?."
+    # Failed tests explain a 1, which must not hide another command's crash.
+    status = max(map(int, stated), key=lambda status: (status != 0, status != 1))
+    if counts.failed or counts.flaky or not counts.tests or status or not surely_its_own:
+        return replace(leg, exit_status=str(status))
     return counts

@@ -53,7 +53,7 @@ def _of_leg(leg: Expected, files: Sequence[Path], run: Origination) -> Iterator[
     if leg.settled:
         yield replace(blank, counts=leg.settled)
     elif leg.trouble:
-        yield _troubled(blank, leg.trouble, "Have its job upload its reports, also when it fails.")
+        yield _troubled(blank, leg.trouble, "Have its job upload its reports and exit status, pass or fail.")
     elif not files:
         yield replace(blank, blocking=True, complete=False)
     else:
