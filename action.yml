@@ -36,8 +36,12 @@ inputs:
   json:
     description: Where to write the result file. By default, in the runner's temporary folder.
   comment:
-    description: Whether this job's result goes into the pull request's comment, and into an artifact for that purpose.
+    description: Whether this job's result goes into the pull request's comment.
     default: "true"
+  artifact:
+    description: Whether this job's result is uploaded as an artifact. By default, as `comment`.
+  history:
+    description: Whether a push to the default branch adds this job's result to trunk history. By default, as `comment`.
   github-token:
     description: The token for GitHub's API. It is left out of the tests' environment.
     default: ${{ github.token }}
@@ -48,7 +52,7 @@ inputs:
 outputs:
   blocking:
     description: "`false` when nothing blocks, and otherwise `true`."
-    value: ${{ steps.alibi.outputs.blocking || 'true' }}
+    value: ${{ steps.alibi.outcome == 'success' && steps.alibi.outputs.blocking || 'true' }}
   introduced:
     description: How many tests the change broke.
     value: ${{ steps.alibi.outputs.introduced }}
@@ -65,6 +69,17 @@ outputs:
 runs:
   using: composite
   steps:
+    - id: clear
+      name: Remove an earlier result # First, because installing Alibi can fail.
+      if: inputs.json != ''
+      shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      env:
+        ALIBI_INPUT_JSON: ${{ inputs.json }}
+      run: |
+        read -r file <<<"$ALIBI_INPUT_JSON"
+        if [[ -f "$file" ]]; then rm -f -- "$file"; fi
+
     - id: python
       uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
       # Some containers and self-hosted runners have no build to download. Their own Python may do.
@@ -106,14 +121,17 @@ runs:
         ALIBI_INPUT_NAME: ${{ inputs.name }}
         ALIBI_INPUT_JSON: ${{ inputs.json }}
         ALIBI_INPUT_COMMENT: ${{ inputs.comment }}
+        ALIBI_INPUT_ARTIFACT: ${{ inputs.artifact }}
+        ALIBI_INPUT_HISTORY: ${{ inputs.history }}
         # Git's bash would rewrite any input that looks like a POSIX path on its way to Python.
         MSYS2_ENV_CONV_EXCL: ALIBI_INPUT_
       # `exec`, because the runner signals a cancellation to this process only.
       run: exec "$ALIBI_ACTION_PYTHON" -I "$GITHUB_ACTION_PATH/scripts/action_launch.py"
 
+    # The step above is the verdict. These only publish it, so their failures change nothing.
     - id: share
-      name: Prepare the result for other jobs
-      if: always() && steps.alibi.outputs.share == 'true'
+      name: Prepare the result for publishing
+      if: always() && (steps.alibi.outputs.upload == 'true' || steps.alibi.outputs.comment == 'true')
       continue-on-error: true
       shell: bash
       env:
@@ -123,11 +141,11 @@ runs:
       run: exec "$ALIBI_STEP_PYTHON" -I -m ci_alibi.cli.steps share
 
     - name: Upload the result
-      if: always() && steps.share.outputs.artifact != ''
+      if: always() && steps.share.outputs.artifact != '' && steps.alibi.outputs.upload == 'true'
       continue-on-error: true # GitHub Enterprise Server has no artifacts of this version.
       uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
       with:
-        name: ${{ steps.share.outputs.artifact }}
+        name: ${{ steps.alibi.outputs.artifact-prefix }}${{ steps.share.outputs.artifact }}
         path: ${{ steps.share.outputs.path }}
 
     - name: Comment

@@ -1,4 +1,7 @@
-"""The action's main step: turns its inputs into one call of `alibi`."""
+"""The action's main step: turns its inputs into one call of `alibi`.
+
+Whatever needs a dependency is imported where it is used, so that `guarded` reports a failure to import it.
+"""
 
 import json
 import os
@@ -8,14 +11,13 @@ from itertools import count
 from pathlib import Path
 
 from ci_alibi import cli
+from ci_alibi.cli.steps.guard import guarded
 from ci_alibi.errors import AlibiError
-from ci_alibi.experiment.process import in_bash
-from ci_alibi.github.context import Context
-from ci_alibi.render.workflow import annotation
 
 PREFIX = "ALIBI_INPUT_"
 SINGLE = ("base", "base-setup", "budget", "exit-status", "json", "name", "platforms", "pr-body", "test-timeout")
 SINGLE += ("repeat-new", "rerun")
+SWITCHES = ("comment", "artifact", "history")
 
 
 def take_inputs() -> dict[str, str]:
@@ -34,11 +36,28 @@ def check(inputs: dict[str, str]) -> None:
             raise AlibiError(f"`{name}` describes an earlier test step, so it does not go with `run`. Remove one.")
     if not (status := inputs.get("exit-status", "0")).removeprefix("-").isdecimal():
         raise AlibiError(f"`exit-status` is '{status}'. Give it the number that the test command exited with, its $?.")
-    if (comment := inputs.get("comment", "true")).lower() not in ("true", "false"):
-        raise AlibiError(f"`comment` is '{comment}'. Set it to true or false.")
+    for name in SWITCHES:
+        if inputs.get(name, "true").lower() not in ("true", "false"):
+            raise AlibiError(f"`{name}` is '{inputs[name]}'. Set it to true or false.")
+
+
+def to_publish(inputs: dict[str, str], *, is_leg: bool) -> dict[str, str]:
+    """The outputs that steer the action's later steps. The reusable workflow comments and records for its legs."""
+    comment, artifact, history = (
+        inputs.get(name, inputs.get("comment", "true")).lower() == "true" for name in SWITCHES
+    )
+    return {
+        "comment": json.dumps(comment and not is_leg),
+        "upload": json.dumps(artifact),
+        # Other jobs put any artifact with the usual name into the comment.
+        "artifact-prefix": "" if comment else "no-comment.",
+        "record": json.dumps(history and not is_leg and pushed_to_trunk()),
+    }
 
 
 def arguments(inputs: dict[str, str], bash: str) -> list[str]:
+    from ci_alibi.experiment.process import in_bash
+
     words = [f"--{name}={inputs[name]}" for name in SINGLE if name in inputs]
     words += [f"--disabled={path}" for path in lines(inputs.get("disabled", ""))]
     reports = lines(inputs.get("junit", ""))
@@ -78,31 +97,29 @@ def claim_folder() -> tuple[int, Path]:
 
 
 def pushed_to_trunk() -> bool:
+    from ci_alibi.github.context import Context
+
     context = Context.from_env(os.environ)
     return context.event_name == "push" and os.environ.get("GITHUB_REF") == f"refs/heads/{context.default_branch}"
 
 
 def main() -> int:
     inputs = take_inputs()
+    if os.path.isfile(inputs.get("json", "")):
+        os.remove(inputs["json"])  # No failure may leave an earlier run's verdict in place.
     bash = os.environ.pop("ALIBI_ACTION_BASH")
-    is_leg = os.environ.pop("ALIBI_ACTION_LEG", "")  # Of the reusable workflow, whose last job comments.
+    is_leg = os.environ.pop("ALIBI_ACTION_LEG", "")
     os.environ.pop("ALIBI_ACTION_PYTHON", None)
     matrix = json.loads(os.environ.pop("ALIBI_ACTION_MATRIX", "") or "null")
-    try:
-        check(inputs)
-    except AlibiError as error:
-        print(annotation("error", str(error), title="Alibi"))
-        return 2
+    check(inputs)
     use, folder = claim_folder()
     inputs.setdefault("name", job_name(matrix, use))
     inputs["json"] = os.path.abspath(inputs.get("json", folder / "alibi.json"))
     with open(os.environ["GITHUB_OUTPUT"], "a", encoding="utf-8") as outputs:
-        print(f"json={inputs['json']}", file=outputs)
-        shares = inputs.get("comment", "true").lower()
-        print(f"share={shares}\ncomment={'false' if is_leg else shares}", file=outputs)
-        print(f"record={json.dumps(pushed_to_trunk() and not is_leg)}", file=outputs)
+        for name, value in {"json": inputs["json"], **to_publish(inputs, is_leg=bool(is_leg))}.items():
+            print(f"{name}={value}", file=outputs)
     return cli.main(arguments(inputs, bash))
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(guarded(main))

@@ -33,6 +33,10 @@ on:
         description: The time limit of each leg.
         type: number
         default: 360
+      history:
+        description: Whether a push to the default branch adds the results to trunk history.
+        type: boolean
+        default: true
       junit:
         description: As in the action.
         type: string
@@ -247,7 +251,9 @@ jobs:
   alibi-record: # zizmor: ignore[excessive-permissions]
     name: Alibi record
     needs: alibi-leg
-    if: ${{ !cancelled() && github.event_name == 'push' && github.ref_name == github.event.repository.default_branch }}
+    if: >-
+      !cancelled() && inputs.history
+      && github.event_name == 'push' && github.ref_name == github.event.repository.default_branch
     runs-on: ${{ inputs.runs-on }}
     timeout-minutes: 15
     steps:

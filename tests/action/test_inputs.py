@@ -25,14 +25,14 @@ GREEN = "python -m pytest -k environment"
 
 @pytest.fixture
 def start(tmp_path, pull_request):
-    def run(matrix=None, variables=None, **inputs):
+    def run(matrix=None, variables=None, step=STEP, stdout=subprocess.PIPE, **inputs):
         values = {f"inputs.{name.replace('_', '-')}": value for name, value in inputs.items()}
         values |= {"toJSON(matrix)": json.dumps(matrix), "steps.install.outputs.python": sys.executable}
         values |= {"steps.install.outputs.bash": BASH}
         env = {name: value for name, value in os.environ.items() if not name.startswith(("GITHUB_", "ALIBI_"))}
         env |= {
             name: re.sub(r"\$\{\{ (.*) }}", lambda match: values.get(match[1], ""), template)
-            for name, template in STEP["env"].items()
+            for name, template in step["env"].items()
         }
         env |= {
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{env['PATH']}",
@@ -41,8 +41,12 @@ def start(tmp_path, pull_request):
             "GITHUB_OUTPUT": str(tmp_path / "outputs"),
             "RUNNER_TEMP": str(tmp_path),
         }
-        command = [BASH, "-eo", "pipefail", "-c", STEP["run"]]
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "encoding": "utf-8"}
+        command = [BASH, "-eo", "pipefail", "-c", step["run"]]
+        pipes = {
+            "stdout": stdout,
+            "stderr": subprocess.STDOUT if stdout == subprocess.PIPE else subprocess.PIPE,
+            "encoding": "utf-8",
+        }
         return subprocess.Popen(command, cwd=pull_request.origin, env=env | (variables or {}), **pipes)
 
     return run
@@ -85,13 +89,47 @@ def test_the_locks_satisfy_pyproject():
         ({"run": "pytest", "command": "pytest"}, "`command` describes an earlier test step"),
         ({"junit": "a.xml", "exit_status": "failure"}, "Give it the number"),
         ({"run": "pytest", "comment": "no"}, "Set it to true or false"),
+        ({"run": "pytest", "artifact": "no"}, "`artifact` is 'no'"),
+        ({"run": "pytest", "history": "0"}, "`history` is '0'"),
+        ({"run": "pytest", "budget": "10m"}, "10m"),
         ({"junit": "gone.xml"}, "gone.xml"),
+        ({"run": "pytest", "variables": {"RUNNER_TEMP": "nowhere"}}, "could not do its job: FileNotFoundError"),
+        ({"run": "pytest", "variables": {"ALIBI_ACTION_MATRIX": "{"}}, "could not do its job: JSONDecodeError"),
+        ({"run": "pytest", "variables": {"GITHUB_EVENT_PATH": "gone.json"}}, "Cannot read the event file"),
     ],
 )
-def test_bad_inputs_are_exit_2(start, inputs, complaint):
-    status, output = finish(start(**inputs))
+def test_bad_inputs_and_alibis_own_failures_are_exit_2_and_leave_no_earlier_result(start, tmp_path, inputs, complaint):
+    (earlier := tmp_path / "earlier.json").write_text('{"blocking": false}')
+    status, output = finish(start(json=str(earlier), **inputs))
     assert status == 2
-    assert complaint in output
+    assert complaint in output and "Traceback" not in output
+    assert not earlier.exists() or json.loads(earlier.read_bytes())["blocking"]
+
+
+def test_an_earlier_result_is_removed_before_alibi_is_installed(start, pull_request):
+    (earlier := pull_request.origin / "-a result.json").write_text("{}")
+    first = ACTION["runs"]["steps"][0]
+    assert [finish(start(step=first, json=f"{earlier.name}\n"))[0] for _ in range(2)] == [0, 0]
+    assert not earlier.exists()
+
+
+@pytest.mark.parametrize("program", [[ROOT / "scripts" / "action_launch.py"], ["-m", "ci_alibi.cli.steps", "plan"]])
+def test_missing_dependencies_are_one_line(program, tmp_path):
+    env = os.environ | {"PYTHONPATH": str(ROOT / "src"), "ALIBI_ACTION_BASH": BASH, "ALIBI_INPUT_RUN": "true"}
+    env |= {"RUNNER_TEMP": str(tmp_path), "GITHUB_OUTPUT": str(tmp_path / "outputs")}
+    done = subprocess.run([sys.executable, "-S", *program], env=env, cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (2, "")
+    assert re.fullmatch("::error title=Alibi::.*No module named .*\n", done.stdout)
+
+
+@pytest.mark.parametrize("inputs", [{}, {"run": "true"}])
+def test_a_closed_output_pipe_is_quiet_and_not_green(start, inputs):
+    reader, writer = os.pipe()
+    os.close(reader)
+    step = start(stdout=writer, **inputs)
+    os.close(writer)
+    assert step.communicate(timeout=300)[1] == ""
+    assert step.returncode != 0
 
 
 @pytest.mark.slow
@@ -121,14 +159,22 @@ def test_a_script_fails_as_a_bash_step_would(start, script):
 
 
 @pytest.mark.parametrize(
-    ("comment", "variables", "asked"),
-    [("True", {}, "true true"), ("false", {}, "false false"), ("true", {"ALIBI_ACTION_LEG": "true"}, "true false")],
+    ("inputs", "published"),
+    [
+        ({}, {"comment", "upload", "record"}),
+        ({"comment": "False"}, set()),
+        ({"comment": "false", "artifact": "true"}, {"upload"}),
+        ({"comment": "false", "history": "True"}, {"record"}),
+        ({"artifact": "false"}, {"comment", "record"}),
+        ({"history": "false"}, {"comment", "upload"}),
+        ({"variables": {"ALIBI_ACTION_LEG": "true"}}, {"upload"}),
+    ],
 )
-def test_the_comment_and_its_artifact_can_be_turned_off(start, tmp_path, comment, variables, asked):
-    assert finish(start(run="true", comment=comment, variables=variables))[0] == 0
-    assert (
-        re.findall("^(?:share|comment)=(.*)", (tmp_path / "outputs").read_text("utf-8"), re.MULTILINE) == asked.split()
-    )
+def test_each_thing_that_is_published_has_its_switch(start, tmp_path, inputs, published):
+    (tmp_path / "event.json").write_text('{"repository": {"default_branch": "main"}}')
+    push = {"GITHUB_EVENT_NAME": "push", "GITHUB_REF": "refs/heads/main", "GITHUB_EVENT_PATH": "../event.json"}
+    assert finish(start(run="true", **inputs | {"variables": push | inputs.get("variables", {})}))[0] == 0
+    assert set(re.findall("^(.*)=true$", (tmp_path / "outputs").read_text("utf-8"), re.MULTILINE)) == published
 
 
 @pytest.mark.skipif(os.name == "nt", reason="Windows has no such signal.")

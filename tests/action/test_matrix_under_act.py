@@ -168,3 +168,11 @@ def test_a_red_push_blocks_is_recorded_and_gets_no_comment(act, pull_request, ca
     assert outcome.log.count("Recorded 1 run on alibi-history.") == 1
     assert outcome.summaries[-1].startswith("## ❌ It may be this change: 1 failing test has no alibi\n")
     assert act.github.calls("comments") == []
+
+
+def test_history_can_be_turned_off(act, pull_request, callers):
+    tests = callers[0].replace("linux, mac, windows", "linux").replace("-m pytest", "-m pytest -k total")
+    run = act.github.state(Runs).start(pull_request.base_sha, workflow="Alibi", event="push", branch="main")
+    outcome = act.run(f"{tests}      history: false\n", "push", {"ref": "refs/heads/main"}, run, commit="main")
+    assert outcome.jobs == jobs(Alibi_plan="success", linux="success", Alibi_verdict="success")
+    assert not pull_request.git("branch", "--list", "alibi-history")

@@ -103,6 +103,31 @@ def test_junit_after_the_users_own_step_and_without_setup_python(run_job):
     assert '**Failed in:** [`"; $(exit) @all`]' in comment
 
 
+def test_the_comment_without_an_artifact_and_an_artifact_without_the_comment(act, run_job):
+    outcome, comment = run_job("""\
+    steps:
+      - uses: actions/checkout@v7
+      - id: private
+        uses: OWNER/alibi@v1
+        with: {run: python -m pytest -k broken, name: private, comment: false, artifact: true}
+      - id: public
+        uses: OWNER/alibi@v1
+        with: {run: python -m pytest -k total, name: public, artifact: false}
+      - id: failed
+        if: always()
+        uses: OWNER/alibi@v1
+        with: {run: echo blocking=false >> "$GITHUB_OUTPUT"; exit 127, comment: false}
+      - if: always()
+        run: |
+          echo "blocking ${{ steps.private.outputs.blocking }} ${{ steps.public.outputs.blocking }}"
+          echo "after exit 2 ${{ steps.failed.outputs.blocking }}"
+""")
+    assert "test_total" in comment and "test_already_broken" not in comment
+    (artifact,) = outcome.run.artifacts
+    assert artifact.name.startswith("no-comment.alibi-result.") and artifact.name.endswith(".private")
+    assert "\nblocking false true\nafter exit 2 true\n" in outcome.log
+
+
 def test_a_push_to_the_default_branch_is_recorded(act, pull_request):
     steps = """\
     steps:
@@ -110,9 +135,13 @@ def test_a_push_to_the_default_branch_is_recorded(act, pull_request):
       - uses: OWNER/alibi@v1
         with:
           run: python -m pytest -k total
+      - uses: OWNER/alibi@v1
+        with: {run: python -m pytest -k total, name: private, comment: false}
 """
     run = act.github.state(Runs).start(pull_request.base_sha, event="push", branch="main")
     event = {"ref": "refs/heads/main", "repository": {"default_branch": "main"}}
     outcome = act.run(TOP.replace("on: pull_request", "on: push") + steps, "push", event, run, commit="main")
     assert outcome.jobs == {"test": "success"}
     assert pull_request.git("grep", "-c", pull_request.base_sha, "alibi-history").endswith(".jsonl:1")
+    assert "private" not in pull_request.git("ls-tree", "-r", "alibi-history")
+    assert len(list((act.folder / "artifacts" / str(run.id)).iterdir())) == 1

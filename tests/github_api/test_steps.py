@@ -194,6 +194,20 @@ def test_a_requested_name_is_an_argument_and_never_code(step, tmp_path):
     assert done.outputs["artifact"].endswith(".news.linux")
 
 
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        ({"settings": "{"}, "JSONDecodeError"),
+        ({"settings": SETTINGS, "variables": {"GITHUB_OUTPUT": "no/file"}}, "no/file"),
+    ],
+)
+def test_a_steps_own_failure_is_one_line_and_exit_2(step, given, cause):
+    done = step("plan", **given)
+    assert done.returncode == 2
+    (line,) = done.stdout.splitlines()
+    assert line.startswith("::error title=Alibi::") and cause in line
+
+
 def test_what_is_shared_holds_no_secret(step, tmp_path):
     write_json(result(regression(message="Denied: hunter2-hunter2")), tmp_path / "result.json")
     outputs = step("share", result="result.json", variables={"SERVICE_TOKEN": "hunter2-hunter2"}).outputs

@@ -11,8 +11,11 @@ from history.git_server import READER, WRITER, git_server
 from history.trunk import BRANCH, TEST, broken, git, result
 
 from ci_alibi.cli import main
+from ci_alibi.github.uploads import result_name
 from ci_alibi.history.append import SQUASH_AFTER
+from ci_alibi.model.commit import LEG
 from ci_alibi.model.result import Origination, Rerun
+from ci_alibi.resultfile import write_json
 
 
 @pytest.fixture
@@ -38,6 +41,16 @@ def server(trunk, monkeypatch):
 def stored(trunk):
     """The runs on the remote, read without Alibi."""
     return [json.loads(line) for line in git(trunk.origin, "grep", "-h", "", BRANCH, "--", "jobs").splitlines()]
+
+
+def test_the_matrix_workflow__records_only_its_own_legs(trunk):
+    folder = trunk.scratch()
+    for key in (LEG, "the-callers-job"):
+        one = result(trunk.head, broken(), job=key, github=Origination(workflow="CI", run_id=1, job_id=key))
+        write_json(one, folder / f"{result_name(one)}.json")
+    env = os.environ | {"ALIBI_STEP_RESULT": str(folder), "RUNNER_TEMP": str(folder)}
+    subprocess.run([sys.executable, "-m", "ci_alibi.cli.steps", "record"], env=env, check=True)
+    assert [run["job"] for run in stored(trunk)] == [LEG]
 
 
 def test_twice_counts_once__and_the_checkout_is_untouched(clock, trunk):

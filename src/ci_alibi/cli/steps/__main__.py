@@ -2,10 +2,7 @@ import os
 import sys
 from importlib import import_module
 
-from ci_alibi.cli import write_utf8
-from ci_alibi.cli.steps.step import Step
-from ci_alibi.errors import AlibiError
-from ci_alibi.render.workflow import annotation
+from ci_alibi.cli.steps.guard import guarded
 
 _MODULES = {
     "plan": "plan",
@@ -23,14 +20,12 @@ _MODULES = {
 }
 
 
-def main(name: str) -> int:
-    write_utf8()
+def main() -> int:
+    from ci_alibi.cli.steps.step import Step
+
+    name = sys.argv[1]
     perform = getattr(import_module(f"ci_alibi.cli.steps.{_MODULES[name]}"), name.removeprefix("upkeep-"))
-    try:
-        return int(perform(Step.take(os.environ)) or 0)
-    except AlibiError as error:
-        print(annotation("error", str(error), title="Alibi"))
-        return 2
+    return int(perform(Step.take(os.environ)) or 0)
 
 
-sys.exit(main(sys.argv[1]))
+sys.exit(guarded(main))

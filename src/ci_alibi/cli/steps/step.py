@@ -11,7 +11,6 @@ from typing import TypeVar
 
 import msgspec
 
-from ci_alibi.cli.publish import append
 from ci_alibi.github.context import Context
 from ci_alibi.resultfile import write_json
 
@@ -40,11 +39,12 @@ class Step:
         return msgspec.convert({key: value for key, value in fields.items() if value is not None}, kind, strict=False)
 
     def output(self, **values: object) -> None:
-        """Anything but text goes as JSON, on one line."""
+        """Anything but text goes as JSON, on one line. A fault ends the step, since later ones would be skipped."""
         assert self.context.output_file
         for name, value in values.items():
             text = value if isinstance(value, str) else json.dumps(msgspec.to_builtins(value), separators=(",", ":"))
-            append(self.context.output_file, f"{name}={text}\n", self.context)
+            with self.context.output_file.open("a", encoding="utf-8", newline="\n") as file:
+                file.write(f"{name}={text}\n")
 
     def upload(self, artifact: str, files: Mapping[str, object]) -> Path:
         """Have the action's next step upload the values, each as a JSON file."""

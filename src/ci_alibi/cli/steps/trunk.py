@@ -9,6 +9,8 @@ from ci_alibi.cli.record import read_for_history
 from ci_alibi.cli.steps.step import Step
 from ci_alibi.cli.trunk import open_trunk, refuse_pull_request
 from ci_alibi.errors import AlibiError
+from ci_alibi.github.uploads import read_result_name
+from ci_alibi.model.commit import LEG
 
 
 def record(step: Step) -> None:
@@ -16,9 +18,15 @@ def record(step: Step) -> None:
     given = Path(step.given["result"])
     try:
         refuse_pull_request(step.context)
-        results = {path.name: read_for_history(path) for path in (given.glob("*.json") if given.is_dir() else [given])}
+        results = {path.name: read_for_history(path) for path in (_of_legs(given) if given.is_dir() else [given])}
         if tested := {name: result for name, result in results.items() if result.commit}:
             with open_trunk(step.context) as trunk:
                 trunk.record(tested)
     except AlibiError as error:
         say(f"This run was not added to trunk history. {error}")
+
+
+def _of_legs(folder: Path) -> list[Path]:
+    """The run's other jobs upload results too, and their own `history` says whether those are recorded."""
+    labels = {path: read_result_name(path.stem) for path in folder.glob("*.json")}
+    return [path for path, label in labels.items() if label and label.origin.job_id == LEG]
