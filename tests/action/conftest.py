@@ -93,7 +93,7 @@ def pytest_pyfunc_call(pyfuncitem):
         return None
     if obstacle := rig.obstacle():
         (pytest.fail if os.environ.get("ALIBI_TEST_STRICT") else pytest.skip)(f"Cannot run act: {obstacle}.")
-    inner = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", pyfuncitem.nodeid]
+    inner = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-m", "", pyfuncitem.nodeid]
     inner.append(f"--basetemp={pyfuncitem.funcargs['tmp_path'] / 'inner'}")
     assert not os.environ.get("ALIBI_TEST_INNER"), "The namespace has more than loopback."
     done = subprocess.run([*rig.ISOLATE, *inner], cwd=rig.ROOT, env=os.environ | {"ALIBI_TEST_INNER": "1"}, timeout=900)

@@ -113,19 +113,18 @@ def test_the_comment_without_an_artifact_and_an_artifact_without_the_comment(act
       - id: public
         uses: OWNER/alibi@v1
         with: {run: python -m pytest -k total, name: public, artifact: false}
-      - id: failed
-        if: always()
+      - if: always()
         uses: OWNER/alibi@v1
         with: {run: echo blocking=false >> "$GITHUB_OUTPUT"; exit 127, comment: false}
       - if: always()
-        run: |
-          echo "blocking ${{ steps.private.outputs.blocking }} ${{ steps.public.outputs.blocking }}"
-          echo "after exit 2 ${{ steps.failed.outputs.blocking }}"
+        run: echo "blocking ${{ steps.private.outputs.blocking }} ${{ steps.public.outputs.blocking }}"
 """)
     assert "test_total" in comment and "test_already_broken" not in comment
     (artifact,) = outcome.run.artifacts
     assert artifact.name.startswith("no-comment.alibi-result.") and artifact.name.endswith(".private")
-    assert "\nblocking false true\nafter exit 2 true\n" in outcome.log
+    assert "\nblocking false true\n" in outcome.log
+    # act lays a failed step's outputs over its action's, so only the log shows what the action said after exit 2.
+    assert "blocking=true" in outcome.log.partition("(exit status 127)")[2]
 
 
 def test_a_push_to_the_default_branch_is_recorded(act, pull_request):
