@@ -46,6 +46,21 @@ jobs:
         with:
           run: python -m pytest --numprocesses=auto -m "slow or not slow"
 
+  # Without Alibi, since a wrong excuse could excuse the very test that shows it.
+  plain:
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    permissions:
+      contents: read
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - name: Test, with pytest alone
+        run: |
+          python3 scripts/fetch_openapi.py
+          python3 scripts/test.py -m "slow or not slow"
+
   check:
     runs-on: ubuntu-latest
     timeout-minutes: 30
