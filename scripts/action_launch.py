@@ -11,7 +11,7 @@ from itertools import count
 from pathlib import Path
 
 from ci_alibi import cli
-from ci_alibi.cli.steps.guard import guarded
+from ci_alibi.cli.guard import guarded
 from ci_alibi.errors import AlibiError
 
 PREFIX = "ALIBI_INPUT_"
@@ -122,4 +122,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(guarded(main))
+    sys.exit(guarded(main, annotate=True))

@@ -65,7 +65,7 @@ def _step(setting, counts):
 
 
 def rates(head, base, setting, *, rarest=1e-7):
-    """How often the test is `cleared`, `blamed`, or `blocked` without blame. `head` and `base` are its failure rates."""
+    """How often the test is `cleared`, `blamed`, or `blocked` without blame. `head` and `base` are failure rates."""
     ends, states = Counter(), {((0, 0),) * len(_RUNS): 1.0}
     dice = Random(0)
     while states:

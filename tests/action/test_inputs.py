@@ -122,14 +122,14 @@ def test_missing_dependencies_are_one_line(program, tmp_path):
     assert re.fullmatch("::error title=Alibi::.*No module named .*\n", done.stdout)
 
 
-@pytest.mark.parametrize("inputs", [{}, {"run": "true"}])
-def test_a_closed_output_pipe_is_quiet_and_not_green(start, inputs):
+@pytest.mark.parametrize(("inputs", "status"), [({}, 2), ({"run": "echo no; false"}, 1)])
+def test_a_closed_output_pipe_is_quiet_and_leaves_the_status(start, inputs, status):
     reader, writer = os.pipe()
     os.close(reader)
     step = start(stdout=writer, **inputs)
     os.close(writer)
     assert step.communicate(timeout=300)[1] == ""
-    assert step.returncode != 0
+    assert step.returncode == status
 
 
 @pytest.mark.slow

@@ -82,7 +82,7 @@ BLOCKED. This change breaks 1 test. (102 tests, 2 failed)"""
 
 def test_commands_resume_after_an_error_and_an_unfinished_line():
     program = (
-        "import os\nfrom ci_alibi.render.workflow import commands_stopped\n"
+        "import os\nfrom ci_alibi.render.relay import commands_stopped\n"
         "with commands_stopped():\n    os.write(1, b'no newline')\n    raise SystemExit"
     )
     runs = [subprocess.check_output([sys.executable, "-c", program], text=True) for _ in range(2)]

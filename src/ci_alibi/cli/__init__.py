@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import argparse
 import gc
-import io
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from itertools import pairwise
+from typing import NoReturn
 
+from ci_alibi.cli.guard import guarded
 from ci_alibi.errors import AlibiError
 
 # Only the chosen subcommand is imported, which keeps PyGithub out of a green run.
@@ -25,37 +28,44 @@ COMMANDS = {
     "init": "Write starter workflows for this project.",
     "demo": "Investigate a small generated pull request.",
 }
-
-
-def write_utf8() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)
+_WRITE_NO_RESULT = ("disabled", "history", "init", "report", "record")
+_UNFINISHED = (
+    '{"format": 1, "job": "tests", "blocking": true, "complete": false, "findings": [],\n'
+    ' "counts": {"tests": 0, "failed": 0, "flaky": 0, "skipped": 0}}\n'
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    write_utf8()
-    words = list(sys.argv[1:] if argv is None else argv)
+    return guarded(lambda: _execute(list(sys.argv[1:] if argv is None else argv)))
+
+
+def _execute(words: list[str]) -> int:
     split = words.index("--") if "--" in words else len(words)
     own, command = words[:split], words[split + 1 :]
+    _replace_old_result(own)
     name = _overview().parse_args(own[:1]).subcommand
     gc.disable()  # Imports make no garbage, and looking for it there and at exit is a tenth of a green run's cost.
     module = import_module(f"ci_alibi.cli.{name}")
     gc.freeze()
     gc.enable()
-    parser = argparse.ArgumentParser(prog=f"alibi {name}", description=COMMANDS[name], allow_abbrev=False)
+    parser = _Parser(prog=f"alibi {name}", description=COMMANDS[name], allow_abbrev=False)
     module.configure(parser)
-    args = parser.parse_intermixed_args(own[1:], argparse.Namespace(command=command))
-    try:
-        return int(module.execute(args))
-    except AlibiError as error:
-        from ci_alibi.render.text import inert
+    return int(module.execute(parser.parse_intermixed_args(own[1:], argparse.Namespace(command=command))))
 
-        print(f"alibi: {inert(str(error))}", file=sys.stderr)
-        return 2
-    except KeyboardInterrupt:
-        print("alibi: interrupted.", file=sys.stderr)
-        return 130
+
+def _replace_old_result(words: Sequence[str]) -> None:
+    """Before anything that can fail or take time, so that no way out leaves an earlier verdict in place."""
+    if not words or words[0] in _WRITE_NO_RESULT or {"-h", "--help", "--version"} & set(words):
+        return
+    paths = [word if before == "--json" else word.partition("--json=")[2] for before, word in pairwise(words)]
+    for path in filter(os.path.isfile, paths):
+        with open(path, "w", encoding="ascii") as file:
+            file.write(_UNFINISHED)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise AlibiError(f"{message}. See `{self.prog} --help`.")
 
 
 class _Version(argparse.Action):

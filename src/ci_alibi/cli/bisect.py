@@ -25,7 +25,7 @@ def execute(args: argparse.Namespace) -> int:
     with jobs.open_job(args, Context.from_env(os.environ), lists=False) as job:
         finding = bisect(job, args.test)
         job.ledger.decide(finding)
-        job.ledger.save(complete=True)
+        (finding,) = job.ledger.save(complete=True).findings
     error = [f"  | {line}" for line in finding.excerpt.splitlines()[:20]]
     ending = [f"Depends on: {test}" for test in finding.culprits] + [f"Reproduce: {finding.reproduce}"] * bool(error)
     print(inert("\n".join(filter(None, [finding.test, *error, finding.reason, finding.remedy, *ending]))))

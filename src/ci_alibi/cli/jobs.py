@@ -3,31 +3,35 @@
 from __future__ import annotations
 
 import argparse
-import math
 import os
+import re
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 
+from ci_alibi import masking
 from ci_alibi.disabled.entry import LIST_FILE
 from ci_alibi.disabled.platforms import detect_platforms
 from ci_alibi.disabled.policy import Policy
-from ci_alibi.errors import AlibiError
+from ci_alibi.errors import AlibiError, describe
 from ci_alibi.experiment.base import Base, BaseClues
 from ci_alibi.experiment.budget import Budget
 from ci_alibi.experiment.git import Login, Repository, top_level
 from ci_alibi.experiment.process import signals_interrupt
-from ci_alibi.experiment.scratch import scratch_folder
+from ci_alibi.experiment.scratch import Copies, scratch_folder
 from ci_alibi.experiment.venue import Venue
 from ci_alibi.github.context import Context
 from ci_alibi.job.context import Job
 from ci_alibi.job.ledger import Ledger
+from ci_alibi.job.settings import workflow_file
 from ci_alibi.model.result import FORMAT, Counts, Problem, Result
 from ci_alibi.render.text import inert
 
 _PROGRESS_EVERY_S = 5
+_MOST_SECONDS = 2_000_000  # Windows cannot set a much longer timer.
+_FROM_SECRETS = re.compile(r"""(\w+)["']?(?:: .*|=\S*)\$\{\{[^}]*\bsecrets\b""")
 DEFAULTS: dict[str, object] = {
     **dict.fromkeys(["base", "json", "name", "pr_body", "budget", "test_timeout", "base_setup"]),
     "platforms": (),
@@ -38,10 +42,12 @@ DEFAULTS: dict[str, object] = {
 
 
 def seconds(text: str) -> float:
-    value = float(text)
-    if not 0 < value < math.inf:
-        raise argparse.ArgumentTypeError(f"{text} is not a number of seconds above 0")
-    return value
+    with suppress(ValueError):
+        if 0 < float(text) <= _MOST_SECONDS:
+            return float(text)
+    raise argparse.ArgumentTypeError(
+        f"{text} is not a number of seconds above 0 and up to {_MOST_SECONDS}, such as 600"
+    )
 
 
 def count(text: str) -> int:
@@ -55,7 +61,12 @@ def add_common_options(parser: argparse.ArgumentParser) -> None:
     add("--json", type=Path, metavar="FILE", help="write the result file")
     add("--name", metavar="JOB", help="the job's name in the result and the comment")
     add("--platforms", action="append", default=[], metavar="A,B", help="your own platform names for this job")
-    add("--budget", type=seconds, metavar="SECONDS", help="the time for reruns (default: 600 plus the first run's)")
+    add(
+        "--budget",
+        type=seconds,
+        metavar="SECONDS",
+        help="the time for reruns (default: 600, or up to 1800 if a verdict needs it, plus the first run's)",
+    )
     add("--test-timeout", type=seconds, metavar="SECONDS", help="count a test that runs this long as hung")
 
 
@@ -81,6 +92,8 @@ def open_job(args: argparse.Namespace, context: Context, *, lists: bool = True) 
     platforms = detect_platforms(os.environ, options.platforms)
     top = top_level(Path.cwd())
     home = top or Path.cwd().resolve()
+    masking.learn_variables(os.environ, _declared_secrets(home))
+    masking.learn_command(options.command)
     with signals_interrupt(), scratch_folder() as scratch, ExitStack() as closing:
         login = Login(context.server_url, context.token) if context.token else None
         repository = Repository(top, scratch, login) if top else None
@@ -104,6 +117,7 @@ def open_job(args: argparse.Namespace, context: Context, *, lists: bool = True) 
             venue = Venue(
                 home=home,
                 scratch=scratch,
+                copies=Copies(home, scratch, closing),
                 base=base,
                 budget=Budget(options.budget),
                 command=options.command,
@@ -116,16 +130,17 @@ def open_job(args: argparse.Namespace, context: Context, *, lists: bool = True) 
                 progress=_now_and_then(),
             )
             yield Job(venue, policy, ledger)
-        except AlibiError as error:
-            ledger.problems.append(Problem(message=str(error)))
-            ledger.save()
+        except Exception as error:
+            ledger.problems.append(Problem(message=describe(error)))
+            with suppress(AlibiError):  # The file that stands blocks already.
+                ledger.save()
             raise
 
 
 def conduct(args: argparse.Namespace, work: Callable[[Job], None], *, lists: bool = True) -> int:
     """Do a job's work, show its result and return the exit status."""
-    from ci_alibi.render.terminal import describe
-    from ci_alibi.render.workflow import commands_stopped
+    from ci_alibi.render import terminal
+    from ci_alibi.render.relay import commands_stopped
 
     context = Context.from_env(os.environ)
     with open_job(args, context, lists=lists) as job:
@@ -133,7 +148,7 @@ def conduct(args: argparse.Namespace, work: Callable[[Job], None], *, lists: boo
             work(job)
         job.close_claims()
         result = job.ledger.save(complete=True)
-    print(f"\n{describe(result)}")
+    print(f"\n{terminal.describe(result)}")
     comment = getattr(args, "comment", False)
     if comment or context.in_actions or context.summary_file or context.output_file:
         from ci_alibi.cli.publish import publish
@@ -158,6 +173,12 @@ def _now_and_then() -> Callable[[str], None]:
     return progress
 
 
+def _declared_secrets(home: Path) -> set[str]:
+    """The variables that this job's workflow file sets from `secrets`."""
+    file = workflow_file(home, os.environ)
+    return set(_FROM_SECRETS.findall(file.read_text(encoding="utf-8", errors="replace"))) if file else set()
+
+
 def _clues(ref: str | None, context: Context) -> BaseClues:
     on_trunk = bool(context.default_branch) and context.ref_name == context.default_branch
     return BaseClues(
@@ -166,6 +187,7 @@ def _clues(ref: str | None, context: Context) -> BaseClues:
         queue_base=context.queue_base_sha,
         branch=context.target_branch or context.default_branch,
         on_trunk=on_trunk and context.event_name in ("push", "schedule"),
+        before=context.before_sha if on_trunk and context.event_name == "push" else None,
         in_ci=context.in_actions or bool(context.event_name),
     )
 

@@ -15,7 +15,6 @@ from ci_alibi.cli.trunk import Trunk, open_trunk, refuse_pull_request
 from ci_alibi.disabled.entry import Entry
 from ci_alibi.errors import AlibiError
 from ci_alibi.github.context import Context
-from ci_alibi.github.redact import redact
 from ci_alibi.github.tracker import Tracker
 from ci_alibi.github.upkeep import Upkeep
 from ci_alibi.history.intake import Watched
@@ -25,8 +24,8 @@ from ci_alibi.history.sources import Sources
 from ci_alibi.history.ticket import Ticket
 from ci_alibi.job.watch import watch
 from ci_alibi.render.links import Links
+from ci_alibi.render.relay import commands_stopped
 from ci_alibi.render.text import count, inert, one_line
-from ci_alibi.render.workflow import commands_stopped
 from ci_alibi.resultfile import write_json
 
 _RUNS_TO_PROVE = 3  # of this command
@@ -90,7 +89,7 @@ def _rerun(args: argparse.Namespace, trunk: Trunk, tickets: Sequence[Ticket], ru
         with commands_stopped() if context.in_actions else nullcontext():
             times = math.ceil(rules.clean_runs / _RUNS_TO_PROVE)
             rows = watch(job, victims, Sources(trunk.repository), times, rules.in_order)
-        plain = redact(job.ledger.save(complete=True), context.secrets)
+        plain = job.ledger.save(complete=True)
     name = args.name or f"disabled tests ({', '.join(plain.platforms)})"
     result = Watched(**vars(replace(plain, job=name)), watched=rows)
     for line in [*map(_outcome, rows), *plain.notes, *(problem.message for problem in plain.problems)]:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ci_alibi.github.context import Context
-from ci_alibi.github.redact import redact
+from ci_alibi.masking import masked
 from ci_alibi.model.commit import PassCount
 from ci_alibi.model.result import Result
 from ci_alibi.render import workflow
@@ -38,7 +38,7 @@ def summary(results: Sequence[Result], context: Context) -> str:
 
 def _digest(results: Sequence[Result], context: Context) -> Digest:
     links = Links(context.server_url, context.repository)
-    return Digest([Job(result, links.log(result.github)) for result in results])
+    return Digest([Job(masked(result), links.log(result.github)) for result in results])
 
 
 def keep_comment(results: Sequence[Result], context: Context, pass_counts: Sequence[PassCount] = ()) -> None:
@@ -57,8 +57,7 @@ def keep_comment(results: Sequence[Result], context: Context, pass_counts: Seque
     from ci_alibi.github.client import GitHubUnavailable
     from ci_alibi.github.survey import survey
 
-    masked = _digest([redact(result, context.secrets) for result in results], context)
-    news = comment.News([ledger.stamp(job) for job in masked.jobs], pass_counts=pass_counts)
+    news = comment.News([ledger.stamp(job) for job in _digest(results, context).jobs], pass_counts=pass_counts)
     try:
         if results and context.origination and context.origination.run_id:
             news = survey(context, news.jobs)

@@ -13,6 +13,7 @@ from pathlib import Path
 from ci_alibi.cli.publish import publish, summary
 from ci_alibi.errors import AlibiError
 from ci_alibi.github.context import Context
+from ci_alibi.masking import masked
 from ci_alibi.model.result import Result
 from ci_alibi.render.digest import blocks
 from ci_alibi.render.terminal import describe
@@ -27,7 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     context = Context.from_env(os.environ)
-    results = list(_told_apart(map(read_result, find_results([*args.results, *args.command]))))
+    results = list(_told_apart(masked(read_result(path)) for path in find_results([*args.results, *args.command])))
     print(describe(*results))
     if args.markdown:
         _write(args.markdown, summary(results, context))

@@ -9,7 +9,6 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import cast
 
 from ci_alibi.disabled.decide import today
 from ci_alibi.disabled.entry import Entry
@@ -19,11 +18,11 @@ from ci_alibi.errors import AlibiError
 from ci_alibi.experiment.git import GitError, Login, Repository, top_level
 from ci_alibi.experiment.scratch import scratch_folder
 from ci_alibi.github.context import Context
-from ci_alibi.github.redact import redact
 from ci_alibi.history.append import append
 from ci_alibi.history.branch import DEEPEST, NAME, Branch, TrunkCommit
 from ci_alibi.history.intake import Watched, admit
 from ci_alibi.history.runs import History
+from ci_alibi.masking import masked
 from ci_alibi.render.text import count, inert
 
 
@@ -50,9 +49,9 @@ class Trunk:
 
     def record(self, results: Mapping[str, Watched]) -> None:
         now = int(time.time())
-        masked = {source: cast(Watched, redact(result, self.context.secrets)) for source, result in results.items()}
+        results = {source: masked(result) for source, result in results.items()}
         try:
-            runs = admit(self._branch, masked, self.context.default_branch, now)
+            runs = admit(self._branch, results, self.context.default_branch, now)
         except GitError as error:
             remedy = "Check the remote `origin` and the token, and record again."
             raise AlibiError(f"Cannot fetch the default branch ({error}). {remedy}") from None

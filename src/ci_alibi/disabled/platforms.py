@@ -9,6 +9,8 @@ import subprocess
 import sys
 from collections.abc import Iterable, Mapping
 
+from ci_alibi.masking import first
+
 ALIASES = {"macos": "mac", "windows": "win", "dynamo_wrapped": "dynamo"}
 FROM_TORCH = ("cuda", "rocm", "xpu")
 _SYSTEMS = {"linux": "linux", "darwin": "mac", "win32": "win"}
@@ -92,7 +94,7 @@ class Here:
             return self._unanswered(f"{python}: {error.strerror}")
         if answer := re.search(f"^{_MARK}(.*)", done.stdout, re.MULTILINE):
             return answer[1].split()
-        return self._unanswered(done.stderr.strip().rpartition("\n")[2][:200] or f"exit status {done.returncode}")
+        return self._unanswered(first(done.stderr.strip().rpartition("\n")[2], 200) or f"exit status {done.returncode}")
 
     def _unanswered(self, cause: str) -> list[str]:
         self.notes = (

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 from ci_alibi.errors import AlibiError
 from ci_alibi.experiment.git import GitError, Repository
@@ -22,6 +24,8 @@ class BaseClues:
     """The pull request's target, or else the default branch."""
     on_trunk: bool = False
     """A push to the default branch, or another run of it."""
+    before: str | None = None
+    """For a push to the default branch, its newest commit before that."""
     in_ci: bool = False
 
 
@@ -53,7 +57,7 @@ class Base:
             if repository.ask("merge-base", "--is-ancestor", f"refs/heads/{clues.ref}", names[1]) is not None:
                 names.reverse()
         elif clues.queue_base or clues.on_trunk:
-            return clues.queue_base
+            return clues.queue_base or clues.before
         elif clues.pull_head and (parents := repository.parents())[1:] == [clues.pull_head]:
             return parents[0]
         elif clues.branch:
@@ -86,7 +90,7 @@ class Base:
             return NoBase("There is no base, as this is not a git checkout.")
         name = clues.ref or clues.branch
         if not self.known and clues.on_trunk and not clues.ref:
-            return NoBase("A run of the default branch has no base.")
+            return NoBase("A run of the default branch has no base, unless it is a push onto earlier commits.")
         try:
             if not self.known and name:
                 self.known = repository.fetch_merge_base(name.removeprefix("origin/"))
@@ -107,15 +111,24 @@ class Base:
         except GitError as error:
             raise NoBase(f"The base's files could not be read ({error}).") from None
 
-    def gains_word(self, word: str) -> bool:
-        """Whether the change adds to the places that name `word`, as it does when it adds a test of that name."""
+    def gains_word(self, word: str, outputs: Callable[[Path], bool]) -> bool:
+        """Whether the change adds to the places that name `word`, as it does when it adds a test of that name.
+
+        Edits and files that are not committed count too, but for the run's own `outputs`.
+        """
         try:
-            commits = [self.commit(), "HEAD"]
+            commit = self.commit()
         except NoBase:
             return False
         assert self.repository
-        before, after = (self.repository.ask("grep", "-Iwhc", "-F", "-e", word, each, "--") or "" for each in commits)
-        return sum(map(int, after.split())) > sum(map(int, before.split()))
+        before = self.repository.ask("grep", "-Iwhc", "-F", "-e", word, commit, "--") or ""
+        found = (self.repository.ask("grep", "-Iwcz", "--untracked", "-F", "-e", word, "--") or "").splitlines()
+        untracked = self.repository.names("ls-files", "-z", "--others", "--exclude-standard")
+        counts = dict(line.rpartition("\0")[::2] for line in found)
+        after = [
+            count for name, count in counts.items() if not (name in untracked and outputs(self.repository.root / name))
+        ]
+        return sum(map(int, after)) > sum(map(int, before.split()))
 
     def seems_to_have(self, path: str) -> bool:
         """Whether the base has the file, as far as the clone shows without a fetch."""

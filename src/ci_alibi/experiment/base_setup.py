@@ -6,12 +6,16 @@ import os
 import re
 import subprocess
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
+from ci_alibi import masking
 from ci_alibi.experiment import inputs
 from ci_alibi.experiment.base import NoBase
+from ci_alibi.experiment.budget import Budget
 from ci_alibi.experiment.change import Change
-from ci_alibi.experiment.process import Tree, shell
+from ci_alibi.experiment.mirror import Mirror
+from ci_alibi.experiment.process import Tree, log_end, shell
 from ci_alibi.frameworks import node_modules
 from ci_alibi.frameworks.interface import Launch, Site
 from ci_alibi.verdict.accounting import status_in_words
@@ -19,7 +23,20 @@ from ci_alibi.verdict.accounting import status_in_words
 _SITES = "import site; print(*site.getsitepackages(), *[site.USER_SITE] * bool(site.ENABLE_USER_SITE), sep='\\n')"
 _PURELIB = "import sysconfig; print(sysconfig.get_path('purelib'))"
 _INSTALLS_PACKAGES = re.compile(r"\b(p?npm|yarn|bun) (.* )?(ci|i|install)\b|\byarn( -\S+)* *($|[;&|\n])")
+_OUT_OF_TIME = "The budget ended during the base's set-up."
 _BIN = "Scripts" if os.name == "nt" else "bin"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Build:
+    """The base's checkout as its set-up left it."""
+
+    mirror: Mirror
+    sources: Mapping[str, Path]
+    variables: dict[str, str]
+    borrowed: list[str]
+    seconds: tuple[float, float]
+    """When the set-up began and ended."""
 
 
 class OwnEnvironment:
@@ -28,8 +45,9 @@ class OwnEnvironment:
     If the change touches dependencies, it starts empty: an installer would take the change's versions as satisfying.
     """
 
-    def __init__(self, python: str, folder: Path, change: Change, env: Mapping[str, str]) -> None:
+    def __init__(self, python: str, folder: Path, change: Change, env: Mapping[str, str], budget: Budget) -> None:
         self._env = env
+        self._budget = budget
         self._shared_python = python
         self._folder = folder
         self._change = change
@@ -65,9 +83,16 @@ class OwnEnvironment:
         return [Path(site).resolve() for site in sites]
 
     def _output(self, *argv: str, check: bool = True) -> str:
-        done = subprocess.run(argv, cwd=self._folder.parent, env=self._env, capture_output=True, text=True)
+        try:
+            done = subprocess.run(
+                argv, cwd=self._folder.parent, env=self._env, capture_output=True, text=True, timeout=self._budget.left
+            )
+        except subprocess.TimeoutExpired:
+            raise NoBase(_OUT_OF_TIME) from None
         if done.returncode and check:
-            raise NoBase(f"No environment could be made for the base's set-up: {done.stderr.strip()[-200:]}")
+            raise NoBase(
+                f"No environment could be made for the base's set-up: {masking.last(done.stderr.strip(), 200)}"
+            )
         return done.stdout.strip()
 
 
@@ -84,10 +109,10 @@ def run_setup(script: str, cwd: Path, env: dict[str, str], log: Path, limit: flo
         raise NoBase(f"The base has no folder {cwd.name} to run its set-up in.")
     with Tree(Launch(argv=shell(script), cwd=cwd, env=env), log) as tree:
         status = tree.wait(limit)
+    last = masking.first(log_end(log).rpartition("\n")[2], 200)
     if status is None:
-        raise NoBase("The budget ended during the base's set-up.")
+        raise NoBase(_OUT_OF_TIME)
     if status:
-        last = log.read_text(encoding="utf-8", errors="replace").strip().rpartition("\n")[2][:200]
         raise NoBase(f"The base's set-up ended with {status_in_words(status)}. {last}".strip())
 
 

@@ -26,6 +26,7 @@ class Caches:
 
     def __init__(self, env: Mapping[str, str], since: float, skip: set[Path]) -> None:
         self._since = since
+        self._skip = skip
         named = {name: Path(value) for name, value in env.items() if is_cache_variable(name) and os.path.isabs(value)}
         self._touched: set[Path] = set()
         self._folders = {
@@ -66,7 +67,11 @@ class Caches:
             with suppress(OSError):
                 if entry not in self._touched and last_change(entry.lstat()) < self._since:
                     (stand_in / entry.name).symlink_to(entry)
-                elif entry.is_dir() and not entry.is_symlink():
+                elif (
+                    entry.is_dir()
+                    and not entry.is_symlink()
+                    and not (entry in self._skip and stand_in.is_relative_to(entry))
+                ):
                     (stand_in / entry.name).mkdir()
                     self._fill(entry, stand_in / entry.name)
                     (stand_in / entry.name).rmdir()  # This succeeds only if all that it held was new.

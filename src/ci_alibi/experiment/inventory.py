@@ -7,15 +7,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ci_alibi.errors import AlibiError
 from ci_alibi.experiment.git import Repository
 from ci_alibi.experiment.scratch import last_change, subfolder
 
 MOST_FILES = 500_000
 _NEVER_COPIED = {".git", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"}
-
-
-class TooLarge(Exception):
-    pass
 
 
 @dataclass
@@ -40,9 +37,12 @@ def take_inventory(home: Path, repository: Repository | None, since: float, scra
     tracked = set(repository.names("ls-files", "-z", "--recurse-submodules")) if repository else set()
     untracked = set(repository.names("ls-files", "-z", "--others", "--exclude-standard")) if repository else set()
     holders = {folder.as_posix() for name in tracked for folder in Path(name).parents}
-    for count, (name, entry) in enumerate(_walk(found, home, "", holders, scratch, since)):
+    for count, (name, entry) in enumerate(_walk(found, home, "", holders, scratch, since), 1):
         if count > MOST_FILES:
-            raise TooLarge(f"{home} holds more than {MOST_FILES:,} files, too many to copy.")
+            raise AlibiError(
+                f"{home} holds more than {MOST_FILES:,} files, too many to copy for reruns. "
+                "Move data and caches out of the checkout."
+            )
         if name in tracked:
             found.tracked[name] = Path(entry.path)
         elif last_change(entry.stat(follow_symlinks=False)) < since:

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import json
+import re
+import shlex
 import time
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ci_alibi.errors import AlibiError
+from ci_alibi.errors import NO_ROOM, AlibiError
 from ci_alibi.experiment.base import NoBase
 from ci_alibi.experiment.forks import Parent, ParentLost
 from ci_alibi.experiment.git import GitError
-from ci_alibi.experiment.inventory import TooLarge
 from ci_alibi.experiment.observation import Observation
 from ci_alibi.experiment.pool import Pool
-from ci_alibi.experiment.process import Tree
-from ci_alibi.experiment.scratch import remove, subfolder
+from ci_alibi.experiment.process import Tree, log_end
+from ci_alibi.experiment.scratch import check_room, remove, subfolder
 from ci_alibi.experiment.tripwire import Tripped, tripwire
 from ci_alibi.experiment.venue import Venue
 from ci_alibi.experiment.verify import read_uses
@@ -27,12 +28,18 @@ from ci_alibi.frameworks.interface import Launch, Request, Runner, Site
 from ci_alibi.model.recording import Recording
 from ci_alibi.model.result import Side
 
+_HARMLESS = re.compile(
+    r"(TZ|LANG|LANGUAGE|NODE_ENV|PYTHON(HASHSEED|WARNINGS|IOENCODING)|PYTORCH_OPINFO_SAMPLE_INPUT_INDEX)=.*"
+    r"|\w+=(?i:\d{0,3}|true|false|yes|no|on|off)"
+)
+
 
 class Lab:
     def __init__(self, venue: Venue, runner: Runner, since: float | None, wrapper: str = "") -> None:
         """`since` is when the first run began, if there was one. `wrapper` is the command less the runner's part."""
         self.venue = venue
         self.runner = runner
+        self._in_repository: dict[str, bool] = {}
         self.workspace = Workspace(venue, runner, since, wrapper)
         self.pool = Pool(
             prepare=self._prepare, await_ready=self._await, was_written=self.workspace.was_written, files=self.files
@@ -40,6 +47,8 @@ class Lab:
         venue.closing.callback(self.pool.close)
 
     def observe(self, side: Side, request: Request) -> Observation:
+        """A run that cannot be made shows nothing. A checkout that cannot be copied ends the job."""
+        self.workspace.checkout("head")
         try:
             try:
                 if chosen := self.pool.choose(side, request):
@@ -47,8 +56,27 @@ class Lab:
             except (ParentLost, ConnectionError):
                 self.pool.give_up(request)
             return self._observe(side, replace(request, preload=(), hold=None), None, False)
-        except (NoBase, TooLarge, GitError, AlibiError, OSError) as why:
+        except (NoBase, GitError, AlibiError, OSError) as why:
+            if isinstance(why, OSError) and why.errno in NO_ROOM:
+                raise
             return Observation(side=side, recording=Recording(), trouble=str(why))
+        finally:
+            check_room(self.venue.scratch, self.venue.copies.folder)
+
+    def reproduce(self, tests: Sequence[str], *, times: int = 1) -> str:
+        """The command that runs these tests. It has a variable's value only where that is known to be no secret."""
+        variables = {
+            name: shlex.quote(value) if self._is_public(name, value) else f'"${name}"'
+            for name, value in self.runner.typed_variables().items()
+        }
+        return self.runner.reproduce(tests, self.venue.home, variables, times=times)
+
+    def _is_public(self, name: str, value: str) -> bool:
+        if value not in self._in_repository:
+            repository = self.venue.base.repository
+            words = ["grep", "-qIwF", "-e", value, "HEAD", "--"]
+            self._in_repository[value] = "\n" not in value and bool(repository and repository.ask(*words) is not None)
+        return bool(_HARMLESS.fullmatch(f"{name}={value}")) or self._in_repository[value]
 
     def files(self, request: Request) -> Hashable:
         """Tells apart the requests that load different files."""
@@ -60,7 +88,11 @@ class Lab:
             checkout.mirror.reset_bytecode(space.since)
         site, folder = checkout.site, subfolder(space.folder, "run")
         moves = [*checkout.moves, *((shared, shared) for shared in site.shared), (site.home, site.root)]
-        orders = {"moves": moves, "unseen_bytecode": request.cold and [space.since, time.time()]}
+        orders = {
+            "moves": moves,
+            "unseen_bytecode": request.cold and [space.since, time.time()],
+            "own_volume": self.venue.copies.misplaced and site.root,
+        }
         (folder / "moves.json").write_text(json.dumps(orders, default=str), encoding="utf-8")
         env = probe.on_path(space.fresh_env(checkout)) | {"ALIBI_WATCH": str(folder)}
         return self.runner.launch(request, site, env, folder), folder
@@ -81,6 +113,7 @@ class Lab:
         started = time.time()
         with tripwire(check.wires() if check else {}) as tripped:
             status = self._perform(launch, folder / "log", parent, fork)
+        said = log_end(folder / "log")
         noise = checkout.site.noise(self.runner.env, space.temp)
         noise = replace(noise, places={**noise.places, **{str(new): str(old) for old, new in checkout.moves}})
         recording = self.runner.read(folder, status, checkout.site, noise)
@@ -90,7 +123,7 @@ class Lab:
             side=side,
             recording=recording,
             status=status,
-            trouble="The budget ended." if status is None else self._last_words(folder, checkout.site, recording),
+            trouble="The budget ended." if status is None else self._last_words(said, checkout.site, recording),
             doubt=self._doubt(side, folder, started, tripped),
             seconds=time.monotonic() - clock,
             forked=fork,
@@ -113,12 +146,12 @@ class Lab:
             return space.base_check.doubt(uses, tripped) or space.head_check.doubt_on_base(uses, started)
         return space.head_check.doubt(uses, started, space.root("base"))
 
-    def _last_words(self, folder: Path, site: Site, recording: Recording) -> str:
+    def _last_words(self, said: str, site: Site, recording: Recording) -> str:
         if recording.ending and recording.ending.explained:
             return ""
-        lines = (folder / "log").read_bytes()[-2000:].decode("utf-8", "replace").strip().splitlines()
+        lines = said[-2000:].splitlines()
         errors = [line for line in lines if "error" in line.lower()]
-        return Display(site, self.runner.env).tidy((errors or lines or [""])[-1].strip())[:300]
+        return Display(site).tidy((errors or lines or [""])[-1].strip())[:300]
 
     def base_lacks(self, test: str) -> bool:
         """Whether the base's source shows, without a run, that the test is new."""

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from ci_alibi.errors import NO_ROOM
 from ci_alibi.experiment.scratch import last_change, remove
 from ci_alibi.frameworks.interface import Site
 
@@ -44,10 +45,13 @@ class Mirror:
             (root / folder).mkdir(exist_ok=True)
         for name in names:
             if name not in intact:
-                # What cannot be placed is missing, and a test that needs it fails in a new way, which excuses nothing.
-                with suppress(OSError):
+                try:
                     self._place(name)
                     self._stamps[name], changed = _stamp(root / name), True
+                except OSError as error:
+                    # An unreadable file is missing. A test that needs it fails in a new way, which excuses nothing.
+                    if error.errno in NO_ROOM:
+                        raise
         return changed
 
     def reset_bytecode(self, since: float) -> None:

@@ -13,6 +13,7 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from types import TracebackType
 
+from ci_alibi import masking
 from ci_alibi.errors import AlibiError
 from ci_alibi.frameworks.interface import Launch
 
@@ -22,6 +23,7 @@ else:
     from ci_alibi.experiment.posix import Enclosure as Enclosure
 
 _TICK_S = 0.01
+_LOG_END_BYTES = 20_000
 _FIRST_TICKS_S = 0.002
 
 
@@ -64,6 +66,13 @@ class Tree:
     def __exit__(self, kind: type[BaseException] | None, error: object, traceback: TracebackType | None) -> None:
         self._enclosure.end(interrupted=kind is KeyboardInterrupt)
         self._exited.wait(5)
+
+
+def log_end(log: Path) -> str:
+    """The last of a command's output, without the secrets that it declared anywhere before."""
+    output = log.read_bytes()
+    masking.learn_from_output(output)
+    return masking.mask(output[-_LOG_END_BYTES:].decode("utf-8", "replace").strip())
 
 
 def _find(launch: Launch) -> str:

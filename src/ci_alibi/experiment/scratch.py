@@ -1,4 +1,4 @@
-"""The temporary folder that holds everything an investigation makes."""
+"""The temporary folders that hold everything an investigation makes."""
 
 from __future__ import annotations
 
@@ -7,17 +7,58 @@ import shutil
 import stat
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
+
+from ci_alibi.errors import MAKE_ROOM, AlibiError
+
+_LEAST_ROOM = 2**16
 
 
 @contextmanager
-def scratch_folder() -> Iterator[Path]:
-    folder = Path(tempfile.mkdtemp(prefix="alibi-")).resolve()
+def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
+    folder = Path(tempfile.mkdtemp(prefix="alibi-", dir=parent)).resolve()
     try:
         yield folder
     finally:
         remove(folder)
+
+
+class Copies:
+    """The folder for copies of the checkout. It lies on the checkout's volume, since a rename across volumes fails."""
+
+    def __init__(self, home: Path, scratch: Path, closing: ExitStack) -> None:
+        self._home = home
+        self._scratch = scratch
+        self._closing = closing
+
+    @cached_property
+    def folder(self) -> Path:
+        if _same_volume(self._home, self._scratch):
+            return self._scratch
+        for parent in [*map(Path, filter(None, [os.environ.get("RUNNER_TEMP"), "/var/tmp"])), *self._home.parents]:
+            with suppress(OSError):
+                if _same_volume(self._home, parent) and not parent.resolve().is_relative_to(self._home):
+                    return self._closing.enter_context(scratch_folder(parent))
+        return self._scratch
+
+    @property
+    def misplaced(self) -> bool:
+        """The checkout is the top of its volume, or nothing else there can be written."""
+        return not _same_volume(self._home, self.folder)
+
+
+def _same_volume(one: Path, other: Path) -> bool:
+    return one.stat().st_dev == other.stat().st_dev
+
+
+def check_room(*folders: Path) -> None:
+    """On a full disk, tests fail alike on both commits and files go missing from the copies."""
+    for folder in folders:
+        usage = shutil.disk_usage(folder)
+        if usage.total and usage.free < _LEAST_ROOM:
+            raise AlibiError(f"The temporary folder {folder.parent} is full, so no result counts. {MAKE_ROOM}")
 
 
 def subfolder(parent: Path, prefix: str) -> Path:

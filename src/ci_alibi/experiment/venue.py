@@ -4,11 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from ci_alibi.experiment.base import Base
+from ci_alibi.experiment.base import Base, NoBase
 from ci_alibi.experiment.budget import Budget
+from ci_alibi.experiment.scratch import Copies
+
+if TYPE_CHECKING:
+    from ci_alibi.experiment.base_setup import Build
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,6 +21,7 @@ class Venue:
     home: Path
     """The top of the user's checkout."""
     scratch: Path
+    copies: Copies
     base: Base
     budget: Budget
     command: Sequence[str]
@@ -24,6 +30,8 @@ class Venue:
     base_setup: str | None = None
     test_timeout: float | None = None
     repeat_new: int = 0
+    builds: dict[str | None, Build | NoBase] = field(default_factory=dict)
+    """What `base_setup` made, for each interpreter that runs tests."""
     closing: ExitStack
     """What has to end before the scratch folder goes."""
     say: Callable[[str], None]

@@ -5,26 +5,22 @@ from __future__ import annotations
 import json
 import os
 import re
-import tempfile
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from ci_alibi.experiment import inputs
-from ci_alibi.experiment.caches import is_cache_variable
 from ci_alibi.experiment.change import Change
 from ci_alibi.experiment.installed import same_content
 from ci_alibi.experiment.inventory import Inventory
 from ci_alibi.experiment.tripwire import Tripped
-from ci_alibi.frameworks import probe
 from ci_alibi.model.evidence import LEFT_BEHIND
 
 _COMPILED = re.compile(r"__pycache__[\\/]([^.\\/]+)\.[^\\/]*pyc$")
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/run/", "/etc/")
 _LIBRARY = re.compile(r"[\\/](site-packages|dist-packages|node_modules|lib[\\/]python[\d.]+t?|Lib|DLLs)[\\/]")
-_AMBIENT = re.compile(r"(OLD)?PWD$|TE?MP|GITHUB_WORKSPACE|RUNNER_|PYTHON|VIRTUAL_ENV|CONDA|(LOCAL)?APPDATA|USERPROFILE")
 _STARTS_PYTHON = re.compile(r"python|\bpy\b|\.py\b|\b(ba|z)?sh\b|\bcmd\b", re.IGNORECASE)
 
 
@@ -56,8 +52,8 @@ class HeadCheck:
     """A pass counts only if it owes nothing to an earlier run."""
 
     since: float
-    scratch: Path
-    env: Mapping[str, str]
+    ours: Sequence[Path]
+    """Alibi's own folders."""
     setup_time: tuple[float, float] = (0.0, 0.0)
     """When the base's set-up ran. It may have installed the base over the head."""
 
@@ -79,23 +75,10 @@ class HeadCheck:
 
     def _recent(self, uses: Sequence[Use], started: float) -> Iterator[tuple[Path, bool]]:
         """The outside files that were written since the first run began, and whether by the base's set-up."""
-        ours = f"{self.scratch}{os.sep}"
         for use in _consulted(uses):
             recent = self.since <= use.changed < started and not use.path.endswith(".pyc")
-            if recent and not (real := os.path.realpath(use.path)).startswith(ours):
-                by_setup = self.setup_time[0] <= use.changed <= self.setup_time[1]
-                if by_setup or not self._shared_on_purpose(Path(real)):
-                    yield Path(real), by_setup
-
-    def _shared_on_purpose(self, path: Path) -> bool:
-        """The job names the file or its folder in a variable, as it would a service that all runs use."""
-        general = {Path(tempfile.gettempdir()).resolve(), Path.home().resolve(), Path(path.anchor)}
-        named = (
-            Path(value).resolve()
-            for name, value in self.env.items()
-            if os.path.isabs(value) and not is_cache_variable(name) and not _AMBIENT.match(name)
-        )
-        return any(path.is_relative_to(folder) and folder not in general for folder in named)
+            if recent and not any(map((real := Path(os.path.realpath(use.path))).is_relative_to, self.ours)):
+                yield real, self.setup_time[0] <= use.changed <= self.setup_time[1]
 
 
 @dataclass(kw_only=True)
@@ -105,7 +88,7 @@ class BaseCheck:
     change: Change
     inventory: Inventory
     root: Path
-    scratch: Path
+    ours: Sequence[Path]
     since: float
     lent: set[str]
     installed: dict[Path, str]
@@ -159,7 +142,7 @@ class BaseCheck:
             if name in self.lent:
                 return self._product(name, use)
         path = path.resolve()
-        if path.is_relative_to(self.scratch) or path.is_relative_to(probe.HOME):
+        if any(map(path.is_relative_to, self.ours)):
             return None
         if path in self.installed and self._differs(self.installed[path], path):
             return _leak(self.installed[path])

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ci_alibi.experiment import inputs
 from ci_alibi.experiment.base import NoBase
-from ci_alibi.experiment.base_setup import OwnEnvironment, own_node_modules, run_setup
+from ci_alibi.experiment.base_setup import Build, OwnEnvironment, own_node_modules, run_setup
 from ci_alibi.experiment.caches import Caches
 from ci_alibi.experiment.change import Change, read_change
 from ci_alibi.experiment.git import GitError
@@ -21,6 +21,7 @@ from ci_alibi.experiment.mirror import Mirror
 from ci_alibi.experiment.scratch import remove, subfolder
 from ci_alibi.experiment.venue import Venue
 from ci_alibi.experiment.verify import BaseCheck, HeadCheck
+from ci_alibi.frameworks import probe
 from ci_alibi.frameworks.interface import Runner, Site
 from ci_alibi.model.result import Side
 
@@ -48,12 +49,15 @@ class Workspace:
         self.since = since or time.time()
         self.after_a_run = since is not None
         self._wrapper = wrapper
-        self.folder = subfolder(venue.scratch, "w")
+        self.folder = subfolder(venue.copies.folder, "w")
         self.temp = venue.scratch / "t"  # Short, because a socket's path has at most about 100 characters.
-        self.head_check = HeadCheck(since=self.since, scratch=venue.scratch, env=runner.env)
+        self._ours = (venue.scratch, venue.copies.folder, probe.HOME)
+        self.head_check = HeadCheck(since=self.since, ours=self._ours)
         self.base_check: BaseCheck | None = None
 
     def root(self, side: Side) -> Path:
+        if side == "base" and self.base_check:  # An earlier runner of this job may have built it.
+            return self.base_check.root
         return self.folder / side / self._venue.home.name
 
     @cached_property
@@ -67,7 +71,7 @@ class Workspace:
     @cached_property
     def _caches(self) -> Caches:
         env = self._runner.env if self.after_a_run else {}
-        return Caches(env, self.since, {self._venue.home, self._venue.scratch})
+        return Caches(env, self.since, {self._venue.home, *self._ours})
 
     def checkout(self, side: Side) -> Checkout:
         """Raises NoBase."""
@@ -127,11 +131,13 @@ class Workspace:
 
     def _make_base(self, change: Change) -> Checkout:
         found, venue = self.inventory, self._venue
-        sources = {name: path for name, path in found.tracked.items() if name not in change}
-        sources |= {name: versions.base for name, versions in change.items() if versions.base}
-        checkout = Checkout(self._mirror("base", sources, venue.base.known))
-        copies = InstalledCopies(change, found, self._runner.import_path)
-        borrowed = self._set_up(checkout, change, venue.base_setup) if venue.base_setup else []
+        copies, borrowed = InstalledCopies(change, found, self._runner.import_path), []
+        if venue.base_setup:
+            build = self._build(change, venue.base_setup)
+            build.mirror.sources, borrowed = dict(build.sources), build.borrowed
+            checkout, self.head_check.setup_time = Checkout(build.mirror, variables=build.variables), build.seconds
+        else:
+            checkout = self._unbuilt_base(change)
         # A file that git neither tracks nor ignores may be a part of the change that is not committed yet.
         products = found.ignored | {name: path for name, path in found.untracked.items() if not _is_source(name)}
         lent = {name: path for name, path in products.items() if name not in checkout.mirror.sources}
@@ -141,7 +147,7 @@ class Workspace:
             change=change,
             inventory=found,
             root=checkout.site.root,
-            scratch=venue.scratch,
+            ours=self._ours,
             since=self.since,
             lent=set(lent),
             installed=copies.files(),
@@ -160,10 +166,28 @@ class Workspace:
             return f"The change touches {built[0]}, which an earlier step may have built, installed or applied."
         return None
 
-    def _set_up(self, checkout: Checkout, change: Change, script: str) -> list[str]:
+    def _unbuilt_base(self, change: Change) -> Checkout:
+        sources = {name: path for name, path in self.inventory.tracked.items() if name not in change}
+        sources |= {name: versions.base for name, versions in change.items() if versions.base}
+        return Checkout(self._mirror("base", sources, self._venue.base.known))
+
+    def _build(self, change: Change, script: str) -> Build:
+        """Made once a job. Only another interpreter needs another, for an environment of its own."""
+        builds, python = self._venue.builds, self._runner.python
+        key = python or next(iter(builds), None)
+        if key not in builds:
+            try:
+                builds[key] = self._set_up(self._unbuilt_base(change), change, script)
+            except NoBase as why:
+                builds[key] = why
+        if isinstance(build := builds[key], NoBase):
+            raise build
+        return build
+
+    def _set_up(self, checkout: Checkout, change: Change, script: str) -> Build:
         venue, python = self._venue, self._runner.python
         venue.say("setting up the base")
-        own = OwnEnvironment(python, self.folder / "env", change, venue.env) if python else None
+        own = OwnEnvironment(python, self.folder / "env", change, venue.env, venue.budget) if python else None
         if own:
             checkout.variables = own.variables({"PATH": checkout.site.moved(self._runner.env.get("PATH", ""))})
             checkout.mirror.site = replace(checkout.site, python=own.python)
@@ -179,7 +203,13 @@ class Workspace:
         checkout.mirror.adopt(subfolder(self.folder, "built"))
         if own:
             own.complete()
-        return own.borrowed if own else []
+        return Build(
+            mirror=checkout.mirror,
+            sources=dict(checkout.mirror.sources),
+            variables=checkout.variables,
+            borrowed=own.borrowed if own else [],
+            seconds=self.head_check.setup_time,
+        )
 
 
 def _is_source(name: str) -> bool:

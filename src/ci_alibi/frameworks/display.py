@@ -1,24 +1,17 @@
-"""Makes a run's text fit for a pull request's comment, which GitHub does not mask as it does a log."""
+"""Makes a run's text fit to show: no secrets, and no paths of a throwaway checkout."""
 
 from __future__ import annotations
 
 import os
-import re
-from collections.abc import Mapping
 
 from ci_alibi.frameworks.interface import Site
-
-_SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|(API|ACCESS|PRIVATE)_?KEY", re.IGNORECASE)
-_SECRET_OPTION = re.compile(r"(--[\w-]*(?:token|secret|password|api-key)[= ])\S+|(://[^/\s:@]+:)[^/\s@]+(?=@)")
-_SHORTEST_SECRET = 8
+from ci_alibi.masking import mask
 
 
 class Display:
-    def __init__(self, site: Site, env: Mapping[str, str]) -> None:
+    def __init__(self, site: Site) -> None:
         self._site = site
         self._roots = [os.path.normcase(os.path.join(root, "")) for root in (site.root, site.home)]
-        secrets = [value for name, value in env.items() if _SECRET_NAME.search(name) and len(value) >= _SHORTEST_SECRET]
-        self._secrets = sorted(secrets, key=len, reverse=True)
 
     def locate(self, file: str) -> str | None:
         """The file's path from the top of the repository, if it is one of the project's own."""
@@ -31,9 +24,4 @@ class Display:
     def tidy(self, text: str) -> str:
         for root in (self._site.root, self._site.home):
             text = text.replace(f"{root}{os.sep}", "")
-        return self.without_secrets(text).encode("utf-8", "backslashreplace").decode("utf-8")
-
-    def without_secrets(self, text: str) -> str:
-        for secret in self._secrets:
-            text = text.replace(secret, "***")
-        return _SECRET_OPTION.sub(lambda found: f"{found[1] or found[2]}***", text)
+        return mask(text).encode("utf-8", "backslashreplace").decode("utf-8")

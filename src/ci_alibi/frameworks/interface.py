@@ -15,6 +15,9 @@ from typing import Literal, Protocol
 from ci_alibi.model.recording import Recording
 from ci_alibi.verdict.signature import Noise
 
+_NO_SETTING = re.compile(r"_|SHLVL|(OLD)?PWD|MAKE|MFLAGS|PYTHONPATH|PYTEST_VERSION|COV|LC_|VIRTUAL_ENV|UV|ALIBI_")
+_MOST_VARIABLES = 5
+
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
@@ -124,5 +127,17 @@ class Runner(Protocol):
     def source(self, test: str) -> tuple[Path, str]:
         """The test's file in the user's checkout, and a word that the file holds if it defines the test."""
 
-    def reproduce(self, tests: Sequence[str], home: Path, *, times: int = 1) -> str:
-        """A shell command, for the top of the repository, that runs the tests in this order."""
+    def typed_variables(self) -> Mapping[str, str]:
+        """The variables that the command itself sets for the runner."""
+
+    def reproduce(self, tests: Sequence[str], home: Path, variables: Mapping[str, str], *, times: int = 1) -> str:
+        """A shell command, for the top of the repository, that runs the tests in this order.
+
+        `variables` has the shell text for each of `typed_variables`.
+        """
+
+
+def added_variables(env: Mapping[str, str]) -> dict[str, str]:
+    """Those that Alibi's own environment lacks, unless a tool set them by the dozen."""
+    added = {name: value for name, value in env.items() if name not in os.environ and not _NO_SETTING.match(name)}
+    return {name: value for name, value in added.items() if name.isidentifier() and len(added) <= _MOST_VARIABLES}

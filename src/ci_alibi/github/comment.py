@@ -37,7 +37,7 @@ _MOST_FAULTS = 3
 
 @dataclass(frozen=True)
 class News:
-    """What one job has for the comment. Its results are redacted and stamped."""
+    """What one job has for the comment. Its results are masked and stamped."""
 
     jobs: Sequence[Job] = ()
     survey: Survey = field(default_factory=Survey)

@@ -9,7 +9,6 @@ from pathlib import Path
 import msgspec
 
 from ci_alibi.errors import AlibiError
-from ci_alibi.github.redact import secrets_in
 from ci_alibi.model.result import Origination
 
 API_URL = "https://api.github.com"
@@ -23,14 +22,14 @@ class Context:
     server_url: str = SERVER_URL
     repository: str | None = None
     token: str | None = field(default=None, repr=False)
-    secrets: tuple[str, ...] = field(default=(), repr=False)
-    """The values of variables whose names suggest a secret."""
     event_name: str | None = None
     pull_number: int | None = None
     head_sha: str | None = None
     """The pull request's own newest commit when the event fired."""
     target_branch: str | None = None
     queue_base_sha: str | None = None
+    before_sha: str | None = None
+    """For a push, the branch's newest commit before it."""
     default_branch: str | None = None
     ref_name: str | None = None
     pull_body: str | None = None
@@ -50,12 +49,12 @@ class Context:
             server_url=env.get("GITHUB_SERVER_URL", SERVER_URL).rstrip("/"),
             repository=env.get("GITHUB_REPOSITORY"),
             token=env.get("ALIBI_GITHUB_TOKEN", env.get("GITHUB_TOKEN", "")).strip() or None,
-            secrets=secrets_in(env),
             event_name=env.get("GITHUB_EVENT_NAME"),
             pull_number=(pull.number or event.number) if event.pull_request else None,
             head_sha=pull.head.sha,
             target_branch=pull.base.ref or env.get("GITHUB_BASE_REF"),
             queue_base_sha=event.merge_group.base_sha if event.merge_group else None,
+            before_sha=event.before if (event.before or "").strip("0") else None,
             default_branch=event.repository.default_branch if event.repository else None,
             ref_name=env.get("GITHUB_REF_NAME"),
             pull_body=pull.body,
@@ -86,6 +85,7 @@ class _Repository(msgspec.Struct):
 
 
 class _Event(msgspec.Struct):
+    before: str | None = None
     number: int | None = None
     pull_request: _Pull | None = None
     merge_group: _MergeGroup | None = None

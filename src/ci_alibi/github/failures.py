@@ -67,7 +67,7 @@ class Examiner:
 
     @cached_property
     def issues(self) -> list[JobIssue]:
-        return self.listed(lambda: fetch_job_issues(self._rest, self._pull.body))
+        return self.listed(lambda: fetch_job_issues(self._rest, self._pull.body, self.notes.setdefault))
 
     def job(self, run: Run, job: RunJob, base: str) -> Check:
         context = self._rest.context

@@ -61,7 +61,10 @@ def excuse(result: Result, issue: str) -> Result:
             for one in result.findings
         ),
         problems=(),
-        claims=tuple(replace(one, status="unproven") if one.status == "fails" else one for one in result.claims),
+        claims=tuple(
+            replace(one, status="holds" if one.status == "holds" else "unproven", blocking=False)
+            for one in result.claims
+        ),
         notes=(*result.notes, *(f"Issue {issue} declares this job unstable. {trouble}" for trouble in troubles)),
     )
 

@@ -57,7 +57,7 @@ def _examine(job: Job, sampler: Sampler, search: Search, test: str) -> Finding:
     alone = search.alone[0] if search.alone else search.run_alone(unforked=not search.orders.is_held)
     in_order = search.replay().attempt(test)
     finding = findings.unexamined(test, in_order if in_order.failed else alone)
-    reproduce = sampler.lab.runner.reproduce([test], job.venue.home)
+    reproduce = sampler.lab.reproduce([test])
     finding = replace(finding, blocking=not in_order.passed, reproduce=reproduce)
     # That a test fails in a fork shows nothing, unless a process that is no fork goes on to confirm it.
     if {alone.outcome, in_order.outcome} == {"passed", "failed"} and (alone.passed or not search.orders.is_held):

@@ -122,6 +122,6 @@ def explained(sampler: Sampler, finding: Finding, answer: Answer, *, polluted: b
     elif order and polluted:
         reason += f" The smallest order in which it failed has {len(order)} before it, from {order[0]} on."
     if polluted and 0 < len(order) <= _LONGEST_PRINTED_ORDER:
-        command = sampler.lab.runner.reproduce([*order, finding.test], sampler.lab.venue.home)
+        command = sampler.lab.reproduce([*order, finding.test])
         finding = replace(finding, reproduce=command)
     return replace(finding, reason=f"{finding.reason} {reason.strip()}".strip())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from glob import glob
 
-from ci_alibi.experiment.process import Tree
+from ci_alibi.experiment.process import Tree, log_end
 from ci_alibi.experiment.scratch import subfolder
 from ci_alibi.frameworks.interface import Launch, Runner
 from ci_alibi.job.context import Job
@@ -31,7 +31,7 @@ def gpu_fault(job: Job, runner: Runner, recording: Recording) -> Problem | None:
         status = tree.wait(_LIMIT_S)
     if status == 0:
         return None
-    said = log.read_text(encoding="utf-8", errors="replace").strip().splitlines()
+    said = log_end(log).splitlines()
     return Problem(
         message="The runner's GPU does not work. That is not this change's fault, and no result here counts.",
         excerpt="\n".join(line for line in said if not line.startswith((" ", "Traceback")))[-1000:]

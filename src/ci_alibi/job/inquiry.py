@@ -181,9 +181,9 @@ class Inquiry:
 
     def _decide(self, finding: Finding, *, whole_run: bool = False) -> Finding:
         times = rule.QUIET_RUNS if finding.kind == "flaky" else 1
-        command = self._lab.runner.reproduce([finding.test], self._lab.venue.home, times=times)
+        command = self._lab.reproduce([finding.test], times=times)
         if whole_run:
-            command = self._lab.runner.reproduce([], self._lab.venue.home)
+            command = self._lab.reproduce([])
             finding = replace(finding, reason=f"{finding.reason} Those reruns were parallel, like the first run.")
         finding = replace(finding, reproduce=command)
         self._ledger.decide(finding)

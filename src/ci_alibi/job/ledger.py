@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from ci_alibi.masking import masked
 from ci_alibi.model.recording import Recording
 from ci_alibi.model.result import Claim, Counts, Finding, Problem, Rerun, Result
 from ci_alibi.resultfile import write_json
@@ -61,7 +62,8 @@ class Ledger:
 
     @property
     def blocking(self) -> bool:
-        return bool(self.problems) or any(each.blocking for each in (*self.findings.values(), *self.claims.values()))
+        unproven = any(claim.blocking for claim in self.claims.values())
+        return bool(self.problems or unproven or any(finding.blocking for finding in self.findings.values()))
 
     def save(self, *, complete: bool = False) -> Result:
         result = replace(
@@ -80,6 +82,7 @@ class Ledger:
             reruns=tuple(self.reruns),
             seconds=round(time.monotonic() - self._start, 2),
         )
+        result = masked(result)
         if self._path:
             write_json(result, self._path)
         return result

@@ -18,6 +18,7 @@ from ci_alibi.job.precedents import recall
 from ci_alibi.model.past import Past
 from ci_alibi.model.result import Finding
 from ci_alibi.reports.case import Case, case_key
+from ci_alibi.reports.junit import Report
 from ci_alibi.verdict import precedent
 from ci_alibi.verdict.findings import unexamined
 
@@ -27,7 +28,7 @@ _PARAMETERS = re.compile(r"(?<=\w)[\[(/].*", re.DOTALL)
 def suspects(job: Job, cases: Sequence[Case]) -> dict[str, Finding]:
     venue = job.venue
     site = Site(home=venue.home, root=venue.home)
-    display = Display(site, venue.env)
+    display = Display(site)
     translator = Translator(site.noise(venue.env), display.locate, display.tidy)
     found: dict[str, Finding] = {}
     cwd = Path.cwd()
@@ -43,7 +44,7 @@ def suspects(job: Job, cases: Sequence[Case]) -> dict[str, Finding]:
     return found
 
 
-def judge_on_paper(job: Job, cases: Sequence[Case], reason: str, remedy: str) -> None:
+def judge_on_paper(job: Job, report: Report, cases: Sequence[Case], reason: str, remedy: str) -> None:
     if not cases:
         return
     lists = job.policy.resolve_cases(cases, env=job.venue.env, prefix=name_prefix(job, Path.cwd()))
@@ -60,10 +61,18 @@ def judge_on_paper(job: Job, cases: Sequence[Case], reason: str, remedy: str) ->
     for finding in found.values():
         if finding.blocking:
             finding = replace(finding, reason=reason, remedy=remedy)
-        elif job.venue.base.gains_word(_PARAMETERS.sub("", retried[finding.test])):
+        elif job.venue.base.gains_word(
+            _PARAMETERS.sub("", retried[finding.test]), lambda file: _is_output(file, report)
+        ):
             new = "It passed only when it was retried. It seems to be new, and a new test has to pass."
             finding = replace(finding, blocking=True, origin="introduced", alibi=None, reason=new)
         # History cannot tell namesakes apart, such as one test in two browsers.
         if (own := past.tests.get(finding.test)) and entries[finding.test] <= 1:
             finding = precedent.with_history(precedent.without_reruns(finding, own), own)
         job.ledger.decide(by_the_lists(lists, finding))
+
+
+def _is_output(file: Path, report: Report) -> bool:
+    """A report or a log, which names tests without defining them."""
+    began = min(each.stat().st_mtime for each in report.files) - report.seconds
+    return file.suffix in (".xml", ".log") or file.stat().st_mtime >= began

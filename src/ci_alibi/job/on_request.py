@@ -89,6 +89,6 @@ def _charge(sampler: Sampler, job: Job, case: Case, times: int) -> None:
             findings.unexamined(case.test, failure, "It failed when it was rerun."),
             kind=how,
             evidence=findings.tallies(case),
-            reproduce=sampler.lab.runner.reproduce([case.test], job.venue.home, times=times if how == "flaky" else 1),
+            reproduce=sampler.lab.reproduce([case.test], times=times if how == "flaky" else 1),
         )
         job.ledger.decide(finding)

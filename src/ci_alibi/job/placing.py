@@ -47,7 +47,7 @@ def placed(lab: Lab, cases: Sequence[Case]) -> tuple[Recording, list[Case], str]
 def _fail(lab: Lab, recording: Recording, test: str, case: Case) -> None:
     """The reruns will show how it fails. The report's words are only shown."""
     text = next((each.message or each.text for each in case.failures), "") or "The report does not say how it failed."
-    message = Display(Site(home=lab.venue.home, root=lab.venue.home), lab.runner.env).tidy(text.strip())[:1000]
+    message = Display(Site(home=lab.venue.home, root=lab.venue.home)).tidy(text.strip())[:1000]
     recording.attempts[test] = Attempt("failed", (Failure(message=message, gist="", partial=True),))
     recording.final[test] = "passed" if case.outcome == "flaky" else "failed"
 

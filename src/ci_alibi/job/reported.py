@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from ci_alibi import masking
 from ci_alibi.experiment.lab import Lab
 from ci_alibi.experiment.scratch import subfolder
 from ci_alibi.frameworks.interface import Request, Site
@@ -49,7 +50,7 @@ def triage(job: Job, report: Report, status: int | None) -> None:
         # Without lists, only the failures matter, and there may be a million others.
         cases = [case for case in report.cases if case.outcome != "passed"] if job.policy.empty else report.cases
         with collector_paused():
-            judge_on_paper(job, cases, "Nothing was rerun.", remedy)
+            judge_on_paper(job, report, cases, "Nothing was rerun.", remedy)
         _account_on_paper(job, report, status)
         return
     ledger.suspect(suspects(job, report.cases).values())
@@ -93,11 +94,10 @@ class _Survey:
                     break
                 question.answer(status=1 if "failed" in recording.final.values() else 0)
             if not seen and command.sessions():
-                self._why_unplaced = (
-                    f"Nothing was rerun, as the test runner could not start: {command.last_words()[-200:]}"
-                )
+                said = masking.last(command.last_words(), 200)
+                self._why_unplaced = f"Nothing was rerun, as the test runner could not start: {said}"
         job.ledger.pending.clear()
-        judge_on_paper(job, self._unplaced, self._why_unplaced, "")
+        judge_on_paper(job, self._report, self._unplaced, self._why_unplaced, "")
         if not seen or not self._report.counts.failed:
             _account_on_paper(job, self._report, self._status)
         elif wrapped:

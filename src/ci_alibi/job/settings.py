@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 
 from ci_alibi.experiment.venue import Venue
 from ci_alibi.model.evidence import Case
@@ -14,12 +15,15 @@ _SET_IN_WORKFLOW = re.compile(r"(?m)(?:^|[\s{,\"'])([A-Z][A-Z0-9_]+)(?:: +\S|=)"
 _NOT_CODE = [":(exclude).github", ":(exclude)*.md", ":(exclude)*.rst"]
 
 
+def workflow_file(home: Path, env: Mapping[str, str]) -> Path | None:
+    file = home / ".github" / "workflows" / env.get("GITHUB_WORKFLOW_REF", "").partition("@")[0].rpartition("/")[2]
+    return file if file.is_file() else None
+
+
 def missing_variable(venue: Venue, env: Mapping[str, str]) -> str | None:
     """One that this workflow's file sets somewhere and the project mentions."""
-    repository = venue.base.repository
-    name = env.get("GITHUB_WORKFLOW_REF", "").partition("@")[0].rpartition("/")[2]
-    file = venue.home / ".github" / "workflows" / name
-    if not (repository and file.is_file()):
+    repository, file = venue.base.repository, workflow_file(venue.home, env)
+    if not (repository and file):
         return None
     names = set(_SET_IN_WORKFLOW.findall(file.read_text(encoding="utf-8", errors="replace"))) - env.keys()
     names = {name for name in names if not name.startswith(("GITHUB_", "GH_", "ALIBI_"))}

@@ -12,9 +12,10 @@ from pathlib import Path
 from random import randrange
 from typing import TYPE_CHECKING
 
+from ci_alibi import masking
 from ci_alibi.errors import AlibiError
-from ci_alibi.experiment.process import Tree
-from ci_alibi.experiment.scratch import subfolder
+from ci_alibi.experiment.process import Tree, log_end
+from ci_alibi.experiment.scratch import check_room, subfolder
 from ci_alibi.experiment.venue import Venue
 from ci_alibi.frameworks import probe
 from ci_alibi.frameworks.interface import Launch
@@ -42,6 +43,9 @@ class Session:
     """This process is the whole command: its exit status is the command's, and nothing comes after it."""
     wrapper: str
     """The rest of the command."""
+
+    def __post_init__(self) -> None:
+        masking.learn_variables(self.runner.env)
 
 
 class Supervised:
@@ -101,7 +105,7 @@ class Supervised:
         return self._sessions[invocation.process.name]
 
     def last_words(self) -> str:
-        return (self.folder / "log").read_bytes()[-1000:].decode("utf-8", "replace").strip()
+        return masking.last(log_end(self.folder / "log"), 1000)
 
 
 @contextmanager
@@ -119,6 +123,7 @@ def supervise(venue: Venue, *, quiet: bool = False, first: bool = True, **plan: 
         launch = guarded(launch, folder)
     with Tree(launch, folder / "log" if quiet else None) as tree:
         yield Supervised(venue, tree, folder)
+    check_room(venue.scratch)  # Without room the probe's record has gaps.
 
 
 def _keeping_probe(word: str) -> str:

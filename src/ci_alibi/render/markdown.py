@@ -185,14 +185,14 @@ def _problem(problem: Problem, jobs: Sequence[Job]) -> Item:
     return Item(prose(problem.message, 200), lambda: "\n\n".join(filter(None, paragraphs)))
 
 
-def _icon(claim: Claim) -> str:
+def _claim_icon(claim: Claim) -> str:
     return _CLAIM_ICONS["fails" if claim.blocking else claim.status]
 
 
 def _claims(digest: Digest, links: Links) -> Iterator[Item]:
     by_test: dict[str, list[tuple[Claim, list[Job]]]] = defaultdict(list)
     claims = _across(digest, lambda result: result.claims)
-    for claim, jobs in sorted(claims, key=lambda pair: list(_CLAIM_ICONS.values()).index(_icon(pair[0]))):
+    for claim, jobs in sorted(claims, key=lambda pair: list(_CLAIM_ICONS.values()).index(_claim_icon(pair[0]))):
         by_test[claim.test].append((claim, jobs))
     for test, outcomes in by_test.items():
         worst = outcomes[0][0]
@@ -201,7 +201,7 @@ def _claims(digest: Digest, links: Links) -> Iterator[Item]:
             for claim, jobs in outcomes
         ]
         rest = f" And {count(len(told) - 4, 'more outcome')}." if told[4:] else ""
-        yield Item(f"{_icon(worst)} {_named(test, worst.issue, links)}: {' '.join(told[:4])}{rest}")
+        yield Item(f"{_claim_icon(worst)} {_named(test, worst.issue, links)}: {' '.join(told[:4])}{rest}")
 
 
 def _list_change(change: ListChange, links: Links) -> Item:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from ci_alibi.masking import mask_values
+
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 # Control characters but tab and line feed, line separators, the overrides that reorder text, and lone surrogates.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufeff]")
@@ -13,8 +15,8 @@ _COMMAND = re.compile(r"^([^\S\n]*:)(?=:)|(##)(?=\[)", re.MULTILINE)
 
 
 def printable(text: str) -> str:
-    """Drop colours, and spell out every character that would act instead of showing."""
-    plain = _COLOUR.sub("", text).replace("\r\n", "\n")
+    """Drop colours and secrets, and spell out every character that would act instead of showing."""
+    plain = mask_values(_COLOUR.sub("", text).replace("\r\n", "\n"))
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], plain)
 
 

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import islice
 
 from ci_alibi.render import wording
@@ -13,18 +11,6 @@ from ci_alibi.render.text import abridge, clip, count, inert, one_line
 
 _MOST_PER_LEVEL = 10  # The runner drops the rest.
 _MOST_CHARACTERS = 4000
-
-
-@contextmanager
-def commands_stopped() -> Iterator[None]:
-    """Keep the runner from obeying anything that is printed inside the block."""
-    token = os.urandom(16).hex()
-    print(f"::stop-commands::{token}", flush=True)
-    try:
-        yield
-    finally:
-        # The output may have ended in the middle of a line, where the runner would not see the token.
-        print(f"\n::{token}::", flush=True)
 
 
 def annotation(level: str, message: str, *, title: str, file: str | None = None, line: int | None = None) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
+from ci_alibi.masking import SECRET_NAME
 from ci_alibi.model.recording import Leak
 from ci_alibi.verdict.order import Clue
 
@@ -52,6 +53,8 @@ def in_words(leak: Leak) -> str:
         return f"{'unset' if after is None else 'set' if before is None else 'changed'} the variable {what[1:]}"
     if _PRESENT in (before, after):
         return f"left {what}" if after else f"undid {what}"
+    if SECRET_NAME.search(f"{what} {before} {after}"):
+        return f"changed {what}"
     old, new = before or "unset", after or "unset"
     alike = next((index for index, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), 0)
     start = alike - _LONGEST_VALUE // 3 if alike > _LONGEST_VALUE // 2 else 0

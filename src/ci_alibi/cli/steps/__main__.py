@@ -2,7 +2,7 @@ import os
 import sys
 from importlib import import_module
 
-from ci_alibi.cli.steps.guard import guarded
+from ci_alibi.cli.guard import guarded
 
 _MODULES = {
     "plan": "plan",
@@ -28,4 +28,4 @@ def main() -> int:
     return int(perform(Step.take(os.environ)) or 0)
 
 
-sys.exit(guarded(main))
+sys.exit(guarded(main, annotate=True))

@@ -9,7 +9,6 @@ from ci_alibi.cli.publish import say
 from ci_alibi.cli.steps.step import Step
 from ci_alibi.errors import AlibiError
 from ci_alibi.experiment.process import in_bash
-from ci_alibi.github.redact import redact
 from ci_alibi.github.uploads import result_name
 from ci_alibi.matrix.gpu import check_gpu
 from ci_alibi.matrix.legs import Leg
@@ -37,9 +36,8 @@ def rerun(step: Step) -> int:
 
 
 def _share(step: Step, path: Path) -> None:
-    """Masked here, because the job that puts it in the comment does not know this job's secrets."""
     try:
-        result = redact(read_result(path), step.context.secrets)
+        result = read_result(path)
     except AlibiError:
         say("This job has no result to share.")
         return

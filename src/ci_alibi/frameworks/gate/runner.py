@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 import os
 import shlex
-from collections.abc import Sequence
+import shutil
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from random import Random
@@ -22,7 +23,7 @@ from ci_alibi.model.evidence import Attempt
 from ci_alibi.model.recording import Recording
 from ci_alibi.verdict.signature import Noise
 
-_TYPED_VARIABLES = ("NODE_OPTIONS", "NODE_ENV", "TZ", "GOFLAGS", "CGO_ENABLED", "PYTHONPATH", "PYTHONWARNINGS")
+_TYPED_VARIABLES = ("NODE_OPTIONS", "NODE_ENV", "TZ", "GOFLAGS", "CGO_ENABLED", "PYTHONWARNINGS")
 
 
 class Gated:
@@ -42,7 +43,7 @@ class Gated:
         return self._tool.builds(name)
 
     def translator(self, site: Site, noise: Noise) -> Translator:
-        display = Display(site, self.env)
+        display = Display(site)
         return Translator(noise, display.locate, display.tidy)
 
     def first_run(self, status: int | None, site: Site, noise: Noise) -> Recording:
@@ -101,6 +102,7 @@ class Gated:
             test_timeout=request.test_timeout,
             task={**self._task(request), "extra": tool.facts(request.select or ()), "python": site.python},
         )
+        shutil.copy(gates / "plan.json", folder)  # The probe looks there if the tests import pytest, as PyTorch's do.
         argv = [site.python if site.python and word == tool.python else site.moved(word) for word in start.argv]
         gate = entrance.gate(gates) if tool.needs_gate else []
         return Launch(argv=[*gate, *argv], cwd=cwd, env=env | {"ALIBI_PROBE": str(folder)})
@@ -123,15 +125,20 @@ class Gated:
     def source(self, test: str) -> tuple[Path, str]:
         return self.names_from / unit_of(test).lstrip("/"), ""
 
-    def reproduce(self, tests: Sequence[str], home: Path, *, times: int = 1) -> str:
+    def typed_variables(self) -> Mapping[str, str]:
+        names = [name for name in _TYPED_VARIABLES if self.env.get(name) not in (None, "", os.environ.get(name))]
+        top = Path(os.path.relpath(self.names_from, self.cwd)).as_posix()
+        return {name: self.env[name].replace(str(self.names_from), top) for name in names}
+
+    def reproduce(self, tests: Sequence[str], home: Path, variables: Mapping[str, str], *, times: int = 1) -> str:
         words = self._tool.command(tests) if tests else self._tool.whole_command()
         if times > 1 and self._tool.is_recognised:
             words = ["alibi", "rerun", *tests, "--times", str(times), "--", *words]
         folder = Path(os.path.relpath(self.cwd, home)).as_posix()
         top = Path(os.path.relpath(home, self.cwd)).as_posix()
-        names = [name for name in _TYPED_VARIABLES if self.env.get(name) and self.env[name] != os.environ.get(name)]
-        names += ["PYTHONPATH"] * (self.python is not None and str(home) in self.env.get("PYTHONPATH", ""))
         lead = [f"cd {shlex.quote(folder)} &&"] * (folder != ".")
-        lead += [f"{name}={shlex.quote(self.env[name].replace(str(home), top))}" for name in dict.fromkeys(names)]
-        command = " ".join([*lead, shlex.join(word.replace(str(home), top) for word in words)])
-        return Display(Site(home=home, root=home), self.env).without_secrets(command)
+        lead += [f"{name}={text}" for name, text in variables.items()]
+        path = self.env.get("PYTHONPATH", "")
+        if self.python and path and (str(home) in path or path != os.environ.get("PYTHONPATH")):
+            lead.append(f"PYTHONPATH={shlex.quote(path.replace(str(home), top))}")
+        return " ".join([*lead, shlex.join(word.replace(str(home), top) for word in words)])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from ci_alibi.frameworks.pytest.invocation import Invocation
@@ -19,13 +19,16 @@ _DROPPED = re.compile(
     rf"(?:{_WITH_VALUE})(?:=.*)?|-n\w+|-x|--exitfirst|--cov(?:[=-].*)?|--pyargs|--[lf]f|--sw|--random-order"
 )
 _TAKES_VALUE = re.compile(rf"{_WITH_VALUE}|--cov")
-_NO_SETTING = re.compile(r"_|SHLVL|(OLD)?PWD|MAKE|MFLAGS|PYTHONPATH|PYTEST_VERSION|COV|LC_|VIRTUAL_ENV|UV|ALIBI_")
 _BEFORE_NO_TARGET = ("-k", "-m", "-p", "-c", "--rootdir", "--confcutdir")
-_MOST_VARIABLES = 5
 
 
 def reproduce(
-    first: Invocation, targets: Sequence[str], tests: Sequence[tuple[str, Path]], home: Path, times: int
+    first: Invocation,
+    targets: Sequence[str],
+    tests: Sequence[tuple[str, Path]],
+    home: Path,
+    variables: Mapping[str, str],
+    times: int,
 ) -> str:
     def relative(path: str | Path, start: str | Path = first.cwd) -> str:
         return Path(os.path.relpath(path, start)).as_posix()
@@ -54,9 +57,7 @@ def reproduce(
     own = os.pathsep.join(relative(entry) for entry in entries if entry.is_relative_to(home))
     folder = relative(first.cwd, home)
     lead = [f"cd {shlex.quote(folder)} &&"] * (folder != ".") + [f"PYTHONPATH={shlex.quote(own)}"] * bool(own)
-    added = {name: value for name, value in first.env.items() if name not in os.environ and not _NO_SETTING.match(name)}
-    if len(added) <= _MOST_VARIABLES:  # Those that the command itself sets, unless a tool set them by the dozen.
-        lead += [f"{name}={shlex.quote(value)}" for name, value in added.items() if name.isidentifier()]
+    lead += [f"{name}={text}" for name, text in variables.items()]
     return " ".join([*lead, shlex.join(words)])
 
 

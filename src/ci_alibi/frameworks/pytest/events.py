@@ -9,6 +9,7 @@ from pathlib import Path
 from ci_alibi.frameworks.probe import Event, events
 from ci_alibi.frameworks.pytest.failures import Translator, is_summary
 from ci_alibi.frameworks.pytest.invocation import Invocation, invocations
+from ci_alibi.masking import learn_variables
 from ci_alibi.model.evidence import PASSED, Attempt, Failure
 from ci_alibi.model.recording import Ending, Leak, Recording
 
@@ -99,6 +100,7 @@ class _Reader:
             self._record(test, self._attempt(event))
 
     def _on_collected(self, event: Event) -> None:
+        learn_variables(event["env"])  # A conftest.py may have loaded some from a file.
         self._to.collected = event["tests"]
         self._to.missing = event["missing"]
         self._to.files.update({name: Path(self._restore(file)) for name, file in event["files"].items()})

@@ -9,7 +9,7 @@ from random import Random
 
 from ci_alibi.frameworks import probe
 from ci_alibi.frameworks.display import Display
-from ci_alibi.frameworks.interface import Launch, Request, Site
+from ci_alibi.frameworks.interface import Launch, Request, Site, added_variables
 from ci_alibi.frameworks.pytest import commands
 from ci_alibi.frameworks.pytest.events import read_recording
 from ci_alibi.frameworks.pytest.failures import Translator
@@ -74,7 +74,7 @@ class Pytest:
         return recording
 
     def translator(self, site: Site, noise: Noise) -> Translator:
-        display = Display(site, self.env)
+        display = Display(site)
         return Translator(noise, display.locate, display.tidy)
 
     def launch(self, request: Request, site: Site, env: dict[str, str], folder: Path) -> Launch:
@@ -115,9 +115,11 @@ class Pytest:
     def source(self, test: str) -> tuple[Path, str]:
         return self._file(test), test.partition("[")[0].rpartition("::")[2] if "::" in test else ""
 
-    def reproduce(self, tests: Sequence[str], home: Path, *, times: int = 1) -> str:
+    def typed_variables(self) -> Mapping[str, str]:
+        return added_variables(self.env)
+
+    def reproduce(self, tests: Sequence[str], home: Path, variables: Mapping[str, str], *, times: int = 1) -> str:
         files = [self._file(test) for test in tests]
         extra = ["-p", "no:randomly"] if len(tests) > 1 and "randomly_seed" in self._seeds else []
         first = replace(self.invocation, args=[*self.invocation.args, *extra])
-        command = commands.reproduce(first, self._targets, list(zip(tests, files, strict=True)), home, times)
-        return Display(Site(home=home, root=home), self.env).without_secrets(command)
+        return commands.reproduce(first, self._targets, list(zip(tests, files, strict=True)), home, variables, times)

@@ -56,10 +56,13 @@ class Channel:
             return {}
         os.close(os.open(f"{self.stem}.{question}.ask", APPEND))
         reply = f"{self.stem}.{question}.reply"
-        while not os.path.exists(reply):
-            if not _alive(self.plan["alibi_pid"]):
-                return {}
-            sleep(0.005)
+        try:
+            while not os.path.exists(reply):
+                if not _alive(self.plan["alibi_pid"]):
+                    return {}
+                sleep(0.005)
+        except KeyboardInterrupt:  # The job was cancelled, and Alibi says so.
+            os._exit(130)
         return load(reply)
 
 

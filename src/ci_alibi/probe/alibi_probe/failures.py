@@ -50,6 +50,11 @@ def describe(error: BaseException, stderr: str = "") -> dict[str, Any]:
     }
 
 
+def shortened(text: str, length: int) -> str:
+    """The ellipsis tells Alibi's masker to look for what is left of a secret."""
+    return text if len(text) <= length else text[:length] + "..."
+
+
 def in_full(*values: object) -> str:
     """pytest's message shows only the first difference, and cuts long values short."""
     with suppress(Exception):
@@ -87,7 +92,7 @@ def _statement(frame: FrameType, number: int) -> str:
 
 def _text(error: BaseException) -> str:
     with suppress(Exception):
-        return f"{type(error).__name__}: {error}"[:2000]
+        return shortened(f"{type(error).__name__}: {error}", 2000)
     return type(error).__name__
 
 
@@ -114,4 +119,4 @@ def _child_errors(error: BaseException, frames: list[FrameType], stderr: str) ->
     texts = [
         each.decode("utf-8", "replace") if isinstance(each, bytes) else each for each in [*outputs, stderr] if each
     ]
-    return list(dict.fromkeys(text.strip().splitlines()[-1][:500] for text in texts if text.strip()))
+    return list(dict.fromkeys(shortened(text.strip().splitlines()[-1], 500) for text in texts if text.strip()))

@@ -77,7 +77,7 @@ class Recorder:
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         names = [self.name(item.nodeid) for item in session.items]
         files = {name.partition("::")[0]: item.path for name, item in zip(names, session.items)}
-        self._channel.emit("collected", tests=names, files=files, missing=self.selection.missing)
+        self._channel.emit("collected", tests=names, files=files, missing=self.selection.missing, env=dict(os.environ))
         self._expected = {name for name in self._expected.intersection(names) if self._first_to_collect(name)}
         if self._plan["hold"] and not float(str(setting(session.config, "faulthandler_timeout") or 0)):
             # Each start of the timer starts a thread, so short tests share one. pytest's own timer would cancel it.

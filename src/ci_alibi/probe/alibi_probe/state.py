@@ -17,6 +17,7 @@ from operator import is_
 from types import FunctionType, ModuleType
 from typing import Any
 
+from alibi_probe.failures import shortened
 from alibi_probe.imports import is_own, loaded_files
 
 Pairs = Iterator[tuple[str, str]]
@@ -172,7 +173,7 @@ def _attributes(holder: object) -> list[tuple[str, Any]]:
 def _text(value: Any, depth: int) -> str:
     kind = type(value)
     if kind in _SCALARS:
-        return repr(value)[:200]
+        return shortened(repr(value), 200)
     if kind is FunctionType or issubclass(kind, type):
         return f"<{value.__qualname__}>"
     if issubclass(kind, (ModuleType, Enum)) or not depth:

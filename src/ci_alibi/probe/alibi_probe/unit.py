@@ -237,4 +237,4 @@ def _failure(error: BaseException, phase: str) -> dict[str, Any]:
         text = re.split(r"(?m)^  File .*\n(?:    .*\n)*", text)[-1]
     # PyTorch adds a command to each message, and in it the path by which the script was started.
     text = text.partition("\n\nTo execute this test, run the following")[0].strip()
-    return {"phase": phase, "message": text[:_MOST_TEXT], **failures.describe(error)}
+    return {"phase": phase, "message": failures.shortened(text, _MOST_TEXT), **failures.describe(error)}

@@ -12,6 +12,7 @@ import sys
 from _thread import get_ident
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from errno import EXDEV
 from importlib.machinery import SourceFileLoader
 from os import close, fsdecode, getcwd, stat, write
 from os import open as open_file
@@ -136,12 +137,26 @@ def _ignore_bytecode(start: float, end: float) -> None:
     SourceFileLoader.get_data = get_data  # type: ignore[method-assign, assignment]
 
 
+def _keep_apart(root: str) -> None:
+    """The user's checkout is a volume of its own and this copy is not, so refuse what the system would refuse there."""
+
+    def audit(event: str, args: tuple[Any, ...]) -> None:
+        if event in ("os.rename", "os.link") and args[2] == args[3] == -1:
+            source, target = (os.path.realpath(os.path.dirname(fsdecode(path))) + os.sep for path in args[:2])
+            if source.startswith(root + os.sep) != target.startswith(root + os.sep):
+                raise OSError(EXDEV, os.strerror(EXDEV), args[0], None, args[1])
+
+    sys.addaudithook(audit)
+
+
 def install(folder: str) -> None:
     global watcher
     watcher = this = Watcher(folder)
     orders = load(join(folder, "moves.json"))
     if orders.get("unseen_bytecode"):
         _ignore_bytecode(*orders["unseen_bytecode"])
+    if orders.get("own_volume"):
+        _keep_apart(orders["own_volume"])
     redirect = Redirect(orders["moves"], this.paused, lambda path: this.note("read", path))
     sys.path[:] = [redirect.moved(entry) if isabs(entry) else entry for entry in sys.path]
     sys.meta_path.insert(0, redirect)
