@@ -59,7 +59,7 @@ def test_a_regression_is_blamed_an_old_failure_excused_and_a_disabled_test_skipp
 
 @pytest.mark.slow
 def test_a_flake_is_excused_and_a_fix_proved(project):
-    listed = f"- test: {CRASHER}\n- test: {OLD}\n- test: test_half (__main__.TestFoo)\n  issue: 41\n"
+    listed = f"- test: {CRASHER}\n- test: {OLD}\n- test: test_half_cpu (__main__.TestFoo)\n  issue: 41\n"
     base = {"ops.py": OPS.replace("x / 2", "x // 2"), "test/test_x.py": SUITE, ".github/disabled-tests.yml": listed}
     project.pull_request(base).commit({"ops.py": OPS}, "Halve exactly\n\nFixes #41")
     run = project.run("UNLUCKY=1 python test/test_x.py")
