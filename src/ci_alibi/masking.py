@@ -36,6 +36,8 @@ _OWN_FIELDS |= {"kind", "origin", "alibi", "evidence", "status", "setting", "cha
 _TEST_NAMES = {"test", "culprits", "file"}
 
 _secrets: set[str] = set()
+_words: set[str] = set()
+"""Passwords such as `postgres`, which are likely stand-ins. They are masked as whole words, and not in tests' names."""
 
 
 def add(secret: str, *, shortest: int = 1) -> None:
@@ -71,11 +73,20 @@ def learn_from_output(output: bytes) -> None:
 @cache
 def _learn(name: str, value: str, declared: bool) -> None:
     for _, password in _IN_URL.findall(value):
-        add(f"{password}\n{unquote(password)}", shortest=_SHORTEST_GUESS)
+        _guess(password)
+        _guess(unquote(password))
     is_path = os.path.exists(value) or (value.startswith("/") and os.path.isdir("/".join(value.split("/")[:2])))
-    guessed = SECRET_NAME.search(name) or (_looks_generated(value) and not _PUBLIC_NAME.match(name))
-    if declared or (guessed and not is_path):
-        add(value, shortest=_SHORTEST_END if declared else _SHORTEST_GUESS)
+    if declared:
+        add(value, shortest=_SHORTEST_END)
+    elif not is_path and (SECRET_NAME.search(name) or (_looks_generated(value) and not _PUBLIC_NAME.match(name))):
+        _guess(value)
+
+
+def _guess(value: str) -> None:
+    if re.fullmatch(f"[a-z]{{{_SHORTEST_GUESS},{_PIECE}}}", value):
+        _words.add(value)
+    else:
+        add(value, shortest=_SHORTEST_GUESS)
 
 
 def _looks_generated(value: str) -> bool:
@@ -88,7 +99,10 @@ def _looks_generated(value: str) -> bool:
 
 def mask(text: str) -> str:
     """Also hides what only its place shows to be a secret: a password in a URL, or after `--token`."""
-    return _IN_OPTION.sub(r"\1***", _IN_URL.sub(r"\1***", mask_values(text)))
+    text = mask_values(text)
+    for word in list(_words):
+        text = re.sub(rf"\b{word}\b", "***", text)
+    return _IN_OPTION.sub(r"\1***", _IN_URL.sub(r"\1***", text))
 
 
 def mask_values(text: str) -> str:
@@ -109,6 +123,7 @@ def last(text: str, length: int) -> str:
 
 def masked(record: T) -> T:
     """A result, or a part of one, with every text in it masked."""
+    learn_variables(os.environ)
     return _masked_field(record, "")  # type: ignore[no-any-return]
 
 

@@ -187,7 +187,7 @@ def test_secrets_reach_neither_the_comment_nor_its_hidden_line(github, report):
     variables = {"SERVICE_API_KEY": "hunter2-hunter2", "DB_PASSWORD": "postgres"}
     report(result(regression(message=leak, excerpt=leak, reproduce=f"pytest --key {TOKEN}")), **variables)
     body = only_comment(github)
-    assert "E   Denied: ***, ***, postgres" in body
+    assert "E   Denied: ***, ***, ***" in body
     assert not any(secret in body + repr(unpack(body)) for secret in (TOKEN, "hunter2"))
 
 

@@ -135,3 +135,35 @@ def test_uncommitted_work_is_the_change_and_an_identical_tree_is_no_base(project
     assert "very tree under test" in project.run()[HALF]["reason"]
     project.write({"calc.py": BOTH_BAD})
     assert project.run().verdicts == {ADD: INTRODUCED, HALF: BROKEN}
+
+
+def test_a_push_is_compared_with_the_commit_before_it(project):
+    project.pull_request({"calc.py": BAD_HALF, "test_calc.py": TESTS}).git("checkout", "-q", "main")
+    before = project.git("rev-parse", "HEAD")
+    project.commit({"calc.py": BOTH_BAD})
+    project.commit({"README.md": "The push's second commit.\n"})
+
+    def push(before):
+        (event := project.state / "event.json").write_text(
+            json.dumps({"before": before, "repository": {"default_branch": "main"}})
+        )
+        return project.run(GITHUB_EVENT_NAME="push", GITHUB_REF_NAME="main", GITHUB_EVENT_PATH=str(event))
+
+    assert push(before).verdicts == {ADD: INTRODUCED, HALF: BROKEN}
+    assert push("0" * 40)[HALF]["blocking"]
+
+
+def test_the_base_is_set_up_once_for_all_runners_of_a_job(project):
+    project.pull_request({"calc.py": BAD_HALF, "test_calc.py": TESTS, "test_more.py": TESTS})
+    command = ["sh", "-c", "pytest test_calc.py && pytest test_more.py"]
+    outcome = project.run("--base-setup", 'echo once >> "$STATE/setups"', command=command)
+    assert outcome.verdicts == {HALF: BROKEN, "test_more.py::test_half": BROKEN}
+    assert (project.state / "setups").read_text() == "once\n"
+
+
+def test_one_pass_does_not_clear_a_test_whose_base_cannot_be_set_up(project):
+    mostly = "from luck import turn\n\ndef test_it():\n    assert turn() % 3 == 2\n"
+    project.pull_request({"test_a.py": "def test_it(): pass\n"}, {"test_a.py": mostly})
+    outcome = project.run("--base-setup", "false")
+    assert outcome.verdicts == {"test_a.py::test_it": (True, "flaky", "unknown")}
+    assert "The base's set-up ended with exit status 1" in outcome["test_a.py::test_it"]["reason"]

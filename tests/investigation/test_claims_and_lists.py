@@ -54,10 +54,50 @@ def test_a_fix_that_passes_in_the_suite_and_fails_now_and_then(project):
     assert (outcome.status, claims(outcome), outcome[HALF]["kind"]) == (1, [("fails", 1, 11)], "flaky")
 
 
-def test_skipping_the_test_proves_nothing(project):
-    tests = "import pytest\n\ndef test_half():\n    pytest.skip()\n\ndef test_other(): pass\n"
-    outcome = project.pull_request(OFF, {"test_calc.py": tests, LIST: ""}).run()
-    assert claims(outcome) == [("unproven", 0, 0)]
+def half_test(body, mark=""):
+    lines = [
+        "import os, pytest",
+        "from luck import turn",
+        mark,
+        "def test_half():",
+        f"    {body}",
+        "def test_b(): pass",
+    ]
+    return {"test_calc.py": "\n".join(lines)}
+
+
+@pytest.mark.parametrize(
+    ("files", "options", "reason"),
+    [
+        (half_test("pytest.skip()"), [], "It was skipped."),
+        (half_test("assert 0", "@pytest.mark.xfail"), [], "a mark that expects a failure"),
+        (half_test("assert turn() != 3", "@pytest.mark.xfail"), [], "a mark that expects a failure"),
+        (half_test("pass") | {"conftest.py": "import os, luck\nluck.turn() == 3 and os._exit(7)"}, [], "ended early"),
+        (half_test("turn() < 3 or __import__('time').sleep(60)"), ["--budget", "6"], "Not settled within the budget"),
+    ],
+    ids=["skip", "xfail", "xfail that mostly passes", "crash", "budget"],
+)
+def test_an_unproven_fix_blocks_with_its_true_reason(project, files, options, reason):
+    outcome = project.pull_request(OFF, files | {LIST: ""}).run(*options)
+    (claim,) = outcome.result["claims"]
+    assert (outcome.status, claim["status"], claim["blocking"]) == (1, "unproven", True)
+    assert reason in claim["reason"]
+    assert "claims a fix that is not proved" in outcome.output
+
+
+def test_a_fix_that_cannot_be_rerun_blocks(project):
+    report, _ = project.pull_request(OFF, {"calc.py": CALC, LIST: ""}).report()
+    outcome = project.alibi("triage", report, command=[])
+    assert (outcome.status, claims(outcome)) == (1, [("unproven", 0, 0)])
+    assert "Give Alibi the test command" in outcome.output
+
+
+@pytest.mark.parametrize(
+    "base", [half_test("pytest.skip()"), {LIST: f"- test: {HALF}\n  platforms: [rocm]\n", "calc.py": CALC}]
+)
+def test_a_claim_that_only_another_job_can_prove_does_not_block_this_one(project, base):
+    outcome = project.pull_request(OFF | base, {LIST: ""}).run()
+    assert (outcome.status, claims(outcome)) == (0, [("unproven", 0, 0)])
 
 
 def test_a_branch_cut_before_the_fix_is_told_so_and_still_answers_for_itself(project):

@@ -1,5 +1,6 @@
 """Trunk history as evidence, from real trunk runs recorded on a real remote."""
 
+import os
 import subprocess
 
 import pytest
@@ -114,3 +115,17 @@ def test_a_new_test_that_passed_only_on_a_retry_blocks_without_a_command_too(pro
         "a::checksOld": (False, "flaky", "unknown"),
         "a::checksNew": (True, "flaky", "introduced"),
     }
+
+
+def test_a_test_that_is_not_committed_yet_is_new_too_and_a_log_that_names_an_old_one_is_not(project):
+    retried = '<testcase classname="a" name="{}"><flakyFailure message="boom"/></testcase>'
+    project.pull_request({"A.java": "void old()\n"})
+    project.write({"A.java": "void old()\nvoid edited()\n", "B.java": "void untracked()\n", "run.log": "old failed"})
+    for name in ("A.java", "B.java", "run.log"):
+        os.utime(project.root / name, (1e9, 1e9))
+    project.write(
+        {"report.xml": f"<testsuite>{''.join(map(retried.format, ['old', 'edited', 'untracked']))}</testsuite>"}
+    )
+    project.write({"output.txt": "old failed"})
+    verdicts = project.alibi("triage", "report.xml", command=[]).verdicts
+    assert {test for test, (blocking, *_) in verdicts.items() if blocking} == {"a::edited", "a::untracked"}

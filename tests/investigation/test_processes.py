@@ -120,3 +120,16 @@ def test_where_a_fork_is_unsafe_each_run_imports_for_itself(project, case):
 def test_a_fork_that_disagrees_with_a_fresh_process_does_not_count(project, check, failed):
     outcome, _ = rerun_with(project, "", f"library.LOADED_IN {check} os.getpid()")
     assert [(each["failed"], each["runs"]) for each in outcome.result["reruns"]] == [(failed, 7)]
+
+
+def test_cancelling_while_a_wrapped_runner_waits_for_the_verdict_is_one_line(project):
+    project.pull_request({"test_a.py": STUBBORN.format(1, False, 300)})
+    argv = [*ALIBI, "run", "--", "sh", "-c", "pytest && echo deployed"]
+    with subprocess.Popen(argv, cwd=project.root, env=project.env, stderr=subprocess.PIPE, text=True) as alibi:
+        while not (project.state / "pids").exists():
+            assert alibi.poll() is None
+            time.sleep(0.05)
+        alibi.send_signal(signal.SIGTERM)
+        said = alibi.communicate(timeout=60)[1].splitlines()
+    assert (alibi.returncode, said[-1]) == (130, "alibi: interrupted.")
+    assert all(line.startswith("alibi: ") for line in said)

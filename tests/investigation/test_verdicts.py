@@ -1,6 +1,7 @@
 """Whose failure it is."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -219,7 +220,7 @@ def test_passes_without_a_variable_that_the_reported_run_had_clear_nothing(proje
 
 
 @pytest.mark.slow
-def test_without_git_a_pass_still_clears_and_a_steady_failure_blocks(project):
+def test_without_git_a_series_of_passes_clears_and_a_steady_failure_blocks(project):
     project.write({"calc.py": BAD_ADD, "test_calc.py": TESTS, "test_net.py": ONCE, "luck.py": LUCK})
     outcome = project.run(GIT_CEILING_DIRECTORIES=str(project.root.parent))
     assert outcome.verdicts == {
@@ -286,3 +287,36 @@ def test_a_warning_that_only_compiling_gives_is_not_hidden_by_bytecode(project):
     tests = "def test_quiet(recwarn):\n    import calc\n    assert not recwarn.list\n"
     project.pull_request({"calc.py": "DIGITS = r'\\d'", "test_a.py": tests}, {"calc.py": "DIGITS = '\\d'"})
     assert project.run().verdicts == {"test_a.py::test_quiet": INTRODUCED}
+
+
+@pytest.mark.parametrize("loss", ["float('nan')", "4341 + turn()"])
+def test_a_value_far_from_the_bases_is_another_failure(project, loss):
+    model = "from luck import turn\n\ndef train():\n    return {}\n"
+    test = "from model import train\n\ndef test_loss():\n    assert train() < 0.1\n"
+    base = {"model.py": model.format("0.11 + turn() * 7 % 100 / 10_000"), "test_a.py": test}
+    outcome = project.pull_request(base, {"model.py": model.format(loss)}).run()
+    assert outcome.verdicts == {"test_a.py::test_loss": INTRODUCED}
+
+
+@pytest.mark.parametrize("variable", ["pythonLocation", "SOME_TOOL_ROOT"])
+def test_the_variables_of_a_hosted_runner_hide_no_leftover(project, variable):
+    test = f"""
+        import os, pathlib
+
+        def test_it():
+            cache = pathlib.Path({str(project.root.with_name("tool"))!r}, "cache")
+            warm = cache.exists()
+            cache.write_text("")
+            assert warm or not os.path.exists("cold")
+    """
+    (tool := project.root.with_name("tool")).mkdir()
+    path = os.pathsep.join([project.env["PATH"], *[str(tool / "bin")] * (variable == "pythonLocation")])
+    project.pull_request({"test_a.py": test, "ci.yml": "key: ${{ env.pythonLocation }}"}, {"cold": ""})
+    outcome = project.run(PATH=path, **{variable: str(tool)})
+    assert outcome.status == 1
+    assert "an earlier run left behind" in outcome["test_a.py::test_it"]["reason"]
+
+
+def test_the_first_runs_report_outside_the_checkout_is_no_leftover(project):
+    project.pull_request({"calc.py": BAD_HALF, "test_calc.py": TESTS})
+    assert project.run(command=[*PYTEST, f"--junitxml={project.root.with_name('r.xml')}"]).verdicts == {HALF: BROKEN}

@@ -141,3 +141,9 @@ def test_a_doctest_can_be_reproduced(project):
     run = project.run("python -m unittest -f")
     assert run.verdicts["doctest::calc.add"] == INTRODUCED
     assert "Failed example:\n    add(2, 3)" in project.reproduce(run, "doctest::calc.add")
+
+
+def test_a_file_that_imports_pytest_is_rerun(project):
+    tests = f"\n    import pytest{TESTS}\n    unittest.main()\n"
+    run = project.pull_request(PROJECT | {"test_calc.py": tests}, BREAKS_ADD).run("python test_calc.py")
+    assert run.verdicts == {ADD: INTRODUCED, HALF: BROKEN_BEFORE}

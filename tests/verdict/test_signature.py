@@ -1,4 +1,5 @@
 from datetime import UTC, datetime
+from random import Random
 
 import pytest
 
@@ -50,3 +51,29 @@ def test_a_word_may_differ_only_where_the_base_varies_by_itself():
     assert ways.cover(failures("job 55 gave 4"))
     assert not ways.cover(failures("job 17 gave 5"))
     assert not Ways(failures("job 17 gave 4")).cover(failures("job 55 gave 4"))
+
+
+def losses(*values):
+    return [Failure(message="", gist=f"assert {value} < 0.1") for value in values]
+
+
+@pytest.mark.parametrize(
+    ("base", "alike", "unlike"),
+    [
+        ([0.11, 0.113, 0.12], [0.105, 0.14], ["nan", "inf", "-inf", 4341, 0.5, -0.11, "None"]),
+        ([0.11, "nan", 0.12], [0.115, "nan"], ["inf", 4341]),
+        ([2, 3, 4, 5, 30], [1, 400], ["nan", 1e9]),
+        (["k3j5h2g9", "qpwoeiru", "a8s7d6f5"], ["zmxncbv1"], ["None", "nan"]),
+    ],
+)
+def test_a_value_that_varies_has_to_be_near_the_bases(base, alike, unlike):
+    ways = Ways(losses(*base))
+    assert [value for value in [*alike, *unlike] if ways.cover(losses(value))] == alike
+    assert not ways.cover(losses("-inf"), any_size=True)
+
+
+def test_random_values_are_seldom_far_from_twenty_of_their_kind():
+    dice = Random(0)
+    for draw in (lambda: dice.gauss(0.115, 0.003), lambda: dice.lognormvariate(0, 1), lambda: dice.paretovariate(1)):
+        samples = [[draw() for _ in range(40)] for _ in range(100)]
+        assert sum(not Ways(losses(*each[:20])).cover(losses(*each[20:])) for each in samples) <= 2

@@ -39,6 +39,7 @@ class Base:
     def __init__(self, repository: Repository | None, clues: BaseClues) -> None:
         self.repository = repository if repository and repository.head else None
         self._clues = clues
+        self._words: dict[str, bool] = {}
         if clues.ref and not self.repository:
             raise AlibiError(f"--base {clues.ref} needs a git repository with a commit. Check one out, or drop --base.")
         if self.repository and clues.ref and not self.known and not self.repository.commit(clues.ref):
@@ -110,6 +111,12 @@ class Base:
             return not self.repository.differences(commit)
         except GitError as error:
             raise NoBase(f"The base's files could not be read ({error}).") from None
+
+    def has_word(self, word: str) -> bool:
+        """Whether the text is written in a file of the tested commit."""
+        if self.repository and word not in self._words and "\n" not in word:
+            self._words[word] = self.repository.ask("grep", "-qIwF", "-e", word, "HEAD", "--") is not None
+        return self._words.get(word, False)
 
     def gains_word(self, word: str, outputs: Callable[[Path], bool]) -> bool:
         """Whether the change adds to the places that name `word`, as it does when it adds a test of that name.

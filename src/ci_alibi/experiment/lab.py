@@ -30,7 +30,7 @@ from ci_alibi.model.result import Side
 
 _HARMLESS = re.compile(
     r"(TZ|LANG|LANGUAGE|NODE_ENV|PYTHON(HASHSEED|WARNINGS|IOENCODING)|PYTORCH_OPINFO_SAMPLE_INPUT_INDEX)=.*"
-    r"|\w+=(?i:\d{0,3}|true|false|yes|no|on|off)"
+    r"|\w+=(?i:\w{0,3}|true|false)"
 )
 
 
@@ -39,7 +39,6 @@ class Lab:
         """`since` is when the first run began, if there was one. `wrapper` is the command less the runner's part."""
         self.venue = venue
         self.runner = runner
-        self._in_repository: dict[str, bool] = {}
         self.workspace = Workspace(venue, runner, since, wrapper)
         self.pool = Pool(
             prepare=self._prepare, await_ready=self._await, was_written=self.workspace.was_written, files=self.files
@@ -72,11 +71,7 @@ class Lab:
         return self.runner.reproduce(tests, self.venue.home, variables, times=times)
 
     def _is_public(self, name: str, value: str) -> bool:
-        if value not in self._in_repository:
-            repository = self.venue.base.repository
-            words = ["grep", "-qIwF", "-e", value, "HEAD", "--"]
-            self._in_repository[value] = "\n" not in value and bool(repository and repository.ask(*words) is not None)
-        return bool(_HARMLESS.fullmatch(f"{name}={value}")) or self._in_repository[value]
+        return bool(_HARMLESS.fullmatch(f"{name}={value}")) or self.venue.base.has_word(value)
 
     def files(self, request: Request) -> Hashable:
         """Tells apart the requests that load different files."""

@@ -5,13 +5,15 @@ from __future__ import annotations
 import json
 import os
 import re
+import tempfile
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from ci_alibi.experiment import inputs
+from ci_alibi.experiment.caches import is_cache_variable
 from ci_alibi.experiment.change import Change
 from ci_alibi.experiment.installed import same_content
 from ci_alibi.experiment.inventory import Inventory
@@ -21,6 +23,7 @@ from ci_alibi.model.evidence import LEFT_BEHIND
 _COMPILED = re.compile(r"__pycache__[\\/]([^.\\/]+)\.[^\\/]*pyc$")
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/run/", "/etc/")
 _LIBRARY = re.compile(r"[\\/](site-packages|dist-packages|node_modules|lib[\\/]python[\d.]+t?|Lib|DLLs)[\\/]")
+_AMBIENT = re.compile(r"(OLD)?PWD$|TE?MP|GITHUB_WORKSPACE|RUNNER_|PYTHON|(LOCAL)?APPDATA|USERPROFILE")
 _STARTS_PYTHON = re.compile(r"python|\bpy\b|\.py\b|\b(ba|z)?sh\b|\bcmd\b", re.IGNORECASE)
 
 
@@ -39,7 +42,7 @@ def read_uses(folder: Path) -> list[Use]:
 
 def _consulted(uses: Sequence[Use]) -> Iterator[Use]:
     """The files that were there, and that the run did not write before it turned to them."""
-    written = set()
+    written = {use.path for use in uses if use.how == "spared"}  # pytest looks at the first run's report.
     for use in uses:
         if use.how == "write":
             written.add(use.path)
@@ -54,6 +57,8 @@ class HeadCheck:
     since: float
     ours: Sequence[Path]
     """Alibi's own folders."""
+    env: Mapping[str, str]
+    in_repository: Callable[[str], bool]
     setup_time: tuple[float, float] = (0.0, 0.0)
     """When the base's set-up ran. It may have installed the base over the head."""
 
@@ -78,7 +83,24 @@ class HeadCheck:
         for use in _consulted(uses):
             recent = self.since <= use.changed < started and not use.path.endswith(".pyc")
             if recent and not any(map((real := Path(os.path.realpath(use.path))).is_relative_to, self.ours)):
-                yield real, self.setup_time[0] <= use.changed <= self.setup_time[1]
+                by_setup = self.setup_time[0] <= use.changed <= self.setup_time[1]
+                if by_setup or not self._shared_on_purpose(real):
+                    yield real, by_setup
+
+    def _shared_on_purpose(self, path: Path) -> bool:
+        """The project names the file or its folder in a variable, as it would a service that all runs use.
+
+        The machine and the set-up actions have variables too. The repository lacks their names, or they lead to programs.
+        """
+        general = [Path(tempfile.gettempdir()), Path.home(), *map(Path, self.env.get("PATH", "").split(os.pathsep))]
+        return not _LIBRARY.search(str(path)) and any(
+            os.path.isabs(value)
+            and path.is_relative_to(folder := Path(value).resolve())
+            and not (is_cache_variable(name) or _AMBIENT.match(name))
+            and not any(each.resolve().is_relative_to(folder) for each in general)
+            and self.in_repository(name)
+            for name, value in self.env.items()
+        )
 
 
 @dataclass(kw_only=True)

@@ -52,7 +52,9 @@ class Workspace:
         self.folder = subfolder(venue.copies.folder, "w")
         self.temp = venue.scratch / "t"  # Short, because a socket's path has at most about 100 characters.
         self._ours = (venue.scratch, venue.copies.folder, probe.HOME)
-        self.head_check = HeadCheck(since=self.since, ours=self._ours)
+        self.head_check = HeadCheck(
+            since=self.since, ours=self._ours, env=runner.env, in_repository=venue.base.has_word
+        )
         self.base_check: BaseCheck | None = None
 
     def root(self, side: Side) -> Path:

@@ -21,7 +21,7 @@ SUMMARY_BYTES = 1_000_000  # GitHub drops a step's summary above 1 MiB.
 _MOST_JOBS = 8
 _MOST_TESTS = 20
 _LONGEST_COMMAND = 2000
-_CLAIM_ICONS = {"fails": "❌", "holds": "✅", "unproven": "❔"}
+_CLAIM_ICONS = {"fails": "❌", "unproven": "❔", "holds": "✅"}
 _ICONS = {
     Section.BROKEN: "🚧",
     Section.POLLUTED: "🔀",

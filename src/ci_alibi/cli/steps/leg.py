@@ -10,6 +10,7 @@ from ci_alibi.cli.steps.step import Step
 from ci_alibi.errors import AlibiError
 from ci_alibi.experiment.process import in_bash
 from ci_alibi.github.uploads import result_name
+from ci_alibi.masking import masked
 from ci_alibi.matrix.gpu import check_gpu
 from ci_alibi.matrix.legs import Leg
 from ci_alibi.matrix.plan import Plan, Settings
@@ -37,7 +38,7 @@ def rerun(step: Step) -> int:
 
 def _share(step: Step, path: Path) -> None:
     try:
-        result = read_result(path)
+        result = masked(read_result(path))
     except AlibiError:
         say("This job has no result to share.")
         return

@@ -9,6 +9,7 @@ from typing import Any
 
 import pytest
 
+from alibi_probe import watch
 from alibi_probe.gates import setting
 
 # Options that name a file which belongs to the first run.
@@ -20,6 +21,8 @@ def spare_reports(config: pytest.Config, folder: str) -> None:
     options = config.option
     for name in _REPORTS:
         if getattr(options, name, None) or (name == "log_file" and setting(config, name)):
+            if watch.watcher:
+                watch.watcher.note("spared", getattr(options, name, None))
             setattr(options, name, os.path.join(folder, f"{name}-{os.getpid()}"))
     if getattr(options, "store_durations", False):
         options.store_durations = False

@@ -1,7 +1,7 @@
 """Logs a rerun's first use of each file, so that Alibi can verify which commit it really tested.
 
-A line is [use, path, time of the file's last change]. The uses are read, write, look (stat) and, for a
-child process that this module cannot follow into, blind.
+A line is [use, path, time of the file's last change]. The uses are read, write, look (stat), spared (a report
+that a rerun writes elsewhere) and, for a child process that this module cannot follow into, blind.
 """
 
 from __future__ import annotations
