@@ -90,7 +90,7 @@ class HeadCheck:
     def _shared_on_purpose(self, path: Path) -> bool:
         """The project names the file or its folder in a variable, as it would a service that all runs use.
 
-        The machine and the set-up actions have variables too. The repository lacks their names, or they lead to programs.
+        The machine and set-up actions have variables too. The repository lacks their names, or they lead to programs.
         """
         general = [Path(tempfile.gettempdir()), Path.home(), *map(Path, self.env.get("PATH", "").split(os.pathsep))]
         return not _LIBRARY.search(str(path)) and any(

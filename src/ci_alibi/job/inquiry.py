@@ -79,7 +79,10 @@ class Inquiry:
         while (unrun := recording.unrun) and any(attempt.crashed for attempt in last.attempts.values()):
             self._lab.venue.say(f"resuming after a crash, with {len(unrun)} tests to go")
             sampler = Sampler(self._lab, recording, self._skips)
-            last = sampler.run("head", unrun, (), load_all=True, draw=0).recording
+            seen = sampler.run("head", unrun, (), load_all=True, draw=0)
+            last = seen.recording
+            if seen.doubt:  # Its passes do not count, so those tests have still to run.
+                last.attempts = last.failures
             if not set(unrun) & last.attempts.keys():
                 return
             recording.attempts = last.attempts | recording.attempts

@@ -36,9 +36,9 @@ def run_again(job: Job, because: str) -> None:
             message = f"Every failure has an alibi, but {because}, and the budget ended before it could run again."
             job.ledger.problems.append(Problem(message=message, remedy=MORE_TIME))
             return
-        job.venue.say(
-            f"running `{shlex.join(job.venue.command)}` with the excused failures expected, because {because}"
-        )
+        # The budget does not stop it: its later steps are the user's own, and may be half-way through a deployment.
+        command = shlex.join(job.venue.command)
+        job.venue.say(f"running `{command}` to its end with the excused failures expected, because {because}")
         run, known = _Run(job, first=False), len(job.excused.fatal)
         status = run.perform()
         if not run.died and (run.settled or not status):
