@@ -8,6 +8,7 @@ import venv
 from pathlib import Path
 
 from fetch_openapi import fetch
+from test_runners import environment
 
 ROOT = Path(__file__).resolve().parent.parent
 HOME = ROOT / ".venv"
@@ -40,9 +41,9 @@ def main(arguments: list[str]) -> int:
         sys.exit(f"Cannot set up {HOME}: the cause is above. On Debian and Ubuntu, python3-venv must be installed.")
     if reason := fetch():
         print(f"The loopback GitHub's replies will not be checked against GitHub's description: {reason}.", flush=True)
-    env = os.environ | {"PATH": f"{PYTHON.parent}{os.pathsep}{os.environ.get('PATH', '')}"}
-    env.pop("PYTHONDONTWRITEBYTECODE", None)  # The tests start thousands of interpreters.
-    pytest = [PYTHON, "-m", "pytest", "--numprocesses=auto", "--dist=worksteal"]
+    env = environment()
+    env["PATH"] = f"{PYTHON.parent}{os.pathsep}{env['PATH']}"
+    pytest = [PYTHON, "-m", "pytest", "--numprocesses=auto", "--dist=worksteal", "-rfEs"]
     return subprocess.call([*pytest, *arguments], cwd=ROOT, env=env)
 
 

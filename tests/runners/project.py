@@ -15,6 +15,7 @@ INTRODUCED = projects.INTRODUCED
 BROKEN_BEFORE = projects.BROKEN
 FLAKY = (False, "flaky", "unknown")
 UNPROVEN = (True, "consistent", "unknown")
+INSTALLED = Path(os.environ.get("ALIBI_TEST_RUNNERS") or Path(__file__).parents[2] / ".tools/runners")
 MANUAL = Path(__file__).parents[2] / "docs/runners.md"
 
 

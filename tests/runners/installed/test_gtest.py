@@ -1,4 +1,6 @@
-from runners.project import BROKEN_BEFORE, INTRODUCED, disabling
+from shlex import quote
+
+from runners.project import BROKEN_BEFORE, INSTALLED, INTRODUCED, disabling
 
 CALC = "int add(int a, int b) { return a + b; }\n"
 TESTS = """
@@ -13,7 +15,11 @@ TESTS = """
     TEST_P(Sums, Add) { EXPECT_EQ(add(2, GetParam()), 2 + GetParam()); }
     INSTANTIATE_TEST_SUITE_P(Small, Sums, testing::Values(0, 3));
 """
-BUILD = "mkdir -p build && c++ calc.cc calc_test.cc -o build/tests -lgtest_main -lgtest -pthread"
+GTEST = quote(str(INSTALLED / "gtest"))
+BUILD = (
+    f"mkdir -p build && c++ -std=c++17 calc.cc calc_test.cc -o build/tests -I{GTEST}/include"
+    f" -L{GTEST}/lib -Wl,-rpath,{GTEST}/lib -lgtest_main -lgtest -pthread"
+)
 
 
 def test_a_crash_a_parameter_and_a_disabled_test(project):

@@ -1,9 +1,7 @@
 import json
-import os
-from pathlib import Path
 
 import pytest
-from runners.project import BROKEN_BEFORE, INTRODUCED, disabling
+from runners.project import BROKEN_BEFORE, INSTALLED, INTRODUCED, disabling
 
 CALC = "const add = (a, b) => a + b;\nconst half = (a) => Math.floor(a / 2);\n"
 UNUSED = "function unused() {\n  return 1;\n}\n"
@@ -39,7 +37,7 @@ def start(request, project):
         files = {"calc.js": CALC + runner.tail, "package.json": json.dumps({"scripts": {"test": runner.command}})}
         files |= {name: runner.head + text for name, text in tests.items()} | runner.config() | more
         project.pull_request(files, change and {"calc.js": change + runner.tail})
-        (project.root / "node_modules").symlink_to(Path(os.environ["ALIBI_TEST_RUNNERS"], "node_modules"))
+        (project.root / "node_modules").symlink_to(INSTALLED / "js/node_modules")
         return runner
 
     return start

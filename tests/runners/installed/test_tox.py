@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 import pytest
-from runners.project import BROKEN_BEFORE, FLAKY, INTRODUCED, recipe
+from runners.project import BROKEN_BEFORE, FLAKY, INSTALLED, INTRODUCED, recipe
 
 PACKAGE = """
     [build-system]
@@ -41,7 +41,7 @@ def follow(request, project):
     """Gives the exit status, and the verdict on each test by its last name."""
     tools = Path(os.environ["ALIBI_TEST_TORCH"]).parent
     project.env["PATH"] = f"{tools}{os.pathsep}{project.env['PATH']}"
-    project.env |= {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(Path(os.environ["ALIBI_TEST_RUNNERS"], "wheels"))}
+    project.env |= {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(INSTALLED / "wheels")}
     is_seen = request.param == "seen"
 
     def follow(change):
