@@ -17,6 +17,16 @@ FLAKY = (False, "flaky", "unknown")
 UNPROVEN = (True, "consistent", "unknown")
 INSTALLED = Path(os.environ.get("ALIBI_TEST_RUNNERS") or Path(__file__).parents[2] / ".tools/runners")
 MANUAL = Path(__file__).parents[2] / "docs/runners.md"
+# For the runners on Node.js: the last test to run fails if `add` is broken and they ran in the order of the first run.
+IN_THE_FIRST_ORDER = """
+const fs = process.getBuiltinModule("node:fs"), first = `${process.env.STATE}/order`;
+let order = "";
+for (const name of "abc") test(name, () => {
+  if ((order += name).length < 3) return;
+  if (!fs.existsSync(first)) fs.writeFileSync(first, order);
+  if (fs.readFileSync(first, "utf8") === order && add(1, 1) !== 2) throw new Error("left over");
+});
+"""
 
 
 def needs(*programs):

@@ -1,4 +1,8 @@
-from runners.project import BROKEN_BEFORE, INTRODUCED, UNPROVEN, disabling, needs
+import json
+import re
+
+import pytest
+from runners.project import BROKEN_BEFORE, FLAKY, INTRODUCED, UNPROVEN, disabling, needs
 
 pytestmark = needs("cmake", "ctest", "cc")
 
@@ -92,3 +96,77 @@ def test_triage_straight_after_the_build_and_a_test_that_cannot_start(project):
     options = ["--base", "main", "--exit-status", "8", "--base-setup", CONFIGURE]
     run = project.alibi("triage", "build/r.xml", *options, "--", "ctest", "--test-dir", "build")
     assert run.verdicts == {"ctest::old": BROKEN_BEFORE, "ctest::data": INTRODUCED}
+
+
+def scripted(project, base, change=None, **files):
+    """Each test is a function of the script `check`. `turn` counts a test's earlier attempts in this build folder."""
+    names = re.findall(r"(\w+)\(\) ", base)
+    tests = SCRIPTED + "".join(f"add_test(NAME {n} COMMAND sh ${{CMAKE_SOURCE_DIR}}/check {n})\n" for n in names)
+    head = 'touch $1.turns; turn=$(wc -l < $1.turns); echo >> $1.turns\nfail() { echo "$1"; exit ${2:-1}; }\n'
+    files |= {"CMakeLists.txt": tests + files.get("CMakeLists.txt", ""), "check": f"{head}{base}\n$1\n"}
+    project.pull_request(files, {"check": f"{head}{base}\n{change or ''}\n$1\n"}).sh(CONFIGURE)
+    return project
+
+
+def preset(**execution):
+    tests = [{"name": "ci", "configurePreset": "ci", "output": {"quiet": True}, "execution": execution}]
+    presets = {"version": 2, "testPresets": tests}
+    presets["configurePresets"] = [{"name": "ci", "generator": "Unix Makefiles", "binaryDir": "build"}]
+    return {"CMakePresets.json": json.dumps(presets)}
+
+
+def test_a_pass_on_a_retry_is_investigated_as_a_failure(project):
+    base = """
+        once() { [ -e $STATE/drawn ] || { touch $STATE/drawn; fail unlucky; }; }
+        fresh() { true; }
+        old() { fail "old bug, attempt $turn"; }
+        warms() { [ $turn -gt 0 ] || fail cold; }
+    """
+    change = """
+        fresh() { [ $turn -gt 0 ] || fail "not ready"; }
+        warms() { fail cold; }
+    """
+    scripted(project, base, change, **preset(repeat={"mode": "until-pass", "count": 3}))
+    run = project.run("ctest --preset ci", "--base-setup", CONFIGURE)
+    assert run.verdicts == {
+        "ctest::once": FLAKY,
+        "ctest::fresh": INTRODUCED,
+        "ctest::old": BROKEN_BEFORE,
+        "ctest::warms": INTRODUCED,
+    }
+    assert run.result["counts"] == {"tests": 4, "failed": 2, "flaky": 2, "skipped": 0}
+    assert (run["ctest::fresh"]["message"], run["ctest::old"]["message"]) == ("not ready", "old bug, attempt 0")
+
+
+def test_a_green_run_blocks_if_the_change_made_a_test_need_its_retry_after_a_timeout(project):
+    limit = {"CMakeLists.txt": "set_tests_properties(waits PROPERTIES TIMEOUT 0.7)\n"}
+    scripted(project, "waits() { true; }", "waits() { [ $turn -gt 0 ] || { echo waiting; exec sleep 9; }; }", **limit)
+    run = project.run("ctest --test-dir build --repeat after-timeout:2 && touch $STATE/on", "--base-setup", CONFIGURE)
+    assert run.verdicts == {"ctest::waits": INTRODUCED}
+    assert run["ctest::waits"]["message"] == "Timeout\nwaiting"
+    assert not (project.state / "on").exists()
+
+
+def test_a_failure_that_prints_the_same_with_another_exit_code_is_another_failure(project):
+    base = """
+        counts() { fail "checking sums" 1; }
+        same() { fail "in a dashboard: $DASHBOARD_TEST_FROM_CTEST" 3; }
+    """
+    scripted(project, base, 'counts() { fail "checking sums" 2; }')
+    run = project.run("ctest --test-dir build", "--base-setup", CONFIGURE)
+    assert run.verdicts == {"ctest::counts": INTRODUCED, "ctest::same": BROKEN_BEFORE}
+    assert "in another way: exit status 1" in run["ctest::counts"]["reason"]
+    assert not (project.root / "build/Testing/TAG").exists()
+
+
+@pytest.mark.parametrize(("command", "is_old"), [("--preset ci", False), ("--test-dir build --schedule-random", True)])
+def test_a_random_order_is_replayed(project, command, is_old):
+    # The third to run fails, if they have run in the order of the first run.
+    note = "echo $1 >> order; [ $(wc -l < order) = 3 ] || exit 0; [ -e $STATE/order ] || cp order $STATE/order\n"
+    leak = 'cmp -s order $STATE/order && fail "left over"; exit 0\n'
+    base = f"a() {{ :; }}; b() {{ :; }}; c() {{ :; }}\n{note}{leak * is_old}"
+    scripted(project, base, leak, **preset(scheduleRandom=True))
+    run = project.run(f"ctest {command}", "--base-setup", CONFIGURE)
+    *earlier, last = [f"ctest::{name}" for name in (project.state / "order").read_text().split()]
+    assert run.verdicts == {last: (not is_old, "order-dependent", "preexisting" if is_old else "introduced")}
+    assert run[last]["culprits"] == earlier

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 from runners.project import BROKEN_BEFORE, INTRODUCED, UNPROVEN, disabling, needs
 
@@ -103,3 +104,12 @@ process.on("exit", () => assert.equal(add(1, 1), 2));
     project.pull_request({"calc.js": CALC, FILE: HEAD + tests}, BREAKS_ADD)
     blamed = {test for test, (_, _, origin) in project.run("node --test").verdicts.items() if origin == "introduced"}
     assert blamed == {f"{FILE}::parent", f"{FILE}::twin", FILE}
+
+
+def test_a_question_that_node_never_answers_has_a_time_limit(project):
+    stuck = f'#!/bin/sh\n[ "$1" = --version ] && sleep 999\nexec {shutil.which("node")} "$@"\n'
+    project.pull_request({"calc.js": CALC, FILE: HEAD + ADDS, "bin/node": stuck})
+    project.env["PATH"] = f"{project.root}/bin:{project.env['PATH']}"
+    run = project.run("node --test")
+    assert run.status == 1
+    assert "`node --version` gave no answer in 15 s" in run.output

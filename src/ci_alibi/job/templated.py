@@ -101,14 +101,13 @@ def _as_recorded(job: Job, runner: Gated, report: Report, status: int | None) ->
         failures = [vars(error) for error in results[test].errors]
         outcome = results[test].outcome
         recording.attempts[test] = PASSED if outcome == "passed" else attempt(outcome, failures, translator)
-        recording.final[test] = recording.attempts[test].outcome
+        recording.final[test] = "passed" if results[test].recovered else recording.attempts[test].outcome
     for case in (case for case in report.cases if case.failures):
         test, file = case_key(case.classname, case.name), case.file and translator.locate(case.file)
         first = recording.attempts[test]
         recording.attempts[test] = replace(
             first, failures=tuple(replace(each, file=file or None, line=case.line) for each in first.failures)
         )
-        recording.final[test] = "passed" if case.outcome == "flaky" else recording.final[test]
     recording.seconds = dict.fromkeys(order, report.seconds / len(order)) if order else {}
     by_tests = bool(report.counts.failed) and not ignores_failures(runner.invocation.argv)
     explained = not status or (by_tests and 0 < status < _FIRST_SHELL_STATUS)

@@ -1,3 +1,5 @@
+import shutil
+
 from runners.project import BROKEN_BEFORE, FLAKY, INTRODUCED, disabling
 
 CALC = "package calc\n\nfunc Add(a, b int) int { return a + b }\nfunc Half(a int) float64 { return float64(a / 2) }\n"
@@ -119,3 +121,32 @@ def test_reruns_keep_the_count_and_a_slash_makes_no_parent_fail(project):
     )
     assert run.verdicts == named(TestNew=INTRODUCED, **{"TestRoute/text/plain": BROKEN_BEFORE})
     project.reproduce(run, "example.com/calc::TestNew")
+
+
+def test_a_random_order_is_replayed_and_a_later_pass_hides_no_failure(project):
+    # The third to run fails, once in a process, if they have run in the order of the first run.
+    tests = """
+var order string
+func note(t *testing.T) {
+    if order += t.Name()[4:]; len(order) != 3 { return }
+    first := os.Getenv("STATE") + "/order"
+    if _, err := os.Stat(first); err != nil { os.WriteFile(first, []byte(order), 0o644) }
+    if seen, _ := os.ReadFile(first); string(seen) == order && Add(1, 1) != 2 { t.Fatal("left over") }
+}
+""" + "".join(f"func Test{name}(t *testing.T) {{ note(t) }}\n" for name in "ABC")
+    run = project.pull_request({**MODULE, "calc_test.go": HEAD + tests}, BREAKS_ADD).run("go test -shuffle=on -count=2")
+    last = "example.com/calc::Test" + (project.state / "order").read_text()[-1]
+    assert run.verdicts == {last: (True, "order-dependent", "introduced")}
+    assert "left over" in project.reproduce(run, last)
+
+
+def test_a_question_that_go_never_answers_has_a_time_limit(project):
+    stuck = f'#!/bin/sh\n[ "$1" = env ] && echo >> $STATE/asked && sleep 999\nexec {shutil.which("go")} "$@"\n'
+    project.pull_request({**MODULE, "calc_test.go": HEAD + HALF, "bin/go": stuck})
+    project.env["PATH"] = f"{project.root}/bin:{project.env['PATH']}"
+    run = project.run("go test")
+    assert run.status == 1
+    assert (
+        "`go env -json GOCACHE GOMODCACHE GOPATH` gave no answer in 15 s" in run["example.com/calc::TestHalf"]["reason"]
+    )
+    assert (project.state / "asked").read_text() == "\n"

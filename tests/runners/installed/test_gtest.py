@@ -46,3 +46,49 @@ def test_a_failure_outside_the_tests_is_not_excused_with_them(project):
     assert (project.state / "report.xml").stat().st_mtime < project.result.stat().st_mtime - 0.5
     project.env["LEAK"] = "1"
     assert "Outside any test" in project.alibi(*command).problems
+
+
+def test_a_later_polluter_is_replayed_when_the_tests_repeat(project):
+    tests = """
+        #include <gtest/gtest.h>
+        int add(int, int), left, turns;
+        TEST(Calc, Victim) { EXPECT_EQ(left, 0); }
+        TEST(Calc, Leaks) { left = add(1, 1) - 2; }
+        TEST(Calc, Recovers) { EXPECT_EQ(turns++ ? 2 : add(1, 1), 2); }
+    """
+    project.pull_request({"calc.cc": CALC, "calc_test.cc": tests}, {"calc.cc": CALC.replace("a + b", "a - b")}).sh(
+        BUILD
+    )
+    run = project.run("build/tests --gtest_repeat=2", "--base-setup", BUILD)
+    assert run.verdicts == {"Calc::Victim": (True, "order-dependent", "introduced"), "Calc::Recovers": INTRODUCED}
+
+
+# Among others, the victim fails under the first run's seed if `add` is broken, and under `OFTEN` every other time.
+SHUFFLED = """
+    #include <gtest/gtest.h>
+    #include <fstream>
+    int add(int, int);
+    TEST(Calc, Victim) {
+        auto *run = testing::UnitTest::GetInstance();
+        if (run->test_to_run_count() == 1) return;
+        std::string seed = std::to_string(run->random_seed()), first = seed, state = getenv("STATE");
+        if (!(std::ifstream(state + "/seed") >> first)) std::ofstream(state + "/seed") << seed;
+        std::ofstream turns(state + "/turns" + std::to_string(add(1, 1)), std::ios::app);
+        turns << "." << std::flush;
+        if (seed == first ? add(1, 1) != 2 : getenv("OFTEN") && turns.tellp() % 2) FAIL() << "left over";
+    }
+    TEST(Calc, Other) {}
+"""
+
+
+def test_a_random_order_is_replayed(project):
+    project.pull_request({"calc.cc": CALC, "calc_test.cc": SHUFFLED}, {"calc.cc": CALC.replace("a + b", "a - b")})
+    run = project.run(f"{BUILD} && build/tests --gtest_shuffle", "--base-setup", BUILD)
+    assert run.verdicts == {"Calc::Victim": (True, "order-dependent", "introduced")}
+
+
+def test_an_old_polluter_is_not_blamed_on_a_new_test_that_changes_what_the_seed_gives(project):
+    change = {"calc.cc": CALC.replace("a + b", "a - b"), "calc_test.cc": SHUFFLED + "    TEST(Calc, New) {}\n"}
+    project.pull_request({"calc.cc": CALC, "calc_test.cc": SHUFFLED}, change)
+    run = project.run(f"{BUILD} && OFTEN=1 build/tests --gtest_shuffle", "--base-setup", BUILD)
+    assert (run.status, run.verdicts) == (0, {"Calc::Victim": (False, "flaky", "preexisting")})

@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from runners.project import BROKEN_BEFORE, INSTALLED, INTRODUCED, disabling
+from runners.project import BROKEN_BEFORE, IN_THE_FIRST_ORDER, INSTALLED, INTRODUCED, disabling
 
 CALC = "const add = (a, b) => a + b;\nconst half = (a) => Math.floor(a / 2);\n"
 UNUSED = "function unused() {\n  return 1;\n}\n"
@@ -13,6 +13,10 @@ HALVES = 'test("halves", () => expect(half(3)).toBe(1.5));\n'
 class Jest:
     name, command, bail = "jest", "jest", "--bail -i"
     head, tail = 'const { add, half } = require("./calc.js");\n', "module.exports = { add, half };\n"
+    shuffle = "--randomize"
+
+    def retrying(self, times):
+        return f"jest.retryTimes({times});\nconst it = test;\n"
 
     def config(self):
         reporters = ["default", ["jest-junit", {"outputDirectory": "build"}]]
@@ -23,6 +27,10 @@ class Jest:
 class Vitest:
     name, command, bail = "vitest", "vitest run", "--bail 1 --no-file-parallelism"
     head, tail = 'import { add, half } from "./calc.js";\n', "export { add, half };\n"
+    shuffle = "--sequence.shuffle.tests"
+
+    def retrying(self, times):
+        return f"const it = (name, body) => test(name, {{ retry: {times} }}, body);\n"
 
     def config(self):
         test = {"globals": True, "reporters": ["default", "junit"], "outputFile": "build/junit.xml"}
@@ -100,3 +108,72 @@ def test_vitest_reproduces_a_failure_in_a_hook(project, start):
     printed = project.reproduce(run, "a.test.js::sums")
     assert "in the hook" in printed
     assert "to be 1.5" not in printed
+
+
+def test_a_pass_on_a_retry_is_investigated_as_a_failure(project, start):
+    tests = """
+const turns = { fresh: 0, old: 0, warms: 0 };
+it("fresh", () => expect(turns.fresh++ ? 5 : add(2, 3)).toBe(5));
+it("old", () => expect(`attempt ${turns.old++}`).toBe("right"));
+it("warms", () => expect(turns.warms++ && add(2, 3)).toBe(5));
+"""
+    runner = start({})
+    project.git("checkout", "-q", "main")
+    project.commit({"a.test.js": runner.head + runner.retrying(1) + tests})
+    project.git("checkout", "-q", "-B", "pr")
+    change = {"calc.js": CALC.replace("a + b", "a - b") + runner.tail}
+    project.commit(change | {"a.test.js": runner.head + runner.retrying(3) + tests})
+    run = project.run(f"node_modules/.bin/{runner.command}")
+    verdicts = {"fresh": INTRODUCED, "old": BROKEN_BEFORE, "warms": INTRODUCED}
+    assert run.verdicts == {f"a.test.js::{name}": verdict for name, verdict in verdicts.items()}
+    assert run.result["counts"] == {"tests": 3, "failed": 2, "flaky": 1, "skipped": 0}
+    assert "-1" in run["a.test.js::fresh"]["message"]
+    assert "attempt 0" in run["a.test.js::old"]["message"]
+    assert "attempt 1" not in run["a.test.js::old"]["message"]
+
+
+@pytest.mark.parametrize("start", [Jest()], indirect=True)
+def test_jest_tells_first_errors_from_workers_and_keeps_its_own_log(project, start):
+    body = "() => expect(`attempt ${turn++}`).toBe('attempt 2')"
+    quiet = (
+        f'let turn = 0; jest.retryTimes(2); describe("in", () => {{ test("fine", () => {{}}); test("x", {body}); }});'
+    )
+    loud = f'let turn = 0; jest.retryTimes(2, {{ logErrorsBeforeRetry: true }}); test("x", {body});'
+    start({"quiet.test.js": quiet, "loud.test.js": loud}, **disabling("x"))
+    run = project.run("node_modules/.bin/jest --maxWorkers=2 --no-cache")
+    assert (run.status, run.result["counts"]["flaky"]) == (0, 2)
+    assert {"quiet.test.js::in::x", "loud.test.js::x"} == set(run.findings)
+    assert all('Received: "attempt 0"' in each["message"] for each in run.findings.values())
+    assert (run.output.count("LOGGING RETRY ERRORS"), run.output.count(" RETRY 2")) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("start", "options", "files", "problem"),
+    [
+        (Jest(), "--reporters ./it.cjs", "module.exports = class { getLastError = () => new Error('slow'); };", "slow"),
+        (Jest(), "--globalTeardown ./it.cjs", "module.exports = () => { process.exitCode = 1; };", "set the exit"),
+        (Jest(), "--ci", "", "obsolete"),
+        (
+            Vitest(),
+            "--reporter ./it.cjs",
+            "module.exports = class { onTestRunEnd() { process.exitCode = 1; } };",
+            "set",
+        ),
+    ],
+    indirect=["start"],
+    ids=["jest-reporter", "jest-exit-code", "jest-snapshot", "vitest-exit-code"],
+)
+def test_what_else_fails_the_run_is_seen_behind_an_excused_failure(project, start, options, files, problem):
+    stale = "// Jest Snapshot v1, https://jestjs.io/docs/snapshot-testing\n\nexports[`gone 1`] = `1`;\n"
+    more = {"it.cjs": files} if files else {"__snapshots__/a.test.js.snap": stale}
+    runner = start({"a.test.js": HALVES}, **disabling("halves"), **more)
+    run = project.run(f"node_modules/.bin/{runner.command} {options}")
+    assert (run.status, run["a.test.js::halves"]["alibi"]) == (1, "disabled")
+    assert problem in run.problems
+
+
+def test_a_random_order_is_replayed(project, start):
+    runner = start({"a.test.js": IN_THE_FIRST_ORDER}, CALC.replace("a + b", "a - b"))
+    run = project.run(f"node_modules/.bin/{runner.command} {runner.shuffle}")
+    last = "a.test.js::" + (project.state / "order").read_text()[-1]
+    assert run.verdicts == {last: (True, "order-dependent", "introduced")}

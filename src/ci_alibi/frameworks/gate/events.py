@@ -28,6 +28,8 @@ class Start:
     """0 for a gate, which holds nothing that a rerun could need, and so can always wait for the verdict."""
     path: tuple[str, ...] = ()
     hash_seed: str | None = None
+    seed: int = 0
+    """`Tool.seed`."""
     call: int = 0
     """How many times that process had called unittest before."""
 
@@ -49,6 +51,8 @@ def read_recording(process: Path, status: int | None, translator: Translator, fa
                 running = None
                 recording.seconds[event["test"]] = event["seconds"]
                 _record(recording, event["test"], attempt(event["outcome"], event["failures"], translator))
+                if event.get("recovered"):
+                    recording.final[event["test"]] = "passed"
             case "group" if event["failures"] or "outcome" in event:
                 _record(
                     recording, event["test"], attempt(event.get("outcome", "failed"), event["failures"], translator)
@@ -66,7 +70,7 @@ def read_recording(process: Path, status: int | None, translator: Translator, fa
     if ended:
         recording.gates = ended.get("gates", [])
         own = ended["status"] == failing_status or failing_status == 0
-        explained = not ended["status"] or (own and bool(recording.failures) and not ended["trouble"])
+        explained = not ended["status"] or (own and "failed" in recording.final.values() and not ended["trouble"])
         recording.ending = Ending(status=ended["status"], explained=explained, detail=translator.tidy(ended["trouble"]))
     return recording
 
@@ -100,7 +104,7 @@ def _failure(event: Event, translator: Translator) -> Failure:
     stack: list[Any] = [(own, *rest) for file, *rest in event.get("stack", ()) if (own := translator.locate(file))]
     lines = [f"{file}:{line}{name and f' in {name}'}\n    {source}".rstrip() for file, line, name, source in stack]
     behind = event.get("behind", [])
-    excerpt = "\n".join([*lines, message, *(f"Behind it: {text}" for text in behind[:3])])
+    excerpt = "\n".join([*lines, message, *event.get("remarks", ()), *(f"Behind it: {text}" for text in behind[:3])])
     return Failure(
         phase=event["phase"],
         message=translator.tidy(message)[:MOST_MESSAGE],

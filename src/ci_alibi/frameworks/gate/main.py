@@ -14,8 +14,10 @@ import time
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
+from random import randrange
 from typing import Any
 
+from ci_alibi.errors import AlibiError
 from ci_alibi.frameworks import probe, tools
 from ci_alibi.frameworks.gate.watch import watching
 from ci_alibi.frameworks.interface import Site
@@ -41,12 +43,17 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     home = Path(plan["home"])
     site = Site(home=home, root=Path(plan.get("root", home)), shared=tuple(map(Path, plan.get("shared", ()))))
-    tool = tools.load(name)(argv, Path.cwd(), hidden(os.environ, plan), site.root)
+    seed = plan.get("seed") or randrange(1, 2**31)
+    tool = tools.load(name)(argv, Path.cwd(), hidden(os.environ, plan), site.root, seed)
     channel = Channel(str(folder))
-    channel.emit("session", tool=name, argv=argv, cwd=tool.cwd, env=tool.env, since=time.time(), pid=0)
+    channel.emit("session", tool=name, argv=argv, cwd=tool.cwd, env=tool.env, since=time.time(), pid=0, seed=seed)
     if "status" in (leave := channel.ask("start")):
         sys.exit(leave["status"])
-    status = _run(channel, tool, site)
+    try:
+        status = _run(channel, tool, site)
+    except AlibiError as error:
+        print(f"error: {error}", file=sys.stderr, flush=True)
+        status = 2
     sys.exit(channel.ask("exit").get("status", status))
 
 
@@ -91,7 +98,14 @@ def _emit(channel: Channel, results: Results, site: Site, listed: list[str] | No
     channel.emit("collected", tests=listed or list(results.tests))
     for test, result in results.tests.items():
         failures = [_described(error, site) for error in result.errors[:_MOST_ERRORS]]
-        channel.emit("end", test=test, outcome=result.outcome, seconds=result.seconds, failures=failures)
+        channel.emit(
+            "end",
+            test=test,
+            outcome=result.outcome,
+            seconds=result.seconds,
+            failures=failures,
+            recovered=result.recovered,
+        )
     for name, errors in results.groups.items():
         channel.emit("group", test=name, failures=[_described(error, site) for error in errors])
     if results.finished:
@@ -110,6 +124,7 @@ def _described(error: Error, site: Site) -> dict[str, Any]:
         "phase": error.phase,
         "message": text if len(text) <= _MOST_TEXT else f"{text[:half]}\n...\n{text[-half:]}",
         "label": error.label,
+        "remarks": [error.remark] * bool(error.remark),
         "exception": error.exception,
         "stack": stack[:1] + stack[1:][-2:],
         **({"place": list(dict.fromkeys(place))[:10]} if place else {}),

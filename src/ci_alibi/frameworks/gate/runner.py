@@ -31,7 +31,11 @@ class Gated:
         self._lists_base = lists_base
         self.invocation = start
         self._excused: list[str] = []
-        self._tool = tool or tools.load(start.tool)(start.argv, Path(start.cwd), start.env, home)
+        self._passed_at_once: set[tuple[str, bool]] = set()
+        """The tests that have needed no retry in some rerun, each with whether it ran alone."""
+        self._tool = tool or tools.load(start.tool)(start.argv, Path(start.cwd), start.env, home, start.seed)
+        self._keeps_order = False
+        """The first run's order is known, and every replay so far has come out in it."""
         self.first: Recording | None = None
         """The first run of all that the command asks for."""
         self.env, self.cwd, self.import_path = start.env, Path(start.cwd), start.path
@@ -47,6 +51,7 @@ class Gated:
 
     def first_run(self, status: int | None, site: Site, noise: Noise) -> Recording:
         self.first = recording = self._read(self.invocation.process, status, site, noise)
+        self._keeps_order = True
         if status is None and recording.ending and recording.ending.explained and not recording.failures:
             recording.ending = replace(recording.ending, status=0)  # Only failures that were expected.
         return recording
@@ -69,9 +74,37 @@ class Gated:
             # A crash that could not be stepped over still hides the tests after it.
             if not (recording.attempts[test].crashed and test in recording.unloaded):
                 recording.attempts[test], recording.final[test] = Attempt("xfailed"), "xfailed"
+        if "task" in plan and not plan["collect_only"]:
+            alone = plan["task"].get("alone")
+            self._credit_retries(recording, alone=bool(alone))
+            if alone is False and not self._tool.takes_order:
+                self._keeps_order = self._keeps_order and self._is_in_first_order(recording)
         recording.concurrent = self._tool.is_concurrent(recording.collected or ())
         recording.gates += [f"the tests in {name}" for name in recording.unloaded]
         return recording
+
+    def _credit_retries(self, rerun: Recording, *, alone: bool) -> None:
+        """For a test that failed every retry, a pass on a retry is a pass until some first attempt has passed.
+
+        Otherwise a test whose first attempt always fails would be broken on the base, whatever the change did to it.
+        """
+        for test, ended in rerun.final.items():
+            if ended == "passed" and self.first and self.first.final.get(test) == "failed":
+                if rerun.attempts[test].passed:
+                    self._passed_at_once.add((test, alone))
+                elif (test, alone) not in self._passed_at_once:
+                    rerun.attempts[test] = Attempt("passed")
+
+    def _is_in_first_order(self, replay: Recording) -> bool:
+        """A seed gives other tests another order. To keep it then would blame a change for an old polluter."""
+
+        def orders(recording: Recording | None) -> dict[str, list[str]]:
+            found: dict[str, list[str]] = {}
+            for test in (recording and recording.collected) or ():
+                found.setdefault(unit_of(test) if self._tool.replays_units else "", []).append(test)
+            return found
+
+        return orders(replay).items() <= orders(self.first).items()
 
     def launch(self, request: Request, site: Site, env: dict[str, str], folder: Path) -> Launch:
         start, tool, cwd = self.invocation, self._tool, Path(site.moved(self.invocation.cwd))
@@ -83,6 +116,7 @@ class Gated:
         if request.select is None and (request.expected or request.without):
             self._excused = [*request.expected, *request.without]
         drawn = str(Random(f"{start.hash_seed} {request.draw}").randrange(1, 2**32))
+        first_order = self._keeps_order or not request.draw
         env = probe.inject(
             env,
             gates,
@@ -92,6 +126,7 @@ class Gated:
             root=site.root,
             shared=site.shared,
             call=start.call,
+            seed=start.seed if first_order else Random(f"{start.seed} {request.draw}").randrange(1, 2**31),
             rerun=True,
             select=None if request.select is None else list(request.select),
             without=list(request.without),
@@ -99,7 +134,8 @@ class Gated:
             skip=dict(request.skip),
             collect_only=request.collect_only,
             test_timeout=request.test_timeout,
-            task={**self._task(request), "extra": tool.facts(request.select or ()), "python": site.python},
+            task=self._task(request)
+            | {"extra": tool.facts(request.select or ()), "python": site.python, "first_order": first_order},
         )
         argv = [site.python if site.python and word == tool.python else site.moved(word) for word in start.argv]
         gate = entrance.gate(gates) if tool.needs_gate else []

@@ -3,17 +3,24 @@
 from __future__ import annotations
 
 import os
+import shlex
 import subprocess
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 from threading import Thread
 from typing import IO
 
+from ci_alibi.errors import AlibiError
 from ci_alibi.frameworks.tools.results import plain
 from ci_alibi.frameworks.tools.tool import Tool
 
 HUNG = "The test hung, and was stopped at the time limit."
+ANSWER_S = 15
+"""For a question that a runner answers at once, such as its version."""
+LISTING_S = 1800
+"""For a list of tests or packages, which may have to be fetched and compiled first."""
 _TICK_S = 0.1
 _DRAIN_S = 5
 """A stray child can keep a pipe open for ever. What the runner left in it is read well within this time."""
@@ -81,6 +88,21 @@ class Child:
             elif time.monotonic() - since > timeout:
                 self.hung, since = True, time.monotonic()
                 self.stop(process.pid)
+
+
+class _Question(Child):
+    def progress(self) -> object:
+        return True  # Output earns it no more time.
+
+
+def answer(tool: Tool, argv: Sequence[str], seconds: float) -> str:
+    """The output, on both streams, of a command that runs no test."""
+    child = _Question(tool, quiet=True)
+    child.run(argv, seconds)
+    if child.hung:
+        command = shlex.join([Path(argv[0]).name, *argv[1:]])
+        raise AlibiError(f"`{command}` gave no answer in {seconds:g} s. Run it yourself to see what it waits for.")
+    return child.output
 
 
 class LineChild(Child):

@@ -4,22 +4,23 @@ from __future__ import annotations
 
 import json
 import re
-import subprocess
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from ci_alibi.frameworks.tools.child import Child
+from ci_alibi.errors import AlibiError
+from ci_alibi.frameworks.tools.child import ANSWER_S, LISTING_S, answer
 from ci_alibi.frameworks.tools.gostream import GoStream, ancestors
-from ci_alibi.frameworks.tools.results import Results
+from ci_alibi.frameworks.tools.results import Results, first_json
 from ci_alibi.frameworks.tools.tool import LONGEST_FILTER, Options, Task, Tool, any_of, literal, rest_of, unit_of
 
 _BUILD = (
     "--?(C|asmflags|buildmode|compiler|gccgoflags|gcflags|installsuffix|ldflags|mod|modfile|overlay|pgo|tags|toolexec)"
 )
 _REPORTS = "--?(o|outputdir|(cover|block|cpu|mem|mutex)profile|trace)"
+_SHUFFLE = r"--?(test\.)?shuffle"
 _WITH_VALUE = (
     f"{_BUILD}|{_REPORTS}|--?(p|pkgdir|exec|vet|bench|benchtime|count|covermode|coverpkg|cpu|fuzz|fuzztime|list|parallel"
     "|run|shuffle|skip|timeout|blockprofilerate|memprofilerate|mutexprofilefraction)"
@@ -44,7 +45,11 @@ class GoTest(Tool):
             before = Options.parse(words[:at], _WITH_VALUE)
             if before.others and words[at - 1].startswith("-") and before.given[-1] == [words[at - 1]]:
                 cut = min(cut, cut if words[at].startswith("-") else at - 1)
-        return Options.parse(words[:cut], _WITH_VALUE), words[cut:]
+        own = Options.parse(words[:cut], _WITH_VALUE)
+        usual = Options.parse(self.env.get("GOFLAGS", "").split(), "")
+        if [*usual.values(_SHUFFLE), *own.values(_SHUFFLE)][-1:] == ["on"]:
+            own.given.append([f"-shuffle={self.seed}"])  # The last one counts.
+        return own, [re.sub(r"^(--?test\.shuffle=)on$", rf"\g<1>{self.seed}", word) for word in words[cut:]]
 
     def run(self, task: Task) -> Results:
         options, results = self._words[0], Results()
@@ -120,27 +125,29 @@ class GoTest(Tool):
     @cached_property
     def _listed(self) -> list[str]:
         options, tail = self._words
-        child = Child(self, quiet=True)
         flags = options.without(f"--?(json|run)|{_REPORTS}")
-        child.run([self.argv[0], "test", *flags, "-json", "-list=.", *options.others, *tail])
-        events = [json.loads(line) for line in child.output.split("\n") if line.startswith('{"Time"')]
+        output = answer(self, [self.argv[0], "test", *flags, "-json", "-list=.", *options.others, *tail], LISTING_S)
+        events = [json.loads(line) for line in output.split("\n") if line.startswith('{"Time"')]
         names = [(event.get("Package"), event.get("Output", "").strip()) for event in events]
         return [f"{package}::{name}" for package, name in names if re.fullmatch(r"(Test|Example|Fuzz)\w*", name)]
 
     def _folders(self, packages: Sequence[str]) -> dict[str, str]:
         """Where each package that exists is."""
         words = [self.argv[0], "list", *self._words[0].only(_BUILD), "-e", "-f={{.ImportPath}}\t{{.Dir}}", *packages]
-        done = subprocess.run(words, cwd=self.cwd, env=self.env, capture_output=True, encoding="utf-8")
-        return {name: folder for name, _, folder in (x.partition("\t") for x in done.stdout.splitlines()) if folder}
+        return dict(re.findall(r"^(\S+)\t(.+)$", answer(self, words, LISTING_S), re.MULTILINE))
 
     def facts(self, tests: Sequence[str]) -> dict[str, Any]:
+        if isinstance(self._caches, AlibiError):
+            raise self._caches
         return self._caches
 
     @cached_property
-    def _caches(self) -> dict[str, Any]:
+    def _caches(self) -> dict[str, Any] | AlibiError:
         """Reruns are kept from the first run's caches. Go's are keyed by content, and take minutes to fill."""
-        words = [self.argv[0], "env", "-json", "GOCACHE", "GOMODCACHE", "GOPATH"]
-        return dict(json.loads(subprocess.run(words, cwd=self.cwd, env=self.env, capture_output=True).stdout or "{}"))
+        try:
+            return first_json(answer(self, [self.argv[0], "env", "-json", "GOCACHE", "GOMODCACHE", "GOPATH"], ANSWER_S))
+        except AlibiError as error:
+            return error  # Kept, so that no later rerun waits as well.
 
     def builds(self, name: str) -> bool:
         return name.endswith(".go") or name.rpartition("/")[2] in ("go.mod", "go.sum")
@@ -150,6 +157,7 @@ class GoTest(Tool):
         chosen = ["-run", _pattern(tests) or "."]
         packages = dict.fromkeys(map(unit_of, tests))
         own = [*options.only(f"{_BUILD}|--?(race|short|cpu)"), *(options.only("--?count") or ["-count=1"])]
+        own += [f"-shuffle={value}" for value in options.values(_SHUFFLE)[-1:] if len(tests) > 1]
         return ["go", "test", *own, *chosen, *packages, *tail]
 
 

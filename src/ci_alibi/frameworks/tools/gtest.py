@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from ci_alibi.frameworks.tools.child import HUNG, Child, LineChild
+from ci_alibi.frameworks.tools.child import HUNG, LISTING_S, LineChild, answer
 from ci_alibi.frameworks.tools.results import Error, Results, plain
 from ci_alibi.frameworks.tools.tool import LONGEST_FILTER, Options, Task, Tool
 from ci_alibi.verdict.accounting import status_in_words
@@ -42,7 +42,9 @@ class GoogleTest(Tool):
         wanted, _, unwanted = (own[-1] if own else self.env.get("GTEST_FILTER", "*")).partition("-")
         if task.tests is not None:
             self.env = {name: value for name, value in self.env.items() if "SHARD" not in name}
-            if len(chosen := _pattern(task.tests)) <= LONGEST_FILTER:
+            # When it shuffles or repeats, any test may come before another, so a replay runs them all.
+            whole = not task.alone and (self._sets("shuffle") or self._sets("repeat"))
+            if not whole and len(chosen := _pattern(task.tests)) <= LONGEST_FILTER:
                 wanted = chosen or "."
         skipped = [test for test in self.listing(task) if test in task.skip] if task.skip else []
         for test in skipped if len(_pattern(skipped)) <= LONGEST_FILTER else ():
@@ -55,7 +57,7 @@ class GoogleTest(Tool):
             flags += ["--gtest_output="] * bool(task.rerun or crashes)
             flags += ["--gtest_brief=0"] * self._sets("brief") + ["--gtest_fail_fast=0"] * self._sets("fail_fast")
             stream = _Stream(self, results)
-            status = stream.run([*self.argv, *flags], task.timeout)
+            status = stream.run([*self.argv, *flags, *self._seed], task.timeout)
             if not stream.running:
                 results.status = status or int(results.failed)
                 results.finished = stream.finished
@@ -67,10 +69,17 @@ class GoogleTest(Tool):
     def _sets(self, flag: str) -> bool:
         return f"GTEST_{flag.upper()}" in self.env or any(word.startswith(f"--gtest_{flag}") for word in self.argv)
 
+    @property
+    def _seed(self) -> list[str]:
+        """To GoogleTest, a seed of 0 means the clock."""
+        given = Options.parse(self.argv[1:], "").values("--gtest_random_seed")
+        is_drawn = self._sets("shuffle") and [self.env.get("GTEST_RANDOM_SEED", "0"), *given][-1] == "0"
+        return [f"--gtest_random_seed={self.seed}"] * is_drawn
+
     def listing(self, task: Task) -> list[str]:
-        child, suite, tests = Child(self, quiet=True), "", []
-        child.run([*self.argv, "--gtest_list_tests", "--gtest_output="])
-        for indent, name in re.findall(r"^(  )?(\S+)(?:  #.*)?$", child.output, re.MULTILINE):
+        suite, tests = "", []
+        output = answer(self, [*self.argv, "--gtest_list_tests", "--gtest_output="], LISTING_S)
+        for indent, name in re.findall(r"^(  )?(\S+)(?:  #.*)?$", output, re.MULTILINE):
             if not indent:
                 suite = name.removesuffix(".") if name.endswith(".") else ""
             elif suite and not re.search(r"(^|/|::)DISABLED_", f"{suite}::{name}"):
@@ -86,6 +95,7 @@ class GoogleTest(Tool):
             for word in self.argv[1:]
             if not re.match("--gtest_(filter|output|repeat|shuffle|brief|fail_fast)", word)
         ]
+        own += ["--gtest_shuffle", *self._seed] if len(tests) > 1 and self._sets("shuffle") else []
         return [f"./{self.near(self.cwd / self.argv[0])}", *own, f"--gtest_filter={_pattern(tests)}"]
 
 

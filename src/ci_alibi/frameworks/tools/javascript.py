@@ -19,6 +19,7 @@ SCRIPTS = Path(__file__).with_name("js")
 NODE_VALUES = "-r|--require|--import|--(experimental-)?loader|-C|--conditions|--env-file(-if-exists)?|--disable-warning"
 START_UP_S = 10
 """What these runners may take to load a file, beside the time limit of its tests."""
+EXIT_CODE = "Something besides the tests set the exit status, such as a reporter or a global teardown."
 _FRAME = re.compile(r"^\s+at (?:.*? \()?(?:async )?(?:file://)?(.+?):(\d+):\d+\)?(?: \{)?$", re.MULTILINE)
 _STACK_LINE = re.compile(
     r"^(?: +at .*(?::\d+:\d+\)?|<anonymous>\)?|\(index \d+\))| +>? *\d+ \|.*| +\| +\^+|Node\.js v.*)(?:\n|\Z|(?= \{$))",
@@ -51,6 +52,12 @@ def script_at(argv: Sequence[str], name: str) -> int | None:
             path = Path(os.path.realpath(word)).as_posix()
             return at if re.search(rf"/node_modules/{name}(-cli)?/(bin/)?{name}(\.m?js)?$", path) else None
     return None
+
+
+def version_of(script: Path) -> list[int]:
+    """The first two numbers of the version of the package that holds this script."""
+    manifest = next(file for folder in script.resolve().parents if (file := folder / "package.json").exists())
+    return [int(number) for number in json.loads(manifest.read_bytes())["version"].split(".")[:2]]
 
 
 def title_pattern(tests: Iterable[str], end: str = "$") -> str:

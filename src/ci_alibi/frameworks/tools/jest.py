@@ -6,10 +6,12 @@ import json
 import re
 import shutil
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from ci_alibi.frameworks.tools.child import Child
 from ci_alibi.frameworks.tools.javascript import (
+    EXIT_CODE,
     SCRIPTS,
     START_UP_S,
     JavaScript,
@@ -17,6 +19,7 @@ from ci_alibi.frameworks.tools.javascript import (
     error,
     script_at,
     title_pattern,
+    version_of,
 )
 from ci_alibi.frameworks.tools.results import Results
 from ci_alibi.frameworks.tools.tool import Options, Task
@@ -42,7 +45,9 @@ class Jest(JavaScript):
         own = Options.parse(self.argv[at:], "--outputFile")
         # Jest writes no results when it bails out, and the tests that it left would go unseen.
         words = ["--bail=0", "--json", f"--outputFile={report}"]
-        dropped = [_BAIL, "--json|--outputFile"]
+        words += ["--testFailureExitCode=0"]  # Any other exit status then shows that something else went wrong.
+        words += self._seed
+        dropped = [_BAIL, "--json|--outputFile|--testFailureExitCode|--seed"]
         if task.rerun:
             words += ["--reporters=default", f"--coverageDirectory={task.folder / 'coverage'}"]
             dropped += ["--reporters|--coverageDirectory"]
@@ -54,14 +59,18 @@ class Jest(JavaScript):
             words += [f"--testNamePattern={titles}"]
             dropped += ["-t|--testNamePattern"]
         child, timeout = _Jest(self), task.timeout and task.timeout + START_UP_S
-        argv = [*self.argv[:at], *words, *_without(self.argv[at:], "|".join(dropped))]
-        results = Results(child.run(argv, timeout, ALIBI_FILES=str(task.folder / "files.json")))
+        node = [self.argv[0], f"--require={SCRIPTS / 'jest-hooks.cjs'}", *self.argv[1:at]]
+        argv, errors = [*node, *words, *_without(self.argv[at:], "|".join(dropped))], task.folder / "errors.txt"
+        variables = {"ALIBI_FILES": str(task.folder / "files.json"), "ALIBI_JEST_ERRORS": str(errors)}
+        results = Results(child.run(argv, timeout, **variables))
         if not report.exists():
             results.finished = False
             return results
-        for file in json.loads(report.read_text(encoding="utf-8", errors="replace"))["testResults"]:
+        told = json.loads(report.read_text(encoding="utf-8", errors="replace"))
+        for file in told["testResults"]:
             self._add(results, file)
-        results.trouble = next((found[0] for found in _GATE.finditer(child.output)), "")
+        results.trouble = _trouble(told, child.output, errors) or EXIT_CODE * bool(results.status)
+        results.status = results.status or int(not told["success"])
         if own.values("--json") and not task.rerun:
             for path in own.values("--outputFile"):
                 shutil.copy(report, self.cwd / path)
@@ -72,7 +81,10 @@ class Jest(JavaScript):
         name, tests = self.name_of(file["name"]), file["assertionResults"]
         for test in tests:
             outcome = test["status"] if test["status"] in ("passed", "failed") else "skipped"
-            errors = [error(text) for text in test["failureMessages"]] if outcome == "failed" else []
+            texts = test.get("firstFailureMessages") or (test["failureMessages"] if outcome == "failed" else [])
+            if (test.get("invocations") or 1) > 1 and "firstFailureMessages" not in test:
+                texts = texts or [""]  # Another test framework retried it.
+            errors = list(map(error, texts))
             title = "::".join([name, *test["ancestorTitles"], test["title"]])
             results.add(title, outcome, (test.get("duration") or 0) / 1000, errors)
         _, outside, text = file["message"].partition("Test suite failed to run")
@@ -83,11 +95,28 @@ class Jest(JavaScript):
     def _start(self) -> int:
         return (script_at(self.argv, "jest") or 0) + 1
 
+    @property
+    def _seed(self) -> list[str]:
+        own = Options.parse(self.argv[self._start :], "--seed").only("--seed")
+        return own or [f"--seed={self.seed}"] * (version_of(self.cwd / self.argv[self._start - 1]) >= [29, 2])
+
     def command(self, tests: Sequence[str]) -> list[str]:
         own = Options.parse(self.argv[self._start :], _PLACES).only(_PLACES)
+        own += ["--randomize", *self._seed] if len(tests) > 1 and "--randomize" in self.argv else []
         node = ["node", *self.argv[1 : self._start]] if self._start > 2 else ["npx", "jest"]
         titles = ["-t", pattern] if (pattern := title_pattern(tests)) else []
         return [*node, *own, *titles, "--coverage=false", "--runTestsByPath", *self.typed_files(tests)]
+
+
+def _trouble(report: dict[str, Any], output: str, errors: Path) -> str:
+    snapshots = report.get("snapshot", {})
+    if gate := _GATE.search(output):
+        return gate[0]
+    if errors.exists():
+        return f"A reporter failed the run: {errors.read_text(encoding='utf-8', errors='replace')}"
+    if snapshots.get("failure") and (snapshots["unchecked"] or snapshots["filesRemoved"]):
+        return "Some snapshots are obsolete."
+    return ""
 
 
 class _Jest(Child):
@@ -105,7 +134,7 @@ def _without(words: Sequence[str], names: str) -> list[str]:
         elif rest and re.fullmatch("-t|--(testNamePattern|outputFile|shard|changedSince|filter|\\w+Directory)", word):
             rest.pop(0)
         elif "=" not in word:
-            while rest and re.fullmatch(r"[^-].*" if word == "--reporters" else r"\d+|true|false", rest[0]):
+            while rest and re.fullmatch(r"[^-].*" if word == "--reporters" else r"-?\d+|true|false", rest[0]):
                 rest.pop(0)
     return kept
 

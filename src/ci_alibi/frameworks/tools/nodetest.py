@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import subprocess
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
@@ -12,7 +11,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from ci_alibi.frameworks.tools.child import HUNG, Child, end
+from ci_alibi.frameworks.tools.child import ANSWER_S, HUNG, Child, answer, end
 from ci_alibi.frameworks.tools.javascript import NODE_VALUES, SCRIPTS, JavaScript, error, json_lines
 from ci_alibi.frameworks.tools.results import Results
 from ci_alibi.frameworks.tools.tool import LONGEST_FILTER, Options, Task, any_of, literal, rest_of
@@ -21,7 +20,7 @@ _REPORTERS = "--test-reporter(-destination)?"
 _COVERAGE = "--experimental-test-coverage|--test-coverage-.*"
 _WITH_VALUE = (
     f"{NODE_VALUES}|{_REPORTERS}|--test-(name-pattern|skip-pattern|concurrency|shard|timeout|isolation|global-setup"
-    "|coverage-.*|rerun-failures)|--experimental-test-isolation"
+    "|coverage-.*|rerun-failures|random-seed)|--experimental-test-isolation"
 )
 _SPEC_IS_DEFAULT = 23
 
@@ -35,12 +34,16 @@ class NodeTest(JavaScript):
 
     @cached_property
     def _options(self) -> Options:
-        return Options.parse(self.argv[1:], _WITH_VALUE)
+        own = Options.parse(self.argv[1:], _WITH_VALUE)
+        if own.values("--test-randomize") and not own.values("--test-random-seed"):
+            own.given.append([f"--test-random-seed={self.seed}"])
+        return own
 
     def run(self, task: Task) -> Results:
         own = self._options
         if not task.units:
-            return self._once(task, [*(own.without(_REPORTERS) if task.rerun else self._shown()), *own.others])
+            flags = own.without(f"{_REPORTERS}|--test-rerun-failures") if task.rerun else self._shown()
+            return self._once(task, [*flags, *own.others])
         flags = own.without(f"{_REPORTERS}|{_COVERAGE}|--test-(shard|rerun-failures)")
         bare = Options.parse(flags, _WITH_VALUE).without("--test-name-pattern")
         tests, files = task.tests or (), self.files(task)
@@ -73,7 +76,8 @@ class NodeTest(JavaScript):
 
     @cached_property
     def _version(self) -> int:
-        return int(subprocess.run([self.argv[0], "--version"], capture_output=True).stdout[1:].partition(b".")[0])
+        found = re.search(r"^v(\d+)\.", answer(self, [self.argv[0], "--version"], ANSWER_S), re.MULTILINE)
+        return int(found[1]) if found else 0
 
     def _once(self, task: Task, words: list[str]) -> Results:
         report = task.folder / "node.jsonl"

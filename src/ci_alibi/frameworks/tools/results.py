@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _SEVERITY = {"skipped": 0, "xfailed": 1, "passed": 2, "failed": 3}
@@ -20,6 +22,8 @@ class Error:
     """Files and lines, outermost first."""
     label: str = ""
     """How it ended, as in "Timeout". Alone that is no signature."""
+    remark: str = ""
+    """Shown after the message, and not compared."""
 
 
 @dataclass
@@ -27,6 +31,9 @@ class Result:
     outcome: str
     seconds: float = 0.0
     errors: list[Error] = field(default_factory=list)
+    """If the runner retried it, those of the first attempt."""
+    recovered: bool = False
+    """It failed, and then passed on the runner's own retry."""
 
 
 @dataclass
@@ -44,8 +51,14 @@ class Results:
     finished: bool = True
 
     def add(self, test: str, outcome: str, seconds: float = 0.0, errors: Sequence[Error] = ()) -> None:
-        """Tests that share a name are one test, which fails in all of their ways."""
+        """Tests that share a name are one test, which fails in all of their ways.
+
+        `outcome` is the last attempt's, so a test that has errors and did not fail has recovered.
+        """
         known = self.tests.setdefault(test, Result(outcome))
+        if outcome == "failed" or errors:
+            known.recovered = outcome != "failed" and (known.recovered or not known.errors)
+            outcome = "failed"
         known.outcome = max(known.outcome, outcome, key=_SEVERITY.__getitem__)
         known.seconds += seconds
         known.errors += errors or [Error("")] * (outcome == "failed")
@@ -60,3 +73,8 @@ class Results:
 
 def plain(text: str) -> str:
     return _COLOUR.sub("", text).replace("\r\n", "\n")
+
+
+def first_json(output: str) -> dict[str, Any]:
+    """The indented object in a command's output, among whatever warnings it printed."""
+    return dict(json.JSONDecoder().raw_decode(output, output.index("{\n"))[0]) if "{\n" in output else {}

@@ -143,8 +143,9 @@ def _fields(case: Case) -> dict[str, str]:
 
 def as_results(cases: Sequence[Case], results: Results) -> Results:
     for case in cases:
-        outcome = "failed" if case.outcome == "flaky" else case.outcome
-        errors = [_error(failure, case) for failure in case.failures] if outcome == "failed" else []
+        failed = case.outcome in ("failed", "flaky")
+        errors = [_error(failure, case) for failure in case.failures] or [Error("")] if failed else []
+        outcome = "passed" if case.outcome == "flaky" else case.outcome
         results.add(case_key(case.classname, case.name), outcome, errors=errors)
     return results
 

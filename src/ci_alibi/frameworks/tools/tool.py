@@ -30,6 +30,8 @@ class Task:
     """Run all that the command line asks for within `units`, which can be other tests than `tests` on the base."""
     alone: bool = False
     """`tests` are the failures themselves, and no replay or part of one."""
+    first_order: bool = False
+    """If the command shuffles, `tests` are to run in the order given, which is the first run's."""
     python: str | None = None
     """An interpreter to use in place of `Tool.python`."""
     skip: Collection[str] = ()
@@ -50,6 +52,8 @@ class Tool:
     env: dict[str, str]
     root: Path
     """The top of the checkout."""
+    seed: int = 0
+    """For a runner that would otherwise draw its own, so that a rerun can shuffle as the first run did."""
 
     failing_status: ClassVar[int] = 1
     """The exit status with which it says that tests failed, and no more. 0: `Results.trouble` alone decides."""
@@ -58,6 +62,8 @@ class Tool:
     """`alibi rerun` can find it in a command."""
     replays_units: ClassVar[bool] = False
     """A unit is a process of its own, whose tests cannot all be listed without running them."""
+    takes_order: ClassVar[bool] = False
+    """It follows `Task.first_order`. Another runner's order follows from `seed` and from the tests that it has."""
 
     @classmethod
     def recognises(cls, argv: Sequence[str]) -> bool:

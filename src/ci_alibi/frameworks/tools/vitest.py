@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ci_alibi.frameworks.tools.child import Child
 from ci_alibi.frameworks.tools.javascript import (
+    EXIT_CODE,
     SCRIPTS,
     START_UP_S,
     JavaScript,
@@ -17,6 +18,7 @@ from ci_alibi.frameworks.tools.javascript import (
     json_lines,
     script_at,
     title_pattern,
+    version_of,
 )
 from ci_alibi.frameworks.tools.results import Results
 from ci_alibi.frameworks.tools.tool import Options, Task
@@ -32,8 +34,7 @@ class Vitest(JavaScript):
         at = script_at(argv, "vitest")
         if at is None or any(map(_OTHER_JOBS.fullmatch, argv[at + 1 :])):
             return False
-        version = json.loads(Path(argv[at]).resolve().with_name("package.json").read_bytes())["version"]
-        return [int(number) for number in version.split(".")[:2]] >= [3, 1]
+        return version_of(Path(argv[at])) >= [3, 1]
 
     def run(self, task: Task) -> Results:
         at, files, report = self._script, self.files(task), task.folder / "vitest.jsonl"
@@ -44,6 +45,7 @@ class Vitest(JavaScript):
             "args": self.argv[at + 1 :],
             "files": files or None,
             "titles": chosen_titles(task),
+            "seed": self.seed,
             "scratch": str(task.folder) if task.rerun else None,
         }
         (task.folder / "vitest.json").write_text(json.dumps(plan), encoding="utf-8")
@@ -61,6 +63,8 @@ class Vitest(JavaScript):
             else:
                 results.finished = True
                 results.trouble = "\n".join(f"Outside any test: {each.message}" for each in errors[:3])
+                results.trouble = results.trouble or EXIT_CODE * bool(results.status)
+                results.status = results.status or int(event["failed"])
         results.trouble = next((found[0] for found in _GATE.finditer(child.output)), results.trouble)
         return results
 
@@ -69,7 +73,10 @@ class Vitest(JavaScript):
         return script_at(self.argv, "vitest") or 0
 
     def command(self, tests: Sequence[str]) -> list[str]:
-        own = Options.parse(self.argv[self._script + 1 :], _PLACES).only(_PLACES)
+        options = Options.parse(self.argv[self._script + 1 :], f"{_PLACES}|--sequence.seed")
+        own = options.only(_PLACES)
+        if len(tests) > 1 and (shuffle := options.only("--sequence.shuffle.*")):
+            own += [*shuffle, *(options.only("--sequence.seed") or [f"--sequence.seed={self.seed}"])]
         # A name can be a `describe` whose hook failed, and its hooks run only with the tests under it.
         titles = ["-t", pattern] if (pattern := title_pattern(tests, end="( |$)")) else []
         return ["npx", "vitest", "run", *own, *titles, "--coverage.enabled=false", *self.typed_files(tests)]

@@ -9,21 +9,40 @@ function describe(error) {
   return { name: error.name, text: [...lines, ...frames].filter(Boolean).join("\n") };
 }
 
+// Vitest keeps the errors of all attempts in one list. Where it is unclear which are the first's, each kind counts once.
+function ofFirstAttempt(errors, attempts) {
+  if (attempts <= 1) return errors;
+  const each = errors.length / attempts;
+  const place = (at) => errors[at].text.match(/^ +at .*/gm)?.join();
+  const repeats = each === 1 || (Number.isInteger(each) && errors.every((_, at) => place(at) === place(at % each)));
+  return repeats ? errors.slice(0, each) : [...new Map(errors.map((error) => [error.text, error])).values()];
+}
+
 function visit(task, file, titles) {
   if (task.type === "test") {
     const { state, errors } = task.result();
     const outcome = state === "passed" || state === "failed" ? state : "skipped";
-    const seconds = (task.diagnostic()?.duration ?? 0) / 1000;
-    write({ kind: "test", file, titles, outcome, seconds, errors: state === "failed" ? errors.map(describe) : [] });
+    const { duration = 0, retryCount = 0 } = task.diagnostic() ?? {};
+    const failed = retryCount + (state === "failed" ? 1 : 0);
+    const first = failed ? ofFirstAttempt((errors ?? []).map(describe), failed) : [];
+    write({ kind: "test", file, titles, outcome, seconds: duration / 1000, errors: first });
     return;
   }
   for (const child of task.children) visit(child, file, [...titles, child.name]);
   write({ kind: "group", file, titles, errors: task.errors().map(describe) });
 }
 
+// It comes before the user's reporters.
 export default class {
-  onTestRunEnd(modules, errors) {
+  async onTestModuleEnd() {
+    await null; // The other reporters have had their turn.
+    this.exitCode = process.exitCode;
+  }
+
+  onTestRunEnd(modules, errors, reason) {
+    // Vitest has just set it for the failed tests. Any exit status then shows that something else went wrong.
+    if (reason === "failed" && modules.some((module) => !module.ok())) process.exitCode = this.exitCode;
     for (const module of modules) visit(module, module.moduleId, []);
-    write({ kind: "end", errors: errors.map(describe) });
+    write({ kind: "end", errors: errors.map(describe), failed: reason === "failed" });
   }
 }

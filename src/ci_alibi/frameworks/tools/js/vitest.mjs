@@ -26,13 +26,14 @@ if (plan.files) {
 
 // Reporters on the command line replace those of the configuration.
 const reporter = fileURLToPath(new URL("vitest-reporter.mjs", import.meta.url));
-if (options.reporter) options.reporter = [options.reporter, reporter].flat();
+if (options.reporter) options.reporter = [reporter, options.reporter].flat();
 
 function config(vite) {
   const test = (vite.test ??= {});
   const usual = process.env.GITHUB_ACTIONS === "true" ? ["default", "github-actions"] : ["default"];
   const own = [test.reporters ?? []].flat();
-  test.reporters = [...(own.length ? own : usual), reporter];
+  test.reporters = [reporter, ...(own.length ? own : usual)];
+  (test.sequence ??= {}).seed ??= plan.seed;
   // A failing test would hide whether the thresholds are met.
   if (test.coverage?.thresholds || options.coverage?.thresholds) (test.coverage ??= {}).reportOnFailure = true;
 }
