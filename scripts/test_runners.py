@@ -95,7 +95,8 @@ def main(arguments: list[str]) -> int:
     if arguments == ["--install"]:
         return 0
     env = os.environ | {"ALIBI_TEST_STRICT": "1", "ALIBI_TEST_EVERY_RUNNER": "1"}
-    return subprocess.call([sys.executable, ROOT / "scripts/test.py", "tests/runners/installed", *arguments], env=env)
+    everything = ["tests/runners/installed", "-m", "slow or not slow"]
+    return subprocess.call([sys.executable, ROOT / "scripts/test.py", *everything, *arguments], env=env)
 
 
 if __name__ == "__main__":

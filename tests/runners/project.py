@@ -14,18 +14,23 @@ import pytest
 INTRODUCED = projects.INTRODUCED
 BROKEN_BEFORE = projects.BROKEN
 FLAKY = (False, "flaky", "unknown")
+DISABLED = (False, "unknown", "unknown")
 UNPROVEN = (True, "consistent", "unknown")
 INSTALLED = Path(os.environ.get("ALIBI_TEST_RUNNERS") or Path(__file__).parents[2] / ".tools/runners")
 MANUAL = Path(__file__).parents[2] / "docs/runners.md"
-# For the runners on Node.js: the last test to run fails if `add` is broken and they ran in the order of the first run.
+# On Node.js: the second test to run fails if `add` is broken and they ran in the order of the first run.
 IN_THE_FIRST_ORDER = """
 const fs = process.getBuiltinModule("node:fs"), first = `${process.env.STATE}/order`;
 let order = "";
-for (const name of "abc") test(name, () => {
-  if ((order += name).length < 3) return;
+for (const name of "ab") test(name, () => {
+  if ((order += name).length < 2) return;
   if (!fs.existsSync(first)) fs.writeFileSync(first, order);
   if (fs.readFileSync(first, "utf8") === order && add(1, 1) !== 2) throw new Error("left over");
 });
+"""
+# On Node.js: a test that fails if an earlier run had the same seed, which the code in place of SEED gives.
+WITH_A_USED_SEED = """
+test("seeded", () => process.getBuiltinModule("node:fs").mkdirSync(`${process.env.STATE}/seed-${SEED}`));
 """
 
 
@@ -81,6 +86,12 @@ class Project(projects.Project):
 
     def run(self, script, *options):
         return self.alibi("run", "--base", "main", *options, "--", *as_the_action(script))
+
+    def reruns(self, test, script, times=2):
+        """How many runs of the test alone fail. The first has the seed of the run that listed the tests."""
+        (rerun,) = self.alibi("rerun", test, "--times", str(times), "--", *as_the_action(script)).result["reruns"]
+        assert rerun["runs"] == times
+        return rerun["failed"]
 
     def follow(self, script):
         """Runs a recipe, which ends in `alibi run`."""

@@ -145,6 +145,8 @@ def test_a_green_run_blocks_if_the_change_made_a_test_need_its_retry_after_a_tim
     assert run.verdicts == {"ctest::waits": INTRODUCED}
     assert run["ctest::waits"]["message"] == "Timeout\nwaiting"
     assert not (project.state / "on").exists()
+    project.sh("rm build/waits.turns")
+    assert "Timeout" in project.reproduce(run, "ctest::waits")
 
 
 def test_a_failure_that_prints_the_same_with_another_exit_code_is_another_failure(project):

@@ -1,6 +1,7 @@
 import shutil
 
-from runners.project import BROKEN_BEFORE, FLAKY, INTRODUCED, disabling
+import pytest
+from runners.project import BROKEN_BEFORE, DISABLED, FLAKY, INTRODUCED, disabling
 
 CALC = "package calc\n\nfunc Add(a, b int) int { return a + b }\nfunc Half(a int) float64 { return float64(a / 2) }\n"
 BREAKS_ADD = {"calc.go": CALC.replace("a + b", "a - b")}
@@ -30,6 +31,7 @@ def named(**verdicts):
     return {f"example.com/calc::{name}": verdict for name, verdict in verdicts.items()}
 
 
+@pytest.mark.slow
 def test_subtests_and_a_flake_with_no_base_setup(project):
     project.pull_request({**MODULE, "calc_test.go": HEAD + TABLE + ONCE}, BREAKS_ADD)
     run = project.run("go test -coverprofile=$STATE/cover.out ./...")
@@ -41,7 +43,25 @@ def test_subtests_and_a_flake_with_no_base_setup(project):
     assert "wrong half" not in project.reproduce(run, "example.com/calc::TestTable/adds_(2+3)")
 
 
-def test_a_panic_on_both_commits_does_not_hide_a_regression(project):
+def test_the_test_cache_answers_for_no_rerun(project):
+    # Go's cache sees the files that a test opens, and none that its package's `init` does.
+    tests = 'func init() { os.CreateTemp(os.Getenv("STATE"), "start") }\n' + ADD
+    assert project.pull_request({**MODULE, "calc_test.go": HEAD + tests}).reruns("TestAdd", "go test ./...", 3) == 0
+    assert len(list(project.state.glob("start*"))) == 5, "two starts list the tests"
+
+
+def test_a_rerun_keeps_the_count_and_the_first_has_the_first_seed(project):
+    tests = """
+var turn int
+var seed = regexp.MustCompile(`shuffle=[0-9]+`).FindString(fmt.Sprint(os.Args))
+var used = os.Mkdir(os.Getenv("STATE") + "/" + seed, 0o755)
+func TestSeeded(t *testing.T) { if turn++; turn == 2 && used != nil { t.Fatal(used) } }
+"""
+    project.pull_request({**MODULE, "calc_test.go": HEAD.replace('"os"', '"fmt"\n"os"\n"regexp"') + tests})
+    assert project.reruns("TestSeeded", "GOFLAGS=-shuffle=on go test -count=2") == 1
+
+
+def test_a_panic_on_both_commits_does_not_hide_a_regression(project, expect):
     panics = """
 func TestPanic(t *testing.T) {
     t.Run("dies", func(t *testing.T) { var m map[int]int; m[0] = 1 })
@@ -50,38 +70,39 @@ func TestPanic(t *testing.T) {
 func TestElsewhere(t *testing.T) { go func() { panic("in a goroutine") }(); time.Sleep(time.Second) }
 """
     project.pull_request({**MODULE, "calc_test.go": HEAD + panics + ADD}, BREAKS_ADD)
-    run = project.run("go test -failfast ./...")
     subtests = {"TestPanic/dies": BROKEN_BEFORE, "TestPanic/after": INTRODUCED}
-    assert run.verdicts == named(TestAdd=INTRODUCED, TestElsewhere=BROKEN_BEFORE, **subtests)
+    expect(named(TestAdd=INTRODUCED, TestElsewhere=BROKEN_BEFORE, **subtests), "go test -failfast ./...")
 
 
-def test_a_build_error_beside_an_excused_failure_blocks(project):
+def test_a_build_error_beside_an_excused_failure_blocks(project, expect):
     other = {"other/other.go": "package other\n", "other/other_test.go": "package other\n"}
     project.pull_request(
         {**MODULE, **other, "calc_test.go": HEAD + HALF}, {"other/other.go": "package other\nvar x = y\n"}
     )
-    run = project.run("go test ./...")
-    assert run.verdicts == {**named(TestHalf=BROKEN_BEFORE), "example.com/calc/other": INTRODUCED}
+    run = expect({**named(TestHalf=BROKEN_BEFORE), "example.com/calc/other": INTRODUCED}, "go test ./...")
     assert "undefined: y" in run.findings["example.com/calc/other"]["message"]
 
 
-def test_a_disabled_test_is_skipped_but_not_its_namesake(project):
+def test_a_disabled_test_is_skipped_but_not_its_namesake(project, expect):
     dies = "func TestDies(t *testing.T) { os.Exit(3) }\n"
     files = {**MODULE, "calc_test.go": HEAD + dies + ADD, "sub/calc.go": CALC, "sub/calc_test.go": HEAD + ADD}
     project.pull_request(
         files | disabling("TestDies", "example.com/calc::TestAdd"), BREAKS_ADD | {"sub/calc.go": BREAKS_ADD["calc.go"]}
     )
-    run = project.run("go test ./...")
-    assert run["example.com/calc::TestAdd"]["alibi"] == "disabled"
-    assert (len(run.verdicts), run.verdicts["example.com/calc/sub::TestAdd"]) == (2, INTRODUCED)
+    run = expect({**named(TestAdd=DISABLED), "example.com/calc/sub::TestAdd": INTRODUCED}, "go test ./...")
+    assert [each["alibi"] for _, each in sorted(run.findings.items())] == [None, "disabled"]
     assert run.result["counts"]["skipped"] == 1
 
 
-def test_a_hang_is_named_and_the_rest_runs(project):
+def test_a_hang_is_named_and_the_rest_runs(project, expect):
     hangs = "func TestHangs(t *testing.T) { if Add(1, 1) != 2 { time.Sleep(time.Hour) } }\n"
     project.pull_request({**MODULE, "calc_test.go": HEAD + hangs + HALF}, BREAKS_ADD)
-    run = project.run("go test -json ./... | tee $STATE/out.json", "--test-timeout", "1")
-    assert run.verdicts == named(TestHangs=INTRODUCED, TestHalf=BROKEN_BEFORE)
+    run = expect(
+        named(TestHangs=INTRODUCED, TestHalf=BROKEN_BEFORE),
+        "go test -json ./... | tee $STATE/out.json",
+        "--test-timeout",
+        "1",
+    )
     assert "hung" in run.findings["example.com/calc::TestHangs"]["message"]
     assert '"Action":"run"' in (project.state / "out.json").read_text()
 
@@ -109,6 +130,7 @@ def test_an_excused_failure_does_not_hide_what_testmain_checks(project):
     assert run.verdicts["example.com/calc"] == INTRODUCED
 
 
+@pytest.mark.slow
 def test_reruns_keep_the_count_and_a_slash_makes_no_parent_fail(project):
     tests = HEAD + (
         'func TestNew(t *testing.T) { m := New(); m[0]++; if m[0] != 1 { t.Fatal("used") } }\n'
@@ -123,6 +145,7 @@ def test_reruns_keep_the_count_and_a_slash_makes_no_parent_fail(project):
     project.reproduce(run, "example.com/calc::TestNew")
 
 
+@pytest.mark.slow
 def test_a_random_order_is_replayed_and_a_later_pass_hides_no_failure(project):
     # The third to run fails, once in a process, if they have run in the order of the first run.
     tests = """

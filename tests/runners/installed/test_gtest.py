@@ -22,11 +22,15 @@ BUILD = (
 )
 
 
-def test_a_crash_a_parameter_and_a_disabled_test(project):
+def test_a_crash_a_parameter_and_a_disabled_test(project, expect):
     base = {"calc.cc": CALC, "calc_test.cc": TESTS, **disabling("Calc.Listed")}
     project.pull_request(base, {"calc.cc": CALC.replace("a + b", "a - b")})
-    run = project.run(f"{BUILD} && cd build && ./tests --gtest_brief=1 --gtest_fail_fast", "--base-setup", BUILD)
-    assert run.verdicts == {"Calc::Crashes": INTRODUCED, "Calc::Halves": BROKEN_BEFORE, "Small/Sums::Add/1": INTRODUCED}
+    run = expect(
+        {"Calc::Crashes": INTRODUCED, "Calc::Halves": BROKEN_BEFORE, "Small/Sums::Add/1": INTRODUCED},
+        f"{BUILD} && cd build && ./tests --gtest_brief=1 --gtest_fail_fast",
+        "--base-setup",
+        BUILD,
+    )
     assert run.result["counts"] == {"tests": 5, "failed": 3, "flaky": 0, "skipped": 1}
     assert "Running 1 test " in project.reproduce(run, "Small/Sums::Add/1")
 

@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from runners.project import BROKEN_BEFORE, IN_THE_FIRST_ORDER, INSTALLED, INTRODUCED, disabling
+from runners.project import BROKEN_BEFORE, IN_THE_FIRST_ORDER, INSTALLED, INTRODUCED, WITH_A_USED_SEED, disabling
 
 CALC = "const add = (a, b) => a + b;\nconst half = (a) => Math.floor(a / 2);\n"
 UNUSED = "function unused() {\n  return 1;\n}\n"
@@ -13,7 +13,7 @@ HALVES = 'test("halves", () => expect(half(3)).toBe(1.5));\n'
 class Jest:
     name, command, bail = "jest", "jest", "--bail -i"
     head, tail = 'const { add, half } = require("./calc.js");\n', "module.exports = { add, half };\n"
-    shuffle = "--randomize"
+    shuffle, seed = "--randomize", "jest.getSeed()"
 
     def retrying(self, times):
         return f"jest.retryTimes({times});\nconst it = test;\n"
@@ -21,13 +21,14 @@ class Jest:
     def config(self):
         reporters = ["default", ["jest-junit", {"outputDirectory": "build"}]]
         threshold = {"global": {"functions": 90}}
-        return {"jest.config.json": json.dumps({"reporters": reporters, "coverageThreshold": threshold})}
+        config = {"reporters": reporters, "coverageThreshold": threshold, "transform": {}}  # Babel is slow to start.
+        return {"jest.config.json": json.dumps(config)}
 
 
 class Vitest:
     name, command, bail = "vitest", "vitest run", "--bail 1 --no-file-parallelism"
     head, tail = 'import { add, half } from "./calc.js";\n', "export { add, half };\n"
-    shuffle = "--sequence.shuffle.tests"
+    shuffle, seed = "--sequence.shuffle.tests", "__vitest_worker__.config.sequence.seed"
 
     def retrying(self, times):
         return f"const it = (name, body) => test(name, {{ retry: {times} }}, body);\n"
@@ -51,10 +52,9 @@ def start(request, project):
     return start
 
 
-def test_bail_hides_nothing_and_the_users_reporters_stay(project, start):
+def test_bail_hides_nothing_and_the_users_reporters_stay(project, start, expect):
     runner = start({"a.test.js": ADDS, "b.test.js": HALVES + "// " * 500}, CALC.replace("a + b", "a - b"))
-    run = project.run(f"npm test -- {runner.bail}")
-    assert run.verdicts == {ODD: INTRODUCED, "b.test.js::halves": BROKEN_BEFORE}
+    run = expect({ODD: INTRODUCED, "b.test.js::halves": BROKEN_BEFORE}, f"npm test -- {runner.bail}")
     assert (run.findings[ODD]["file"], run.findings[ODD]["line"]) == ("a.test.js", 2)
     assert (project.root / "build/junit.xml").read_text().count("<failure") == 2
     assert "halves" not in project.reproduce(run, ODD)
@@ -69,13 +69,13 @@ def test_a_coverage_threshold_is_seen_behind_an_excused_failure(project, start, 
     assert ("threshold" in run.problems) == bool(status)
 
 
-def test_a_file_that_stops_loading_is_named(project, start):
+def test_a_file_that_stops_loading_is_named(project, start, expect):
     start({"a.test.js": ADDS}, CALC + "throw new Error('at import');\n")
-    run = project.run("npm test")
-    assert run.verdicts == {"a.test.js": INTRODUCED}
+    run = expect({"a.test.js": INTRODUCED}, "npm test")
     assert "at import" in run.findings["a.test.js"]["message"]
 
 
+@pytest.mark.slow
 def test_triage_reads_the_runners_own_report(project, start):
     start({"a.test.js": ADDS + HALVES})
     project.sh("npm test", check=False)
@@ -99,6 +99,7 @@ def test_vitest_with_projects_and_an_unhandled_error(project, start):
     assert "stray" in run.problems
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("start", [Vitest()], indirect=True)
 def test_vitest_reproduces_a_failure_in_a_hook(project, start):
     hook = 'beforeAll(() => expect(add(2, 3), "in the hook").toBe(5)); test("it", () => {});'
@@ -110,7 +111,7 @@ def test_vitest_reproduces_a_failure_in_a_hook(project, start):
     assert "to be 1.5" not in printed
 
 
-def test_a_pass_on_a_retry_is_investigated_as_a_failure(project, start):
+def test_a_pass_on_a_retry_is_investigated_as_a_failure(project, start, expect):
     tests = """
 const turns = { fresh: 0, old: 0, warms: 0 };
 it("fresh", () => expect(turns.fresh++ ? 5 : add(2, 3)).toBe(5));
@@ -123,9 +124,8 @@ it("warms", () => expect(turns.warms++ && add(2, 3)).toBe(5));
     project.git("checkout", "-q", "-B", "pr")
     change = {"calc.js": CALC.replace("a + b", "a - b") + runner.tail}
     project.commit(change | {"a.test.js": runner.head + runner.retrying(3) + tests})
-    run = project.run(f"node_modules/.bin/{runner.command}")
     verdicts = {"fresh": INTRODUCED, "old": BROKEN_BEFORE, "warms": INTRODUCED}
-    assert run.verdicts == {f"a.test.js::{name}": verdict for name, verdict in verdicts.items()}
+    run = expect({f"a.test.js::{name}": each for name, each in verdicts.items()}, f"node_modules/.bin/{runner.command}")
     assert run.result["counts"] == {"tests": 3, "failed": 2, "flaky": 1, "skipped": 0}
     assert "-1" in run["a.test.js::fresh"]["message"]
     assert "attempt 0" in run["a.test.js::old"]["message"]
@@ -136,15 +136,16 @@ it("warms", () => expect(turns.warms++ && add(2, 3)).toBe(5));
 def test_jest_tells_first_errors_from_workers_and_keeps_its_own_log(project, start):
     body = "() => expect(`attempt ${turn++}`).toBe('attempt 2')"
     quiet = (
-        f'let turn = 0; jest.retryTimes(2); describe("in", () => {{ test("fine", () => {{}}); test("x", {body}); }});'
+        f'let turn = 0; jest.retryTimes(2); describe("in", () => {{ test("fine", () => {{}}); }}); test("x", {body});'
     )
     loud = f'let turn = 0; jest.retryTimes(2, {{ logErrorsBeforeRetry: true }}); test("x", {body});'
     start({"quiet.test.js": quiet, "loud.test.js": loud}, **disabling("x"))
     run = project.run("node_modules/.bin/jest --maxWorkers=2 --no-cache")
     assert (run.status, run.result["counts"]["flaky"]) == (0, 2)
-    assert {"quiet.test.js::in::x", "loud.test.js::x"} == set(run.findings)
+    assert {"quiet.test.js::x", "loud.test.js::x"} == set(run.findings)
     assert all('Received: "attempt 0"' in each["message"] for each in run.findings.values())
     assert (run.output.count("LOGGING RETRY ERRORS"), run.output.count(" RETRY 2")) == (1, 1)
+    assert "jest-hooks" not in run.output
 
 
 @pytest.mark.parametrize(
@@ -172,8 +173,15 @@ def test_what_else_fails_the_run_is_seen_behind_an_excused_failure(project, star
     assert problem in run.problems
 
 
+@pytest.mark.slow
 def test_a_random_order_is_replayed(project, start):
     runner = start({"a.test.js": IN_THE_FIRST_ORDER}, CALC.replace("a + b", "a - b"))
     run = project.run(f"node_modules/.bin/{runner.command} {runner.shuffle}")
     last = "a.test.js::" + (project.state / "order").read_text()[-1]
     assert run.verdicts == {last: (True, "order-dependent", "introduced")}
+
+
+def test_the_first_rerun_has_the_first_seed_and_the_next_another(project, start):
+    runner = start({})
+    project.commit({"a.test.js": WITH_A_USED_SEED.replace("SEED", runner.seed)})
+    assert project.reruns("seeded", f"node_modules/.bin/{runner.command} {runner.shuffle}") == 1

@@ -153,9 +153,11 @@ class CTest(Tool):
         return [self._folder]
 
     def command(self, tests: Sequence[str]) -> list[str]:
+        repeats = self._options.only(_REPEATS)
         return [
             "ctest",
-            *self._options.only(f"{_WHERE}|{_REPEATS}|-j\\d+"),
+            *self._options.only(f"{_WHERE}|-j\\d+"),
+            *(repeats if "until-fail" in "".join(repeats) else []),  # A retry would hide the failure.
             "--output-on-failure",
             "--no-tests=error",
             "-R",

@@ -8,7 +8,7 @@ const notes = process.env.ALIBI_JEST_ERRORS;
 const testsOf = (block) => block.children.flatMap((child) => (child.children ? testsOf(child) : [child]));
 
 // Jest words a test's `retryReasons` as it words its failures, so the first errors pass through there.
-async function withFirstErrors(framework, self, args) {
+function withFirstErrors(framework, self, args) {
   const environment = args[2];
   const own = environment.handleTestEvent;
   const first = new Map();
@@ -22,16 +22,18 @@ async function withFirstErrors(framework, self, args) {
     }
     return own?.call(environment, event, state);
   };
-  const result = await framework.apply(self, args);
-  tests.forEach((test, at) => {
-    const told = result.testResults[at];
-    if (test.invocations > 1 && told?.retryReasons) {
-      const count = first.get(test)?.length ?? 0;
-      told.firstFailureMessages = told.retryReasons.splice(0, count);
-      told.retryMessages?.splice(0, count);
-    }
+  // Not `await`, which would put this file in the stack of every failure.
+  return framework.apply(self, args).then((result) => {
+    tests.forEach((test, at) => {
+      const told = result.testResults[at];
+      if (test.invocations > 1 && told?.retryReasons) {
+        const count = first.get(test)?.length ?? 0;
+        told.firstFailureMessages = told.retryReasons.splice(0, count);
+        told.retryMessages?.splice(0, count);
+      }
+    });
+    return result;
   });
-  return result;
 }
 
 function keepingReporters(target, args) {
