@@ -58,6 +58,9 @@ def test_empty_list(load, text):
         ("- test: a\n  platforms: ','\n", ":2: `platforms` takes names"),
         ("- test: [a, b]\n", ":1: `test` takes one value"),
         ("- test: *.py\n", ":1: not valid YAML .* quote a value that starts with"),
+        ("---\n- test: a\n---\n- test: b\n", ":3: a second YAML document .* no `---` between them"),
+        ("```yaml\n- test: a\n```\n", ":1: this is a Markdown code fence"),
+        ("- test:\xa0a\n  issue: 4\n".encode(), ":2: .* U\\+00A0 .* no plain space"),
         ("tests:\n- a\n", ":1: the file is not a list"),
         ("- a\n- \x07\n", ":2: holds a control character"),
         (b"- a\n- \xe9\n", ":2: not UTF-8"),
@@ -105,6 +108,9 @@ def test_pytorch_json(load, tmp_path, value):
         (json.dumps({TORCH: [URL, "linux"]}), "is not an issue and its platforms"),
         ('{"format": 1, "findings": []}', "is not a list of disabled tests"),
         ('{"format": 2}', "Upgrade Alibi"),
+        ('{"format": "1", "entries": []}', '`format` is "1". Write it as a number'),
+        ('{"format": true, "entries": []}', "`format` is true"),
+        ("// Exported\n{}", "json:1: .* allows no comments"),
         (None, "Cannot read"),
     ],
 )
@@ -113,6 +119,11 @@ def test_broken_json(load, tmp_path, text, message):
         (tmp_path / "list.json").write_text(text)
     with pytest.raises(AlibiError, match=message):
         load(lists=[tmp_path / "list.json"])
+
+
+def test_an_empty_download_is_pointed_out(load, tmp_path):
+    (tmp_path / "list.json").touch()
+    assert "list.json is empty" in load(lists=[tmp_path / "list.json"]).notes[0]
 
 
 def test_list_from_a_url_keeps_its_query_secret(load, github):

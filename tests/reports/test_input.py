@@ -24,6 +24,9 @@ QUICK = settings(
     [
         RED.encode("utf-8-sig"),
         RED.encode("utf-16"),
+        f'<?xml version="1.0" encoding="utf-8"?>\r\n{RED}'.encode("utf-16"),
+        f'\ufeff\r\n<?xml version="1.0" encoding="UTF-16"?>{RED}'.encode("utf-16-be"),
+        pytest.param(RED.format("\x1b[31m\x07😀a" * 20_000).encode("utf-16"), id="long UTF-16 with colours"),
         f'<?xml version="1.0" encoding="ISO-8859-1"?>{RED}'.encode("latin-1"),
         f'\r\n<?xml version="1.0"?>{RED}',
         RED.replace("<testsuite>", '<testsuite xmlns="urn:junit">'),
@@ -53,6 +56,7 @@ def test_fifty_megabytes_of_output(read, shape):
     [
         ("", "is empty"),
         (RED[:-5], "is truncated"),
+        (RED.encode("utf-16")[:-5], "is truncated"),
         ("<testsuite><a></b></testsuite>", "is not valid XML"),
         (RED + RED, "is not valid XML"),
         ("<coverage/>", "its root is <coverage>"),

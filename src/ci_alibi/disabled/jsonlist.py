@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from dataclasses import dataclass
 
 import msgspec
@@ -49,8 +50,11 @@ def parse_json_list(document: object, name: str) -> Listing:
 
 
 def _snapshot(document: dict[str, object], name: str) -> Listing:
-    if document["format"] != FORMAT:
-        raise AlibiError(f"{name} has format {document['format']}, and this Alibi reads {FORMAT}. Upgrade Alibi.")
+    number = document["format"]
+    if type(number) is not int or number < FORMAT:
+        raise AlibiError(f'{name}: `format` is {json.dumps(number)[:40]}. Write it as a number: "format": {FORMAT}')
+    if number != FORMAT:
+        raise AlibiError(f"{name} has format {number}, and this Alibi reads format {FORMAT}. Upgrade Alibi.")
     try:
         found = msgspec.convert(document, Snapshot)
     except msgspec.ValidationError as error:

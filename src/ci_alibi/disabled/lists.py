@@ -71,12 +71,15 @@ def decode(data: bytes, name: str) -> str:
 
 def _parse(data: bytes, name: str, home: Home) -> Listing:
     text = decode(data, name)
-    if not text.lstrip().startswith("{"):
+    if not text.strip():
+        return Listing(notes=(f"{name} is empty, so nothing is disabled by it.",))
+    if not text.lstrip().startswith(("{", "//", "/*")):
         return Listing(entries=_yaml(text, name, home, "list"))
     try:
         return parse_json_list(json.loads(text), name)
     except json.JSONDecodeError as error:
-        raise AlibiError(f"{name}:{error.lineno}: not valid JSON ({error.msg}). Correct or fetch it again.") from None
+        cause = "it allows no comments" if text.startswith(("//", "/*"), error.pos) else error.msg
+        raise AlibiError(f"{name}:{error.lineno}: not valid JSON ({cause}). Correct or fetch it again.") from None
     except (RecursionError, ValueError):
         raise AlibiError(f"{name} is not a list of disabled tests. Check that it is the right file.") from None
 

@@ -48,14 +48,26 @@ class _Document:
             with warnings.catch_warnings(action="ignore"):
                 root: Node | None = YAML(typ="safe", pure=True).compose(self.text)
         except MarkedYAMLError as error:
-            line = error.problem_mark.line + 1
-            raise AlibiError(f"{self.name}:{line}: not valid YAML ({error.problem}). {_SYNTAX}") from None
+            raise AlibiError(f"{self.name}:{error.problem_mark.line + 1}: {self._cause(error)}") from None
         except YAMLError as error:  # a character that YAML forbids
             line = self.text.count("\n", 0, getattr(error, "position", 0)) + 1
             raise AlibiError(f"{self.name}:{line}: holds a control character. Save it as plain UTF-8 text.") from None
         except (RecursionError, AssertionError):  # the latter for a %YAML version that does not exist
             raise AlibiError(f"{self.name}:1: not a plain YAML list. {_SHAPE}") from None
         return root
+
+    def _cause(self, error: MarkedYAMLError) -> str:
+        if error.context == "expected a single document in the stream":
+            return "a second YAML document starts here. Keep the entries in one list, with no `---` between them."
+        number = error.problem_mark.line
+        lines = self.text.split("\n")[max(number - 1, 0) : number + 1]  # YAML may notice only on the next line.
+        if lines and lines[-1].startswith("```"):
+            return "this is a Markdown code fence. Keep only the lines between the fences."
+        if odd := re.search(r"[^\S \t\r]", "".join(lines)):
+            return (
+                f"not valid YAML, as U+{ord(odd[0]):04X} on this line or the one before is no plain space. Retype it."
+            )
+        return f"not valid YAML ({error.problem}). {_SYNTAX}"
 
     def _entry(self, node: Node) -> Entry:
         fields = self._fields(node)

@@ -11,6 +11,7 @@ from xml.parsers import expat
 
 _CHUNK = 64 * 1024
 _CONTROLS = bytes(set(range(32)) - set(b"\t\n\r"))
+_DECLARATION = re.compile(rb"\A<\?xml\s[^>]*>")
 _COLOUR = re.compile(rb"(?:\x1b|&#0*27;|&#x0*1[bB];)\[[0-9;:?]*[A-Za-z]")
 _REFERENCE = re.compile(rb"&#(?:x([0-9a-fA-F]{1,6})|([0-9]{1,7}));")
 _UNFINISHED = re.compile(rb"(?:(?:\x1b|&#0*27;|&#x0*1[bB];)(?:\[[0-9;:?]*)?|&(?:#\w*)?)\Z")
@@ -75,12 +76,13 @@ def growing_tree(chunks: Iterable[bytes]) -> Iterator[tuple[Element, bool]]:
 
 def clean_chunks(path: Path) -> Iterator[bytes]:
     with path.open("rb") as file:
-        data = file.read(_CHUNK).lstrip()
-        if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # its bytes below 32 are halves of characters
-            yield data
-            yield from iter(lambda: file.read(_CHUNK), b"")
-            return
-        while more := file.read(_CHUNK):
+        chunks: Iterator[bytes] = iter(lambda: file.read(_CHUNK), b"")
+        if is_utf16 := file.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            chunks = map(str.encode, codecs.iterdecode(chunks, "utf-16", "ignore"))
+        data = next(chunks, b"").lstrip()
+        if is_utf16:  # PowerShell's `>` recodes a report, and leaves its declaration as it was.
+            data = _DECLARATION.sub(b"", data)
+        for more in chunks:
             unfinished = _UNFINISHED.search(data, max(0, len(data) - 48))
             cut = unfinished.start() if unfinished else len(data)
             yield _clean(data[:cut])
