@@ -185,3 +185,11 @@ def test_the_first_rerun_has_the_first_seed_and_the_next_another(project, start)
     runner = start({})
     project.commit({"a.test.js": WITH_A_USED_SEED.replace("SEED", runner.seed)})
     assert project.reruns("seeded", f"node_modules/.bin/{runner.command} {runner.shuffle}") == 1
+
+
+@pytest.mark.parametrize("start", [Vitest()], indirect=True)
+def test_vitest_says_why_it_could_not_start(project, start):
+    start({"a.test.js": ADDS})
+    run = project.run("node_modules/.bin/vitest run --reporter ./gone.mjs")
+    assert run.status == 1
+    assert "gone.mjs" in run.output

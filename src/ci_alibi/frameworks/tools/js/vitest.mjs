@@ -1,7 +1,7 @@
 // Runs Vitest as its command does, with one more reporter.
 import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
-import { dirname, join } from "node:path";
+import { dirname, join, resolve } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 
 const plan = JSON.parse(readFileSync(process.argv[2], "utf8"));
@@ -38,5 +38,13 @@ function config(vite) {
   if (test.coverage?.thresholds || options.coverage?.thresholds) (test.coverage ??= {}).reportOnFailure = true;
 }
 
-const vitest = await startVitest("test", plan.files ?? filter, options, { plugins: [{ name: "alibi", config }] });
-await vitest.exit();
+// Some versions of Vite read no file outside the project.
+const load = (id) => (resolve(id) === reporter ? readFileSync(reporter, "utf8") : undefined);
+
+try {
+  const vitest = await startVitest("test", plan.files ?? filter, options, { plugins: [{ name: "alibi", config, load }] });
+  await vitest.exit();
+} catch (error) {
+  console.error(error); // Vitest's exit handler would end the process before Node printed it.
+  process.exit(1);
+}
