@@ -172,3 +172,12 @@ def test_a_random_order_is_replayed(project, command, is_old):
     *earlier, last = [f"ctest::{name}" for name in (project.state / "order").read_text().split()]
     assert run.verdicts == {last: (not is_old, "order-dependent", "preexisting" if is_old else "introduced")}
     assert run[last]["culprits"] == earlier
+
+
+def test_a_random_order_that_cannot_be_replayed_excuses_nothing(project):
+    second = "echo >> $STATE/all; [ $(wc -l < $STATE/all) != 2 ] || fail unlucky"
+    scripted(project, f"a() {{ {second}; }}; b() {{ a; }}").sh("cmake -S . -B $STATE/build")
+    run = project.run("ctest --test-dir $STATE/build --schedule-random")
+    (finding,) = run.findings.values()
+    assert finding["blocking"]
+    assert "build folder inside the checkout" in finding["reason"]

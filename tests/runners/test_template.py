@@ -127,3 +127,10 @@ def test_tests_that_a_report_leaves_out_block_unless_the_change_removed_them(pro
     run = project.pull_request(base, change).run("python checks.py", *OPTIONS)
     assert (run.status, run.verdicts) == (bool(problem), {"old::broken": BROKEN_BEFORE})
     assert problem in run.problems
+
+
+def test_a_test_that_fails_every_retry_is_not_broken_on_a_base_where_a_retry_passes(project):
+    runner = RUNNER.replace("failure * (not ok)", 'failure.replace("failure", "flakyFailure") if ok else failure')
+    runner = runner.replace("half(3) == 1.5", "True")
+    run = project.pull_request({**PROJECT, "checks.py": runner}, BREAKS_ADD).run("python checks.py", *OPTIONS)
+    assert run.verdicts == {f"calc::{ODD}": INTRODUCED, "calc::halves": BROKEN_BEFORE}
