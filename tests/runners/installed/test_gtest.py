@@ -56,9 +56,9 @@ def test_a_later_polluter_is_replayed_when_the_tests_repeat(project):
     tests = """
         #include <gtest/gtest.h>
         int add(int, int), left, turns;
+        TEST(Calc, Recovers) { EXPECT_EQ(turns++ ? 2 : add(1, 1), 2); }
         TEST(Calc, Victim) { EXPECT_EQ(left, 0); }
         TEST(Calc, Leaks) { left = add(1, 1) - 2; }
-        TEST(Calc, Recovers) { EXPECT_EQ(turns++ ? 2 : add(1, 1), 2); }
     """
     project.pull_request({"calc.cc": CALC, "calc_test.cc": tests}, {"calc.cc": CALC.replace("a + b", "a - b")}).sh(
         BUILD

@@ -15,7 +15,7 @@ def new_node(project):
 
 
 def test_the_first_rerun_has_the_first_seed_and_the_next_another(project):
-    seed = 'process.execArgv.find((word) => word.includes("seed"))'
+    seed = 'process.execArgv.find((word) => word.startsWith("--test-random-seed"))'
     project.pull_request({**CALC, "a.test.js": HEAD + WITH_A_USED_SEED.replace("SEED", seed)})
     assert project.reruns("seeded", "node --test --test-randomize") == 1
 
