@@ -320,3 +320,11 @@ def test_the_variables_of_a_hosted_runner_hide_no_leftover(project, variable):
 def test_the_first_runs_report_outside_the_checkout_is_no_leftover(project):
     project.pull_request({"calc.py": BAD_HALF, "test_calc.py": TESTS})
     assert project.run(command=[*PYTEST, f"--junitxml={project.root.with_name('r.xml')}"]).verdicts == {HALF: BROKEN}
+
+
+def test_a_test_that_fails_every_retry_is_not_broken_on_a_base_where_a_retry_passes(project):
+    test = "import app\n\ndef test_it():\n    assert app.connect()\n"
+    app = "calls = []\n\ndef connect():\n    calls.append(1)\n    return len(calls) > {}\n"
+    project.pull_request({"app.py": app.format(1), "test_a.py": test}, {"app.py": app.format(9)})
+    outcome = project.run(command=[*PYTEST, "-p", "pytest_rerunfailures", "--reruns=2"])
+    assert outcome.verdicts == {"test_a.py::test_it": INTRODUCED}

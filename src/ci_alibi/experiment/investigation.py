@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from ci_alibi.experiment.base import NoBase
 from ci_alibi.experiment.sampler import Sampler
@@ -27,7 +28,7 @@ def open_cases(sampler: Sampler, failures: Mapping[str, Attempt]) -> list[Case]:
     cases = []
     for test, attempt in failures.items():
         quick = loading + lead_up.get(test, 0.0) <= max(_QUICK_REPLAY_S, first.seconds.get(test, 0.0) / 10)
-        case = Case(test=test, first=attempt, quick_replay=quick)
+        case = Case(test=test, first=replace(attempt, recovered=first.final.get(test) == "passed"), quick_replay=quick)
         case.in_order.least += first.parallel  # One replay of its process, and one beside the others.
         if isinstance(change, NoBase):
             case.no_base = str(change)

@@ -27,6 +27,8 @@ class Observation:
         found = recording.attempts.get(test) or (PASSED if test in recording.loaded else None)
         if found is None:
             return self._not_run(test)
+        if found.failed and recording.final.get(test) == "passed":
+            found = replace(found, recovered=True)
         if self.doubt and self.side == "base" and found.failed:
             return replace(found, note=self.doubt)
         if self.doubt and self.side == "head" and found.passed:

@@ -43,6 +43,8 @@ class Attempt:
     failures: tuple[Failure, ...] = ()
     note: str = ""
     """Why it is void or, for a failure on the base, why the run may not have tested the base."""
+    recovered: bool = False
+    """It failed, and then passed when the test runner retried it."""
 
     @property
     def failed(self) -> bool:

@@ -105,6 +105,7 @@ def _confirmed(case: Case, alone: Verdict, spent: bool) -> Verdict | list[Need]:
         if not replays.base:
             return Verdict(Reading.NOT_SETTLED, "in-order") if spent else [("in-order", "base")]
         sound = all(attempt.failed and not attempt.note for attempt in replays.base)
+        sound &= case.first.recovered or not any(attempt.recovered for attempt in replays.base)
         if sound and ways(replays.base).cover(case.first.failures):
             return alone
         return _in(case, "in-order", spent)

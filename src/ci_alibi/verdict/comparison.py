@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from enum import Enum, auto
 
-from ci_alibi.model.evidence import Attempt, Case, Trial
+from ci_alibi.model.evidence import PASSED, Attempt, Case, Trial
 from ci_alibi.model.result import Side
 from ci_alibi.verdict import precedent, rule
 from ci_alibi.verdict.rule import Score
@@ -63,6 +63,9 @@ def compare(case: Case, trial: Trial, *, spent: bool, confirming: bool = False) 
 
     `confirming`: these are replays of a test that runs alone have cleared.
     """
+    if only_retries_differ(trial):
+        after_retries = ([PASSED if each.recovered else each for each in side] for side in (trial.head, trial.base))
+        trial = Trial(*after_retries, seconds=trial.seconds, least=trial.least)
     head = score(trial.head)
     if _mostly_void(trial.head, head):
         return Reading.NO_RERUN
@@ -82,6 +85,12 @@ def compare(case: Case, trial: Trial, *, spent: bool, confirming: bool = False) 
     if base.failed:
         return _base_failed_too(case, trial, on_base, spent)
     return _base_never_failed(case, trial, base, spent)
+
+
+def only_retries_differ(trial: Trial) -> bool:
+    """Every first attempt fails, which would make it broken on the base, whatever the change did to its retries."""
+    ends_failed = any(each.failed and not each.recovered for each in trial.head)
+    return ends_failed and any(each.recovered for each in trial.base) and not score([*trial.head, *trial.base]).passed
 
 
 def cannot_finish(case: Case, trial: Trial, passes: int) -> bool:

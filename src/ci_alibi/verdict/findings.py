@@ -9,7 +9,7 @@ from ci_alibi.model.evidence import LEFT_BEHIND, UNTOLD, Attempt, Case, Trial
 from ci_alibi.model.result import Finding, Origin, Setting, Side, Tally
 from ci_alibi.verdict import precedent, rule, signature
 from ci_alibi.verdict.assessment import Verdict, kind, masked_on_base
-from ci_alibi.verdict.comparison import Reading, base_gap, score, ways
+from ci_alibi.verdict.comparison import Reading, base_gap, only_retries_differ, score, ways
 
 MORE_TIME = "Raise `budget` (`--budget SECONDS`) to allow more runs."
 _SETTINGS: tuple[Setting, ...] = ("alone", "in-order")
@@ -142,6 +142,8 @@ def _on_base_only(case: Case, trial: Trial) -> str:
 def _how_worse(case: Case, trial: Trial) -> str:
     if masked_on_base(case):
         return "It fails alone on both commits. On the base an earlier test makes it pass, and here none does."
+    if only_retries_differ(trial):
+        return "Its first attempt fails on both commits. On the base a retry passes, and here it does not."
     if score(trial.base).failed:
         return "It fails clearly more often here than on the base."
     if kind(case) == "order-dependent":

@@ -32,7 +32,6 @@ class Gated:
         self._lists_base = lists_base
         self.invocation = start
         self._excused: list[str] = []
-        self._passed_at_once: set[tuple[str, bool]] = set()
         """The tests that have needed no retry in some rerun, each with whether it ran alone."""
         self._tool = tool or tools.load(start.tool)(start.argv, Path(start.cwd), start.env, home, start.seed)
         self._keeps_order = False
@@ -76,25 +75,11 @@ class Gated:
             if not (recording.attempts[test].crashed and test in recording.unloaded):
                 recording.attempts[test], recording.final[test] = Attempt("xfailed"), "xfailed"
         if "task" in plan and not plan["collect_only"]:
-            alone = plan["task"].get("alone")
-            self._credit_retries(recording, alone=bool(alone))
-            if alone is False and not self._tool.takes_order:
+            if plan["task"].get("alone") is False and not self._tool.takes_order:
                 self._keeps_order = self._keeps_order and self._is_in_first_order(recording)
         recording.concurrent = self._tool.is_concurrent(recording.collected or ())
         recording.gates += [f"the tests in {name}" for name in recording.unloaded]
         return recording
-
-    def _credit_retries(self, rerun: Recording, *, alone: bool) -> None:
-        """For a test that failed every retry, a pass on a retry is a pass until some first attempt has passed.
-
-        Otherwise a test whose first attempt always fails would be broken on the base, whatever the change did to it.
-        """
-        for test, ended in rerun.final.items():
-            if ended == "passed" and self.first and self.first.final.get(test) == "failed":
-                if rerun.attempts[test].passed:
-                    self._passed_at_once.add((test, alone))
-                elif (test, alone) not in self._passed_at_once:
-                    rerun.attempts[test] = Attempt("passed")
 
     def _is_in_first_order(self, replay: Recording) -> bool:
         """A seed gives other tests another order. To keep it then would blame a change for an old polluter."""
