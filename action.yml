@@ -22,7 +22,7 @@ inputs:
   base-setup:
     description: A command that builds or installs the base in its own checkout.
   budget:
-    description: Seconds to spend on reruns. By default, ten minutes plus the length of the first run.
+    description: Seconds to spend on reruns. By default ten minutes, or thirty if a verdict needs them, plus the first run.
   test-timeout:
     description: Seconds after which a test counts as hung.
   disabled:

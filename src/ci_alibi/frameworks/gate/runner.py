@@ -32,7 +32,6 @@ class Gated:
         self._lists_base = lists_base
         self.invocation = start
         self._excused: list[str] = []
-        """The tests that have needed no retry in some rerun, each with whether it ran alone."""
         self._tool = tool or tools.load(start.tool)(start.argv, Path(start.cwd), start.env, home, start.seed)
         self._keeps_order = False
         """The first run's order is known, and every replay so far has come out in it."""
@@ -74,9 +73,8 @@ class Gated:
             # A crash that could not be stepped over still hides the tests after it.
             if not (recording.attempts[test].crashed and test in recording.unloaded):
                 recording.attempts[test], recording.final[test] = Attempt("xfailed"), "xfailed"
-        if "task" in plan and not plan["collect_only"]:
-            if plan["task"].get("alone") is False and not self._tool.takes_order:
-                self._keeps_order = self._keeps_order and self._is_in_first_order(recording)
+        if plan.get("task", {}).get("alone") is False and not (plan["collect_only"] or self._tool.takes_order):
+            self._keeps_order = self._keeps_order and self._is_in_first_order(recording)
         recording.concurrent = self._tool.is_concurrent(recording.collected or ())
         recording.gates += [f"the tests in {name}" for name in recording.unloaded]
         return recording
