@@ -20,6 +20,8 @@ def describe(error: Exception) -> str:
         return f"Alibi could not do its job. {error.strerror}{where}. {MAKE_ROOM * (error.errno in NO_ROOM)}".strip()
     from traceback import extract_tb
 
-    frames = [frame for frame in extract_tb(error.__traceback__) if "ci_alibi" in frame.filename]
+    frames = [frame for frame in extract_tb(error.__traceback__) if "ci_alibi" in frame.filename][
+        1:
+    ]  # Not the catcher.
     place = "".join(f" (at {os.path.basename(frame.filename)}:{frame.lineno})" for frame in frames[-1:])
     return f"Alibi could not do its job. {type(error).__name__}: {' '.join(str(error).split())}{place}"

@@ -93,8 +93,11 @@ def test_the_locks_satisfy_pyproject():
         ({"run": "pytest", "history": "0"}, "`history` is '0'"),
         ({"run": "pytest", "budget": "10m"}, "10m"),
         ({"junit": "gone.xml"}, "gone.xml"),
-        ({"run": "pytest", "variables": {"RUNNER_TEMP": "nowhere"}}, "could not do its job: FileNotFoundError"),
-        ({"run": "pytest", "variables": {"ALIBI_ACTION_MATRIX": "{"}}, "could not do its job: JSONDecodeError"),
+        (
+            {"run": "pytest", "variables": {"RUNNER_TEMP": "nowhere"}},
+            "could not do its job. No such file or directory: nowhere",
+        ),
+        ({"run": "pytest", "variables": {"ALIBI_ACTION_MATRIX": "{"}}, "could not do its job. JSONDecodeError"),
         ({"run": "pytest", "variables": {"GITHUB_EVENT_PATH": "gone.json"}}, "Cannot read the event file"),
     ],
 )

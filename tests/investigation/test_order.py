@@ -82,6 +82,7 @@ def test_a_file_that_a_new_test_leaves_at_a_fixed_path_is_no_alibi(project, vict
     assert "temporary folder" in outcome[VICTIM]["remedy"]
 
 
+@pytest.mark.slow
 def test_two_old_polluters_cast_no_doubt_on_the_change(project):
     base = {"state.py": "seen = set()\n", "test_z.py": suite(victim="assert not state.seen")}
     base["test_a.py"] = suite(one="state.seen.add(1)", two="state.seen.add(1)")

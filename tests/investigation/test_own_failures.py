@@ -78,6 +78,7 @@ def test_a_full_temporary_folder(project, size):
 
 
 @mounts
+@pytest.mark.slow
 def test_a_checkout_with_too_many_files(project):
     project.pull_request(RED)
     links = "import os; [os.link('build/f', f'build/{n}') for n in range(500_001)]"

@@ -1,6 +1,7 @@
 import json
 import shutil
 
+import pytest
 from runners.project import BROKEN_BEFORE, INTRODUCED, UNPROVEN, disabling, needs
 
 pytestmark = needs("node", "npm")
@@ -106,6 +107,7 @@ process.on("exit", () => assert.equal(add(1, 1), 2));
     assert blamed == {f"{FILE}::parent", f"{FILE}::twin", FILE}
 
 
+@pytest.mark.slow
 def test_a_question_that_node_never_answers_has_a_time_limit(project):
     stuck = f'#!/bin/sh\n[ "$1" = --version ] && sleep 999\nexec {shutil.which("node")} "$@"\n'
     project.pull_request({"calc.js": CALC, FILE: HEAD + ADDS, "bin/node": stuck})

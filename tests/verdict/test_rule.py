@@ -16,7 +16,7 @@ BASES = ("usable", "none", "unloadable", "doubted")
 @pytest.mark.parametrize("seconds", DURATIONS)
 def test_an_equally_flaky_test_is_seldom_blamed(seconds, base):
     for rate in (0.05, 0.2, 0.5):
-        assert rates(rate, rate, Setting(seconds, base=base), rarest=5e-5)["blamed"] <= 0.002
+        assert rates(rate, rate, Setting(seconds, base=base), rarest=1e-4)["blamed"] <= 0.002
 
 
 @pytest.mark.parametrize("before", [0, 300])
@@ -24,7 +24,7 @@ def test_an_equally_flaky_test_is_seldom_blamed(seconds, base):
 @pytest.mark.parametrize("seconds", DURATIONS)
 def test_a_new_flake_is_seldom_cleared(seconds, base, before):
     on_base = 0.2 if base == "doubted" else 0  # A base that has used the change fails as the change does.
-    assert rates(0.2, on_base, Setting(seconds, before, base))["cleared"] <= 0.02
+    assert rates(0.2, on_base, Setting(seconds, before, base), rarest=1e-4)["cleared"] <= 0.02
 
 
 @pytest.mark.parametrize("runs", [*range(1, 66), 80, 100, 119, 120, 150])

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from enum import Enum, auto
 
 from ci_alibi.model.evidence import PASSED, Attempt, Case, Trial
@@ -64,8 +66,8 @@ def compare(case: Case, trial: Trial, *, spent: bool, confirming: bool = False) 
     `confirming`: these are replays of a test that runs alone have cleared.
     """
     if only_retries_differ(trial):
-        after_retries = ([PASSED if each.recovered else each for each in side] for side in (trial.head, trial.base))
-        trial = Trial(*after_retries, seconds=trial.seconds, least=trial.least)
+        here, there = ([PASSED if each.recovered else each for each in side] for side in (trial.head, trial.base))
+        trial = replace(trial, head=here, base=there)
     head = score(trial.head)
     if _mostly_void(trial.head, head):
         return Reading.NO_RERUN
@@ -89,8 +91,9 @@ def compare(case: Case, trial: Trial, *, spent: bool, confirming: bool = False) 
 
 def only_retries_differ(trial: Trial) -> bool:
     """Every first attempt fails, which would make it broken on the base, whatever the change did to its retries."""
-    ends_failed = any(each.failed and not each.recovered for each in trial.head)
-    return ends_failed and any(each.recovered for each in trial.base) and not score([*trial.head, *trial.base]).passed
+    if any(each.passed for each in [*trial.head, *trial.base]):
+        return False
+    return any(each.recovered for each in trial.base) and any(each.failed and not each.recovered for each in trial.head)
 
 
 def cannot_finish(case: Case, trial: Trial, passes: int) -> bool:
@@ -160,7 +163,8 @@ def _looks_rare(head: Score) -> bool:
 
 def _base_failed_too(case: Case, trial: Trial, on_base: Sequence[Attempt], spent: bool) -> Reading | Sides:
     head, base, known = score(trial.head), score(on_base), ways(on_base)
-    novel = sum(not known.cover(attempt.failures) for attempt in trial.head if attempt.failed)
+    seen = Counter(attempt.failures for attempt in trial.head if attempt.failed)
+    novel = sum(times for failures, times in seen.items() if not known.cover(failures))
     if novel or not _accounts_for_first(case, known, head):
         # The base may yet fail that way too, if the test has several ways to fail.
         sure = rule.clearly_more_often(Score(novel, head.runs), Score(0, base.runs))

@@ -40,7 +40,7 @@ def recorded_kind(past: TestPast, signature: Sequence[str]) -> Kind | None:
 def on_record(case: Case) -> Kind | None:
     """The same for a case, unless a rerun on either commit contradicts the record."""
     telling = most_telling(case)
-    if telling.note:  # It is too vague to compare.
+    if telling.note or not case.past.base_failures:  # With a note, it is too vague to compare.
         return None
     reruns = [failure for attempt in [*case.alone.head, *case.in_order.head] for failure in attempt.failures]
     kind = recorded_kind(case.past, fingerprints(telling.failures)) if Ways(telling.failures).cover(reruns) else None

@@ -163,6 +163,7 @@ func note(t *testing.T) {
     assert "left over" in project.reproduce(run, last)
 
 
+@pytest.mark.slow
 def test_a_question_that_go_never_answers_has_a_time_limit(project):
     stuck = f'#!/bin/sh\n[ "$1" = env ] && echo >> $STATE/asked && sleep 999\nexec {shutil.which("go")} "$@"\n'
     project.pull_request({**MODULE, "calc_test.go": HEAD + HALF, "bin/go": stuck})

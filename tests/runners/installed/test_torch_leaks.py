@@ -2,6 +2,8 @@
 
 import os
 
+import pytest
+
 TESTS = """
 import atexit, torch
 
@@ -30,6 +32,7 @@ def leaked(project, test):
     return finding["culprits"], " ".join(finding["leaked"])
 
 
+@pytest.mark.slow
 def test_leaks_in_words(project):
     project.pull_request({"test_a.py": TESTS})
     culprits, words = leaked(project, "test_dtype")
