@@ -1,0 +1,59 @@
+"""Evidence as plain values. A table maps a wrong excuse to a control that is excused, and to what differs from it."""
+
+from dataclasses import replace
+
+import pytest
+
+from ci_alibi.model.evidence import Attempt, Case, Failure, Trial
+from ci_alibi.verdict import assessment, findings
+
+
+def error(text="assert 1 == 2", **details):
+    return Failure(**{"message": text, "gist": text, "exception": "AssertionError", "place": ("check()",)} | details)
+
+
+def failed(text="assert 1 == 2", **details):
+    return Attempt("failed", (error(text, **details),))
+
+
+FAILED = failed()
+OTHER = failed("KeyError: 'total'", exception="KeyError", place=("lookup()",))
+DOUBTED = replace(FAILED, note="The change touches setup.py.")
+OTHER_DOUBTED = replace(OTHER, note=DOUBTED.note)
+RETRIED = replace(FAILED, recovered=True)
+PASSED, SKIPPED, XFAILED, ABSENT = map(Attempt, ("passed", "skipped", "xfailed", "absent"))
+VOID = Attempt("void", note="The set-up failed.")
+NO_BASE = "There is no base."
+
+
+def runs(failures, of, way=FAILED):
+    return [way] * failures + [PASSED] * (of - failures)
+
+
+def case(*, head=(), base=(), alone=(), alone_base=(), seconds=0, alone_seconds=0, least=1, **details):
+    """`head`, `base` and `seconds` are the replays in order. Unless `quick_replay` is off, they decide."""
+    return Case(
+        **{"test": "test_a.py::test_x", "first": FAILED, "quick_replay": True} | details,
+        in_order=Trial(list(head), list(base), seconds, least),
+        alone=Trial(list(alone), list(alone_base), alone_seconds),
+    )
+
+
+def finding(evidence):
+    known = case(**evidence)
+    return findings.finding(known, assessment.conclude(known))
+
+
+def excused(evidence):
+    """If the budget ends here."""
+    return not finding(evidence).blocking
+
+
+def excused_at_once(evidence):
+    """Without more runs, although the budget has room for them."""
+    return not assessment.needs(case(**evidence)) and excused(evidence)
+
+
+def table(*parts):
+    rows = [pytest.param(*row, id=name) for part in parts for name, row in part.items()]
+    return pytest.mark.parametrize(("control", "change"), rows)
