@@ -1,0 +1,200 @@
+"""A job in the test's own process, on a real repository, for decisions that need no whole investigation."""
+
+import json
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+
+import pytest
+from projects import PYTEST, Project
+
+from ci_alibi.disabled.entry import Entry
+from ci_alibi.disabled.policy import Policy
+from ci_alibi.experiment.base import Base, BaseClues
+from ci_alibi.experiment.budget import Budget
+from ci_alibi.experiment.git import Repository
+from ci_alibi.experiment.lab import Lab
+from ci_alibi.experiment.scratch import Copies, subfolder
+from ci_alibi.experiment.venue import Venue
+from ci_alibi.frameworks import probe
+from ci_alibi.frameworks.interface import Launch, Site
+from ci_alibi.frameworks.pytest.invocation import invocations
+from ci_alibi.frameworks.pytest.runner import Pytest
+from ci_alibi.job.context import Job
+from ci_alibi.job.ledger import Ledger
+from ci_alibi.model.evidence import PASSED, Attempt, Failure
+from ci_alibi.model.recording import Ending, Recording
+from ci_alibi.model.result import FORMAT, Counts, Result
+
+posix = pytest.mark.skipif(sys.platform == "win32", reason="needs links and a POSIX shell")
+linux = pytest.mark.skipif(sys.platform != "linux", reason="needs forks or inotify")
+BLANK = Result(format=FORMAT, job="tests", blocking=True, counts=Counts(), findings=())
+
+
+def failing(message="it is off", phase="call"):
+    return Attempt("failed", (Failure(phase=phase, message=message, gist=message),))
+
+
+FAILED, CRASHED = failing(), failing("it died", "crash")
+
+
+def recorded(attempts, **fields):
+    """A run in one process, which got to its end unless a test crashed."""
+    status = int(any(each.failed for each in attempts.values()))
+    usual = {
+        "collected": list(attempts),
+        "orders": [[test for test in attempts if "::" in test]],
+        "final": {test: each.outcome for test, each in attempts.items()},
+        "ending": None if any(each.crashed for each in attempts.values()) else Ending(status=status, explained=True),
+    }
+    return Recording(attempts=dict(attempts), **usual | fields)
+
+
+def disabling(*tests, claimed=()):
+    return Policy(
+        disabling=tuple(Entry(test=test) for test in tests),
+        claimed_by_text=tuple(Entry(test=test) for test in claimed),
+    )
+
+
+def moment():
+    """A time that the file system's coarse clock tells from what came before and what comes after."""
+    time.sleep(0.02)
+    now = time.time()
+    time.sleep(0.02)
+    return now
+
+
+class Scripted:
+    """A test runner whose runs take no time. `play(side, request)` gives the recording of each."""
+
+    python, import_path = None, ()
+
+    def __init__(self, project, play):
+        self.env, self.cwd, self.names_from = dict(project.env), project.root, project.root
+        self.play = play
+        self.argv = None
+        """The process of each run. Without one it only exits, with 0 or 1 as the recording says."""
+        self.uses = []
+        """What each run logs as opened."""
+        self.requests = []
+
+    def launch(self, request, site, env, folder):
+        self.requests.append((site.root.parent.name, request))
+        (folder / "seen").write_text("".join(json.dumps(use) + "\n" for use in self.uses))
+        self._recording = self.play(*self.requests[-1])
+        fails = not self._recording.ending or self._recording.ending.status
+        exits = ["git", "config", "no.value"] if fails else ["git", "--version"]
+        return Launch(argv=self.argv or exits, cwd=site.root, env=env)
+
+    def read(self, folder, status, site, noise):
+        return self._recording
+
+    def builds(self, name):
+        return False
+
+    def source(self, test):
+        file, _, name = test.partition("::")
+        return self.cwd / file, name
+
+    def typed_variables(self):
+        return {}
+
+    def reproduce(self, tests, home, variables, *, times=1):
+        return " ".join(tests)
+
+
+def as_asked(outcomes, **fields):
+    """A `play` with these tests on both commits, which follows the request as the probe does."""
+
+    def play(side, request):
+        order = [test for test in outcomes if test not in request.without] if request.select is None else request.select
+        attempts = {}
+        for test in [] if request.collect_only else order:
+            expected = outcomes[test].failed and test in request.expected
+            attempts[test] = Attempt("xfailed") if expected else outcomes[test]
+            if attempts[test].crashed:
+                break
+        return recorded(attempts, collected=list(order), **fields)
+
+    return play
+
+
+def all_pass(side, request):
+    return recorded(dict.fromkeys(request.select or (), PASSED))
+
+
+class Bench(Project):
+    def __init__(self, folder, closing):
+        super().__init__(folder)
+        self.outside, self._scratch, self._closing = folder / "outside", folder / "scratch", closing
+        for each in (self.outside, self._scratch, folder / "home"):
+            each.mkdir()
+        self.env = {name: value for name, value in self.env.items() if not ("CACHE" in name or "XDG_" in name)}
+        self.env["HOME"] = str(folder / "home")
+
+    def job(self, command=(), policy=None, budget=600, clues=None, **options):
+        scratch = subfolder(self._scratch, "job")
+        venue = Venue(
+            home=self.root,
+            scratch=scratch,
+            copies=Copies(self.root, scratch, self._closing),
+            base=Base(Repository(self.root, scratch), clues or BaseClues()),
+            budget=Budget(budget),
+            command=command,
+            env=self.env,
+            closing=self._closing,
+            say=print,
+            progress=print,
+            **options,
+        )
+        return Job(venue, policy or Policy(), Ledger(BLANK, self.result))
+
+    def lab(self, play=all_pass, *, job=None, since=None, wrapper="", **options):
+        """With a scripted runner, whose first run began at `since`, or else just now."""
+        return Lab((job or self.job(**options)).venue, Scripted(self, play), since or moment(), wrapper)
+
+    def leave_behind(self, lab):
+        """From now on, each run uses a file that the first run wrote."""
+        lab.runner.uses = [["read", str(self.outside / "memo"), lab.workspace.since]]
+
+    def probed(self, command, **plan):
+        """Runs a command with the probe in it. Returns the probe's folder and the exit status."""
+        folder = subfolder(self._scratch, "probe")
+        (folder / "gates").mkdir()
+        env = probe.inject(self.env, folder, "1", home=self.root, **plan)
+        (folder / "gates/plan.json").write_bytes((folder / "plan.json").read_bytes())
+        return folder, subprocess.run(command, cwd=self.root, env=env).returncode
+
+    def pytest(self, *words, **plan):
+        """A first run of the real pytest: its runner and its recording."""
+        folder, status = self.probed([*PYTEST, *words], **plan)
+        runner = Pytest(invocations(folder)[0])
+        return runner, runner.first_run(status, self.site, self.site.noise(self.env))
+
+    def pytest_lab(self, *words, **options):
+        moment()
+        runner, first = self.pytest(*words)
+        return Lab(self.job(**options).venue, runner, runner.invocation.since), first
+
+    @property
+    def site(self):
+        return Site(home=self.root, root=self.root)
+
+
+@pytest.fixture
+def bench(tmp_path, monkeypatch):
+    with ExitStack() as closing:
+        bench = Bench(tmp_path.resolve(), closing)
+        monkeypatch.chdir(bench.root)
+        yield bench
+
+
+def problems(job):
+    return " ".join(f"{each.message} {each.excerpt}" for each in job.ledger.problems)
+
+
+def blocks(job):
+    """For each test that has a verdict, whether it blocks."""
+    return {test: finding.blocking for test, finding in job.ledger.findings.items()}

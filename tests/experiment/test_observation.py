@@ -1,0 +1,47 @@
+"""What one rerun counts as, for one test."""
+
+import pytest
+from benches import FAILED, recorded
+
+from ci_alibi.experiment.observation import Observation
+from ci_alibi.model.evidence import PASSED, Attempt
+
+TEST = "tests/test_a.py::test_it"
+
+
+@pytest.mark.parametrize(
+    ("side", "attempt", "counts_as"),
+    [
+        ("head", PASSED, Attempt("void", note="Doubted.")),
+        ("base", FAILED, Attempt("failed", FAILED.failures, note="Doubted.")),
+        ("head", FAILED, FAILED),
+        ("base", PASSED, PASSED),
+    ],
+)
+def test_a_doubt_takes_away_only_what_could_excuse(side, attempt, counts_as):
+    recording = recorded({TEST: attempt})
+    assert Observation(side=side, recording=recording).attempt(TEST) == attempt
+    assert Observation(side=side, recording=recording, doubt="Doubted.").attempt(TEST) == counts_as
+
+
+def test_a_pass_on_a_retry_is_a_failure_that_recovered():
+    attempt = Observation(side="base", recording=recorded({TEST: FAILED}, final={TEST: "passed"})).attempt(TEST)
+    assert (attempt.outcome, attempt.recovered) == ("failed", True)
+
+
+@pytest.mark.parametrize("side", ["head", "base"])
+@pytest.mark.parametrize(
+    ("recording", "outcome"),
+    [
+        (recorded({"tests/test_a.py": FAILED}, collected=[]), "void"),
+        (recorded({"tests": FAILED}, collected=[]), "void"),
+        (recorded({".": FAILED}, collected=[]), "void"),
+        (recorded({"tests/test_a.py": Attempt("skipped")}, collected=[]), "skipped"),
+        (recorded({}, collected=[TEST]), "void"),
+        (recorded({}, collected=None), "void"),
+        (recorded({}, ending=None), "void"),
+        (recorded({"tests/test": FAILED}, collected=[]), "absent"),
+    ],
+)
+def test_a_test_that_did_not_run_neither_passed_nor_failed(side, recording, outcome):
+    assert Observation(side=side, recording=recording).attempt(TEST).outcome == outcome
