@@ -19,15 +19,15 @@ from pathlib import Path
 
 import msgspec
 
-from ci_alibi.experiment.git import Repository
-from ci_alibi.experiment.scratch import subfolder
 from ci_alibi.history.append import SQUASH_AFTER, Excerpts
 from ci_alibi.history.branch import NAME, Branch
 from ci_alibi.history.intake import Watched, admit
 from ci_alibi.history.lookup import look_up
 from ci_alibi.history.runs import DAY_S, WINDOW_DAYS, day_of, path_of, within_window
 from ci_alibi.model.result import Counts, Finding, Origination, Tally
-from ci_alibi.resultfile import write_json
+from ci_alibi.system.git import Repository
+from ci_alibi.system.result_file import write_json
+from ci_alibi.system.scratch import subfolder
 
 COMMITS_A_DAY, JOBS, TESTS = 50, 20, 50_000
 DAYS = WINDOW_DAYS + SQUASH_AFTER // (COMMITS_A_DAY * JOBS)  # Until the squash, git keeps what has left the window.

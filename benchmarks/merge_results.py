@@ -15,17 +15,17 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
 
-from github_api.commit import finish, log
 from loopback import TOKEN, LoopbackGitHub, Token
 from loopback.actions import Runs
 from loopback.comments import Pulls
+from publish.commit import finish, log
 from render.samples import HEAD, flake, regression, result
 
-from ci_alibi.github.comment import keep_comment
 from ci_alibi.github.context import Context
-from ci_alibi.github.survey import survey
 from ci_alibi.model.result import Counts
-from ci_alibi.resultfile import write_json
+from ci_alibi.publish.comment import keep_comment
+from ci_alibi.publish.survey import survey
+from ci_alibi.system.result_file import write_json
 
 JOBS, TESTS = 256, 20_000
 # A child's peak memory starts at its parent's, so a small process stands between.

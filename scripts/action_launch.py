@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ci_alibi import cli
 from ci_alibi.cli.guard import guarded
-from ci_alibi.errors import AlibiError
+from ci_alibi.system.errors import AlibiError
 
 PREFIX = "ALIBI_INPUT_"
 SINGLE = ("base", "base-setup", "budget", "exit-status", "json", "name", "platforms", "pr-body", "test-timeout")
@@ -56,7 +56,7 @@ def to_publish(inputs: dict[str, str], *, is_leg: bool) -> dict[str, str]:
 
 
 def arguments(inputs: dict[str, str], bash: str) -> list[str]:
-    from ci_alibi.experiment.process import in_bash
+    from ci_alibi.system.process import in_bash
 
     words = [f"--{name}={inputs[name]}" for name in SINGLE if name in inputs]
     words += [f"--disabled={path}" for path in lines(inputs.get("disabled", ""))]

@@ -15,7 +15,7 @@ from fetch_openapi import TARGET, fetch
 
 from ci_alibi.cli.publish import summary
 from ci_alibi.github.context import Context
-from ci_alibi.resultfile import read_result
+from ci_alibi.system.result_file import read_result
 
 ROOT = Path(__file__).resolve().parent.parent
 STYLE = TARGET.with_name("github-markdown.css")

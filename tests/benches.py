@@ -11,21 +11,22 @@ from projects import PYTEST, Project
 
 from ci_alibi.disabled.entry import Entry
 from ci_alibi.disabled.policy import Policy
-from ci_alibi.experiment.base import Base, BaseClues
-from ci_alibi.experiment.budget import Budget
-from ci_alibi.experiment.git import Repository
-from ci_alibi.experiment.lab import Lab
-from ci_alibi.experiment.scratch import Copies, subfolder
-from ci_alibi.experiment.venue import Venue
-from ci_alibi.frameworks import probe
-from ci_alibi.frameworks.interface import Launch, Site
-from ci_alibi.frameworks.pytest.invocation import invocations
-from ci_alibi.frameworks.pytest.runner import Pytest
 from ci_alibi.job.context import Job
-from ci_alibi.job.ledger import Ledger
+from ci_alibi.job.result_writer import ResultWriter
 from ci_alibi.model.evidence import PASSED, Attempt, Failure
 from ci_alibi.model.recording import Ending, Recording
 from ci_alibi.model.result import FORMAT, Counts, Result
+from ci_alibi.rerun.launcher import Lab
+from ci_alibi.rerun.scheduler import Budget
+from ci_alibi.runners import probe
+from ci_alibi.runners.interface import CheckoutPaths
+from ci_alibi.runners.pytest.invocation import invocations
+from ci_alibi.runners.pytest.runner import Pytest
+from ci_alibi.system.git import Repository
+from ci_alibi.system.process import Launch
+from ci_alibi.system.scratch import Copies, subfolder
+from ci_alibi.trees.base import Base, BaseClues
+from ci_alibi.trees.config import JobConfig
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs links and a POSIX shell")
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs forks or inotify")
@@ -94,6 +95,9 @@ class Scripted:
     def builds(self, name):
         return False
 
+    def after(self, plan, recording):
+        return self
+
     def source(self, test):
         file, _, name = test.partition("::")
         return self.cwd / file, name
@@ -136,7 +140,7 @@ class Bench(Project):
 
     def job(self, command=(), policy=None, budget=600, clues=None, **options):
         scratch = subfolder(self._scratch, "job")
-        venue = Venue(
+        venue = JobConfig(
             home=self.root,
             scratch=scratch,
             copies=Copies(self.root, scratch, self._closing),
@@ -149,7 +153,7 @@ class Bench(Project):
             progress=print,
             **options,
         )
-        return Job(venue, policy or Policy(), Ledger(BLANK, self.result))
+        return Job(venue, policy or Policy(), ResultWriter(BLANK, self.result))
 
     def lab(self, play=all_pass, *, job=None, since=None, wrapper="", **options):
         """With a scripted runner, whose first run began at `since`, or else just now."""
@@ -180,7 +184,7 @@ class Bench(Project):
 
     @property
     def site(self):
-        return Site(home=self.root, root=self.root)
+        return CheckoutPaths(home=self.root, root=self.root)
 
 
 @pytest.fixture

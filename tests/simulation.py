@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from functools import cache
 from random import Random
 
-from ci_alibi.experiment.budget import STRETCHED_S
-from ci_alibi.model.evidence import PASSED, Attempt, Case, Failure
+from ci_alibi.model.evidence import PASSED, Attempt, Doubt, Evidence, Failure
+from ci_alibi.rerun.scheduler import STRETCHED_S
 from ci_alibi.verdict import assessment, findings, proof
 
 FAILED = Attempt("failed", (Failure(message="assert 1 == 2", gist="assert 1 == 2", place=("assertx==2#0",)),))
-DOUBTED = Attempt("failed", FAILED.failures, note="The change touches setup.py.")
-VOID = Attempt("void", note="The base's set-up failed.")
+DOUBTED = Attempt("failed", FAILED.failures, doubt=Doubt("change", "The change touches setup.py."))
+VOID = Attempt("invalid", doubt=Doubt("incomplete", "The base's set-up failed."))
 DURATIONS = (0.5, 10, 30, 120)
 _RUNS = [(setting, side) for setting in ("alone", "in-order") for side in ("head", "base")]
 
@@ -35,7 +35,7 @@ class Setting:
 
     def case(self, counts):
         """`counts` has the failures and the passes of each of `_RUNS`."""
-        case = Case(test="test", first=PASSED if self.claimed else FAILED, quick_replay=not self.before)
+        case = Evidence(test="test", first=PASSED if self.claimed else FAILED, quick_replay=not self.before)
         case.no_base = "There is no base." if self.base == "none" else None
         on_base = {"unloadable": (VOID, VOID), "doubted": (DOUBTED, PASSED)}.get(self.base, (FAILED, PASSED))
         for (setting, side), (failed, passed) in zip(_RUNS, counts, strict=True):

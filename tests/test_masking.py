@@ -8,9 +8,9 @@ from urllib.parse import quote
 
 import pytest
 
-from ci_alibi import masking
 from ci_alibi.model.result import Claim, Counts, Finding, ListChange, Problem, Rerun, Result
 from ci_alibi.render.text import inert
+from ci_alibi.system import masking
 
 
 @pytest.fixture

@@ -3,17 +3,17 @@
 import pytest
 from render.samples import flake, regression, result
 
-from ci_alibi.errors import AlibiError
-from ci_alibi.github.jobissues import JobIssue, excuse
-from ci_alibi.github.uploads import result_name
-from ci_alibi.matrix.handed import check_pattern, inspect
-from ci_alibi.matrix.legs import Leg
-from ci_alibi.matrix.plan import Expected, Plan
-from ci_alibi.matrix.verdict import judge
+from ci_alibi.github.job_issues import JobIssue, excuse
 from ci_alibi.model.commit import LEG
 from ci_alibi.model.result import Claim, Counts, Origination, Problem
+from ci_alibi.publish.uploads import result_name
 from ci_alibi.render.digest import blocks
-from ci_alibi.resultfile import write_json
+from ci_alibi.system.errors import AlibiError
+from ci_alibi.system.result_file import write_json
+from ci_alibi.workflow.artifacts import check_pattern, inspect
+from ci_alibi.workflow.legs import Leg
+from ci_alibi.workflow.plan import Expected, Plan
+from ci_alibi.workflow.verdict import judge
 
 LINUX, MAC = Expected("linux", "linux"), Expected("mac", "mac")
 SETTLED = Expected("mac", "mac", settled=Counts(tests=5))

@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
-from ci_alibi.errors import AlibiError
-from ci_alibi.github.jobissues import JobIssue
-from ci_alibi.matrix.handed import unclaimed
-from ci_alibi.matrix.legs import parse_legs
-from ci_alibi.matrix.requests import choose_legs, parse_request
+from ci_alibi.github.job_issues import JobIssue
+from ci_alibi.system.errors import AlibiError
+from ci_alibi.workflow.artifacts import unclaimed
+from ci_alibi.workflow.legs import parse_legs
+from ci_alibi.workflow.requests import choose_legs, parse_request
 
 ROOT = Path(__file__).resolve().parents[2]
 FIVE = """

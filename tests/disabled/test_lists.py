@@ -10,8 +10,8 @@ from loopback import Fault
 from ruamel.yaml import YAML
 
 from ci_alibi.disabled.yamllist import KEYS
-from ci_alibi.errors import AlibiError
 from ci_alibi.github.context import Context
+from ci_alibi.system.errors import AlibiError
 
 URL = "https://github.com/acme/widgets/issues/41"
 TORCH = "test_x (__main__.Suite)"

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from benches import moment, posix
 
-from ci_alibi.experiment.base import BaseClues, NoBase
+from ci_alibi.trees.base import BaseClues, NoBase
 
 CALC = {"calc.py": "base"}, {"calc.py": "head"}
 

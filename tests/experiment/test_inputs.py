@@ -2,8 +2,8 @@
 
 import pytest
 
-from ci_alibi.experiment import inputs
-from ci_alibi.experiment.change import Versions
+from ci_alibi.trees import inputs
+from ci_alibi.trees.change import Versions
 
 
 def touching(*names):

@@ -6,12 +6,12 @@ from dataclasses import replace
 import pytest
 from benches import CRASHED, FAILED, as_asked, linux, moment, recorded
 
-from ci_alibi.experiment.fast_path import FastPath
-from ci_alibi.frameworks.interface import Request
-from ci_alibi.model.evidence import PASSED
+from ci_alibi.model.evidence import PASSED, Conditions
+from ci_alibi.rerun.shortcuts import FastPath
+from ci_alibi.runners.interface import RunPlan
 
 TEST = "test_a.py::test_it"
-ALONE = Request(select=[TEST], load=[TEST])
+ALONE = RunPlan(select=[TEST], load=[TEST])
 
 
 @pytest.mark.parametrize(("side", "attempt"), [("head", PASSED), ("base", FAILED)])
@@ -19,7 +19,7 @@ def test_a_run_that_used_a_leftover_is_doubted(bench, side, attempt):
     lab = bench.pull_request({}).lab(as_asked({TEST: attempt}))
     assert lab.observe(side, ALONE).attempt(TEST) == attempt
     bench.leave_behind(lab)
-    assert "left behind" in lab.observe(side, ALONE).attempt(TEST).note
+    assert "left behind" in lab.observe(side, ALONE).attempt(TEST).doubt.text
 
 
 @linux
@@ -28,19 +28,19 @@ def test_a_program_in_any_language_that_opens_the_change_trips_the_wire(bench):
     lab.runner.argv = ["cat", "data"]
     assert lab.observe("base", ALONE).doubt is None
     lab.runner.argv = ["cat", str(bench.root / "data")]
-    assert "this change's version of data" in lab.observe("base", ALONE).doubt
+    assert "this change's version of data" in lab.observe("base", ALONE).doubt.text
 
 
 def test_a_test_that_the_budget_stopped_did_not_crash(bench):
     lab = bench.pull_request({}).lab(as_asked({TEST: CRASHED}), budget=0)
     lab.runner.argv = [sys.executable, "-c", "import time; time.sleep(60)"]
-    assert lab.observe("base", ALONE).attempt(TEST).outcome == "void"
+    assert lab.observe("base", ALONE).attempt(TEST).outcome == "invalid"
 
 
 def test_a_run_that_cannot_start_shows_nothing(bench):
     lab = bench.pull_request({}).lab(as_asked({TEST: FAILED}))
     lab.runner.argv = ["no-such-runner"]
-    assert lab.observe("base", ALONE).attempt(TEST).outcome == "void"
+    assert lab.observe("base", ALONE).attempt(TEST).outcome == "invalid"
 
 
 def test_the_source_shows_which_tests_are_new(bench):
@@ -82,4 +82,4 @@ def test_a_parent_that_imported_a_leftover_is_not_forked(bench):
     assert (seen.forked, seen.attempt(TEST)) == (True, PASSED)
     (bench.outside / "memo").touch()
     moment()
-    assert "left behind" in lab.observe("head", replace(request, draw=1)).attempt(TEST).note
+    assert "left behind" in lab.observe("head", replace(request, conditions=Conditions(1))).attempt(TEST).doubt.text

@@ -3,8 +3,8 @@
 import pytest
 from benches import FAILED, recorded
 
-from ci_alibi.experiment.observation import Observation
-from ci_alibi.model.evidence import PASSED, Attempt
+from ci_alibi.model.evidence import PASSED, Attempt, Doubt
+from ci_alibi.rerun.observation import Observation
 
 TEST = "tests/test_a.py::test_it"
 
@@ -12,8 +12,8 @@ TEST = "tests/test_a.py::test_it"
 @pytest.mark.parametrize(
     ("side", "attempt", "counts_as"),
     [
-        ("head", PASSED, Attempt("void", note="Doubted.")),
-        ("base", FAILED, Attempt("failed", FAILED.failures, note="Doubted.")),
+        ("head", PASSED, Attempt("invalid", doubt=Doubt("change", "Doubted."))),
+        ("base", FAILED, Attempt("failed", FAILED.failures, doubt=Doubt("change", "Doubted."))),
         ("head", FAILED, FAILED),
         ("base", PASSED, PASSED),
     ],
@@ -21,7 +21,7 @@ TEST = "tests/test_a.py::test_it"
 def test_a_doubt_takes_away_only_what_could_excuse(side, attempt, counts_as):
     recording = recorded({TEST: attempt})
     assert Observation(side=side, recording=recording).attempt(TEST) == attempt
-    assert Observation(side=side, recording=recording, doubt="Doubted.").attempt(TEST) == counts_as
+    assert Observation(side=side, recording=recording, doubt=Doubt("change", "Doubted.")).attempt(TEST) == counts_as
 
 
 def test_a_pass_on_a_retry_is_a_failure_that_recovered():
@@ -33,13 +33,13 @@ def test_a_pass_on_a_retry_is_a_failure_that_recovered():
 @pytest.mark.parametrize(
     ("recording", "outcome"),
     [
-        (recorded({"tests/test_a.py": FAILED}, collected=[]), "void"),
-        (recorded({"tests": FAILED}, collected=[]), "void"),
-        (recorded({".": FAILED}, collected=[]), "void"),
+        (recorded({"tests/test_a.py": FAILED}, collected=[]), "invalid"),
+        (recorded({"tests": FAILED}, collected=[]), "invalid"),
+        (recorded({".": FAILED}, collected=[]), "invalid"),
         (recorded({"tests/test_a.py": Attempt("skipped")}, collected=[]), "skipped"),
-        (recorded({}, collected=[TEST]), "void"),
-        (recorded({}, collected=None), "void"),
-        (recorded({}, ending=None), "void"),
+        (recorded({}, collected=[TEST]), "invalid"),
+        (recorded({}, collected=None), "invalid"),
+        (recorded({}, ending=None), "invalid"),
         (recorded({"tests/test": FAILED}, collected=[]), "absent"),
     ],
 )

@@ -3,9 +3,9 @@
 import pytest
 from benches import CRASHED, FAILED, all_pass, as_asked, failing, recorded
 
-from ci_alibi.experiment.investigation import investigate, open_cases
-from ci_alibi.experiment.sampler import Sampler, Skips
+from ci_alibi.experiments.compare import investigate, open_cases
 from ci_alibi.model.evidence import PASSED, Attempt
+from ci_alibi.rerun.slot import Sampler, Skips
 
 A, B, C = (f"test_a.py::{name}" for name in "abc")
 STRAY = failing("a finalizer raised", "stray")
@@ -48,7 +48,7 @@ def test_a_test_answers_for_subtests_that_the_first_run_never_reached(sampler, r
 
 def test_a_pass_in_a_replay_that_lost_an_earlier_test_does_not_count(sampler):
     replays = sampler(recorded({A: PASSED, B: FAILED}), lambda *_: recorded({B: PASSED}, missing=[A]))
-    assert replays.in_order("head", [B], 0)[0][B].outcome == "void"
+    assert replays.in_order("head", [B], 0)[0][B].outcome == "invalid"
     assert replays.in_order("base", [B], 0)[0][B] == PASSED
 
 
@@ -101,7 +101,7 @@ def test_after_a_parallel_first_run_a_serial_replay_is_not_enough(sampler, kind)
 def test_each_rerun_has_its_own_seeds_and_the_first_has_the_first_runs(sampler):
     reruns = sampler(recorded({A: FAILED}))
     investigate(reruns, open_cases(reruns, {A: FAILED}), lambda case: [("alone", "head")] * (len(case.alone.head) < 7))
-    assert [request.draw for _, request in reruns.lab.runner.requests] == list(range(7))
+    assert [request.conditions.seed for _, request in reruns.lab.runner.requests] == list(range(7))
 
 
 def test_a_case_knows_that_its_test_is_new_or_was_retried(bench):

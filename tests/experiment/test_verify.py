@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 from benches import posix
 
-from ci_alibi.experiment.change import Versions
-from ci_alibi.experiment.inventory import Inventory
-from ci_alibi.experiment.tripwire import Tripped
-from ci_alibi.experiment.verify import BaseCheck, HeadCheck, Use
+from ci_alibi.trees.change import Versions
+from ci_alibi.trees.inventory import Inventory
+from ci_alibi.trees.opened_files import Opened
+from ci_alibi.trees.verify import BaseCheck, HeadCheck, Use
 
 CHECKOUT, BUILD, FIRST_RUN, LEFT, SET_UP, RERUN = 100, 150, 200, 250, 300, 400
 """Times, in their order."""
@@ -151,7 +151,7 @@ def test_a_failure_on_the_base_may_owe_nothing_to_the_change(top, how, name, cha
     put(top / "unrelated/calc.py", "another")
     check = base_check(top, borrowed=[str(top / "site/six").lower()])
     for _ in range(2):  # It remembers the files that it has cleared.
-        found = check.doubt([Use(how, str(top / name), changed)], Tripped())
+        found = check.doubt([Use(how, str(top / name), changed)], Opened())
         assert doubt in found if doubt else found is None
 
 
@@ -160,11 +160,11 @@ def test_a_link_from_the_bases_copy_hides_no_file_of_the_change(top):
     check = base_check(top)
     check.root.mkdir(parents=True)
     (check.root / "link").symlink_to(top / "home/calc.py")
-    assert "version of calc.py" in check.doubt([Use("read", str(check.root / "link"), CHECKOUT)], Tripped())
+    assert "version of calc.py" in check.doubt([Use("read", str(check.root / "link"), CHECKOUT)], Opened())
 
 
 def test_a_standing_doubt_and_a_tripped_wire_need_no_log(top):
-    tripped = Tripped()
+    tripped = Opened()
     assert base_check(top).doubt([], tripped) is None
     assert base_check(top, standing_doubt="It was built.").doubt([], tripped) == "It was built."
     tripped.names = ["calc.py"]
@@ -185,7 +185,7 @@ def test_a_standing_doubt_and_a_tripped_wire_need_no_log(top):
 def test_a_child_that_cannot_be_followed_is_left_to_the_tripwire_only_if_that_can_tell(
     top, child, armed, removes, doubted
 ):
-    tripped = Tripped()
+    tripped = Opened()
     tripped.armed = armed
     assert bool(base_check(top, removes).doubt([Use("blind", child, 0)], tripped)) is doubted
 

@@ -7,13 +7,13 @@ from types import SimpleNamespace
 import pytest
 from history.trunk import TEST, broken, flaky, result
 
-from ci_alibi.errors import AlibiError
 from ci_alibi.history.branch import TrunkCommit
 from ci_alibi.history.intake import MOST_FAILURES, Watched, admit
 from ci_alibi.history.lookup import RECENT_RUNS, _may_hide_a_run_of, _Timeline
 from ci_alibi.history.runs import DAY_S, Failure, Run, Watch, day
 from ci_alibi.model.result import Counts, Origination, Problem, Rerun, Tally
-from ci_alibi.verdict.precedent import known_flake, recorded_kind
+from ci_alibi.system.errors import AlibiError
+from ci_alibi.verdict.history import known_flake, recorded_kind
 
 NOW = int(time.time())
 BASE, DATE = "b" * 40, NOW - 1000

@@ -3,7 +3,7 @@ from datetime import date, timedelta
 import pytest
 from history.trunk import TEST, broken, flaky, git, result
 
-from ci_alibi.model.past import Rate
+from ci_alibi.model.history import Rate
 from ci_alibi.model.result import Counts, Origination, Problem
 
 

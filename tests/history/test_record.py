@@ -11,11 +11,11 @@ from history.git_server import READER, WRITER, git_server
 from history.trunk import BRANCH, TEST, broken, git, result
 
 from ci_alibi.cli import main
-from ci_alibi.github.uploads import result_name
 from ci_alibi.history.append import SQUASH_AFTER
 from ci_alibi.model.commit import LEG
 from ci_alibi.model.result import Origination, Rerun
-from ci_alibi.resultfile import write_json
+from ci_alibi.publish.uploads import result_name
+from ci_alibi.system.result_file import write_json
 
 
 @pytest.fixture

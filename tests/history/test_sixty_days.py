@@ -13,7 +13,7 @@ from dataclasses import replace
 import pytest
 from history.trunk import TEST, git, result
 
-from ci_alibi.resultfile import read_result
+from ci_alibi.system.result_file import read_result
 
 PYTEST = ["--", sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider"]
 FAILS = {5: "calls % 3 == 0", 12: "calls % 10 == 9", 24: "False"}

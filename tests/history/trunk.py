@@ -8,11 +8,11 @@ from itertools import count
 from pathlib import Path
 
 from ci_alibi.cli import main
-from ci_alibi.experiment.git import Repository
 from ci_alibi.history.branch import Branch
 from ci_alibi.history.lookup import look_up
 from ci_alibi.model.result import Counts, Finding, Origination, Result, Tally
-from ci_alibi.resultfile import write_json
+from ci_alibi.system.git import Repository
+from ci_alibi.system.result_file import write_json
 
 TEST = "tests/test_net.py::test_fetch"
 BRANCH = "alibi-history"

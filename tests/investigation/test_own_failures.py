@@ -9,7 +9,7 @@ import sys
 import pytest
 from projects import ALIBI, BAD_HALF, CALC, PYTEST, TESTS
 
-from ci_alibi.resultfile import read_result
+from ci_alibi.system.result_file import read_result
 
 RED = {"calc.py": BAD_HALF, "test_calc.py": TESTS}
 CAN_MOUNT = (

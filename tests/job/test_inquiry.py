@@ -9,7 +9,7 @@ from benches import CRASHED, FAILED, as_asked, blocks, disabling, failing, probl
 from ci_alibi.disabled.changes import Changes
 from ci_alibi.disabled.entry import Entry
 from ci_alibi.disabled.policy import Policy
-from ci_alibi.job.inquiry import Inquiry
+from ci_alibi.job.pipeline import Inquiry
 from ci_alibi.model.evidence import PASSED, Attempt
 from ci_alibi.model.recording import Ending
 
@@ -125,7 +125,7 @@ def test_a_broken_base_does_not_excuse_a_claimed_fix(settle, platforms):
 
 def test_a_fix_takes_44_seeds_and_a_failure_in_another_configuration_undoes_it(settle):
     job = settle(recorded({OLD: PASSED}), as_asked({OLD: PASSED}), policy=disabling(claimed=[OLD]))
-    assert len({request.draw for _, request in settle.lab.runner.requests}) == 44
+    assert len({request.conditions.seed for _, request in settle.lab.runner.requests}) == 44
     assert (job.ledger.claims[OLD].status, job.ledger.blocking) == ("holds", False)
     assert blocks(settle(recorded({OLD: FAILED}), as_asked({OLD: FAILED}), job=job)) == {OLD: True}
 

@@ -7,10 +7,10 @@ import pytest
 from benches import FAILED, as_asked, blocks, disabling, moment, posix, problems, recorded
 from projects import PYTEST
 
+from ci_alibi.job.missing_tests import vanished
 from ci_alibi.job.placing import placed
 from ci_alibi.job.reported import triage
 from ci_alibi.job.templated import judge_by_template
-from ci_alibi.job.vanished import vanished
 from ci_alibi.model.evidence import PASSED
 from ci_alibi.model.recording import Recording
 from ci_alibi.reports.case import Case

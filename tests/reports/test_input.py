@@ -5,9 +5,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from ci_alibi.errors import AlibiError
 from ci_alibi.model.result import Counts
 from ci_alibi.reports.junit import read_reports
+from ci_alibi.system.errors import AlibiError
 
 RED = '<testsuite><testcase name="é"><failure>{}</failure></testcase></testsuite>'
 QUICK = settings(

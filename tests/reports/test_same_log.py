@@ -1,7 +1,7 @@
 """Logs that the base's log does not explain."""
 
 import pytest
-from github_api.commit import log
+from publish.commit import log
 
 from ci_alibi.reports.joblog import diagnose
 from ci_alibi.reports.logpatterns import BUILT_IN, parse_patterns

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from ci_alibi.model.evidence import Attempt, Case, Failure, Trial
+from ci_alibi.model.evidence import Attempt, Doubt, Evidence, Failure, Reruns
 from ci_alibi.verdict import assessment, findings
 
 
@@ -18,11 +18,11 @@ def failed(text="assert 1 == 2", **details):
 
 FAILED = failed()
 OTHER = failed("KeyError: 'total'", exception="KeyError", place=("lookup()",))
-DOUBTED = replace(FAILED, note="The change touches setup.py.")
-OTHER_DOUBTED = replace(OTHER, note=DOUBTED.note)
+DOUBTED = replace(FAILED, doubt=Doubt("change", "The change touches setup.py."))
+OTHER_DOUBTED = replace(OTHER, doubt=DOUBTED.doubt)
 RETRIED = replace(FAILED, recovered=True)
 PASSED, SKIPPED, XFAILED, ABSENT = map(Attempt, ("passed", "skipped", "xfailed", "absent"))
-VOID = Attempt("void", note="The set-up failed.")
+VOID = Attempt("invalid", doubt=Doubt("incomplete", "The set-up failed."))
 NO_BASE = "There is no base."
 
 
@@ -32,10 +32,10 @@ def runs(failures, of, way=FAILED):
 
 def case(*, head=(), base=(), alone=(), alone_base=(), seconds=0, alone_seconds=0, least=1, **details):
     """`head`, `base` and `seconds` are the replays in order. Unless `quick_replay` is off, they decide."""
-    return Case(
+    return Evidence(
         **{"test": "test_a.py::test_x", "first": FAILED, "quick_replay": True} | details,
-        in_order=Trial(list(head), list(base), seconds, least),
-        alone=Trial(list(alone), list(alone_base), alone_seconds),
+        in_order=Reruns(list(head), list(base), seconds, least),
+        alone=Reruns(list(alone), list(alone_base), alone_seconds),
     )
 
 

@@ -24,9 +24,9 @@ from verdict.cases import (
     table,
 )
 
-from ci_alibi.model.evidence import Attempt, Trial
+from ci_alibi.experiments.seeds import block_start, may_share
+from ci_alibi.model.evidence import Attempt, Reruns
 from ci_alibi.verdict import assessment
-from ci_alibi.verdict.draws import block_start, may_share
 from ci_alibi.verdict.findings import unexamined
 
 
@@ -287,13 +287,13 @@ def test_a_flake_is_not_taken_for_a_steady_failure(evidence):
 
 
 def test_runs_that_can_clear_a_test_never_share_a_seed():
-    assert not may_share(Trial(head=[PASSED] * 40, base=[PASSED] * 19), "base")
-    assert may_share(Trial(head=[PASSED] * 40, base=[PASSED] * 20), "base")
+    assert not may_share(Reruns(head=[PASSED] * 40, base=[PASSED] * 19), "base")
+    assert may_share(Reruns(head=[PASSED] * 40, base=[PASSED] * 20), "base")
     assert [block_start(draw) for draw in (20, 24, 25, 31)] == [20, 20, 25, 30]
 
 
 @pytest.mark.parametrize("side", ["head", "base"])
 def test_a_failure_that_follows_the_seed_is_not_counted_five_times(side):
-    control = Trial(head=runs(2, 25), base=runs(2, 25))
+    control = Reruns(head=runs(2, 25), base=runs(2, 25))
     assert not may_share(replace(control, **{side: runs(2, 25) + [FAILED] * 5}), "head")
     assert may_share(control, "head")

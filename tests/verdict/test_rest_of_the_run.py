@@ -4,7 +4,7 @@ import pytest
 from verdict.cases import FAILED, PASSED, SKIPPED, failed
 
 from ci_alibi.model.recording import Ending, Recording
-from ci_alibi.verdict.accounting import unexplained, unseen
+from ci_alibi.verdict.rest_of_run import unexplained, unseen
 
 
 def recording(**changes):

@@ -5,9 +5,9 @@ from random import Random
 import pytest
 from simulation import DURATIONS, FAILED, Setting, rates
 
-from ci_alibi.model.evidence import PASSED, Trial
-from ci_alibi.verdict.draws import may_share
-from ci_alibi.verdict.order import shrink
+from ci_alibi.experiments.seeds import may_share
+from ci_alibi.experiments.shrink import shrink
+from ci_alibi.model.evidence import PASSED, Reruns
 
 BASES = ("usable", "none", "unloadable", "doubted")
 
@@ -65,9 +65,9 @@ def test_no_budget_is_so_short_that_it_clears_a_steady_regression(budget, before
 
 def test_forks_share_a_seed_only_late_and_only_while_the_outcome_does_not_follow_it():
     first = [PASSED, FAILED] * 10
-    assert not may_share(Trial(head=first[:19]), "head")
-    assert may_share(Trial(head=first + first[:5]), "head")
-    assert not may_share(Trial(head=first + [PASSED] * 5, base=first + [FAILED] * 5), "head")
+    assert not may_share(Reruns(head=first[:19]), "head")
+    assert may_share(Reruns(head=first + first[:5]), "head")
+    assert not may_share(Reruns(head=first + [PASSED] * 5, base=first + [FAILED] * 5), "head")
 
 
 @pytest.mark.parametrize("seed", range(30))

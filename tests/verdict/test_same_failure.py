@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 from verdict.cases import error
 
-from ci_alibi.verdict.signature import Noise, Ways, fingerprints
+from ci_alibi.verdict.signature import KnownFailures, Noise, fingerprints
 
 NOON = datetime(2030, 5, 6, 12, 0, tzinfo=UTC).timestamp()
 USUAL = {"text": "assert 1 == 2", "behind": ("i=1",)}
@@ -30,29 +30,29 @@ DIFFERENCES = ELSEWHERE | OTHER_VALUES
 @pytest.mark.parametrize("change", DIFFERENCES.values(), ids=DIFFERENCES)
 def test_a_difference_makes_another_failure(change):
     control, other = error(**USUAL), error(**USUAL | change)
-    assert not Ways([control]).cover([other])
-    assert not Ways([other]).cover([control])
-    assert not Ways([control]).cover([control, other])
+    assert not KnownFailures([control]).cover([other])
+    assert not KnownFailures([other]).cover([control])
+    assert not KnownFailures([control]).cover([control, other])
     assert fingerprints([other]) != fingerprints([other, control]) != fingerprints([control]) != fingerprints([other])
-    assert Ways([control]).cover([control])
+    assert KnownFailures([control]).cover([control])
 
 
 @pytest.mark.parametrize("change", ELSEWHERE.values(), ids=ELSEWHERE)
 def test_only_values_may_differ_between_failures_that_resemble(change):
-    known, control = Ways([error(**USUAL)]), error("assert 3 == 2")
+    known, control = KnownFailures([error(**USUAL)]), error("assert 3 == 2")
     assert not known.resemble([control, error(**USUAL | change)])
-    assert not Ways([error(**USUAL | change)]).resemble([control])
+    assert not KnownFailures([error(**USUAL | change)]).resemble([control])
     assert known.resemble([control])
 
 
 def test_a_base_that_never_failed_covers_nothing():
-    assert not Ways([]).cover([error()])
-    assert not Ways([]).cover([error("", partial=True)])
-    assert not Ways([]).resemble([error()])
+    assert not KnownFailures([]).cover([error()])
+    assert not KnownFailures([]).cover([error("", partial=True)])
+    assert not KnownFailures([]).resemble([error()])
 
 
 def test_a_cut_message_has_to_begin_as_the_bases():
-    known = Ways([error("assert 1 == 2")])
+    known = KnownFailures([error("assert 1 == 2")])
     assert not known.cover([error("assert 3", partial=True)])
     assert not known.cover([error("assert 1", partial=True, exception="ValueError")])
     assert known.cover([error("assert 1", partial=True)])
@@ -80,14 +80,14 @@ VALUES = {
 
 @pytest.mark.parametrize(("base", "other", "control"), VALUES.values(), ids=VALUES)
 def test_a_value_may_vary_only_as_the_bases_does(base, other, control):
-    known = Ways(map(error, base))
+    known = KnownFailures(map(error, base))
     assert not known.cover([error(other)])
     assert known.cover([error(control)])
 
 
 @pytest.mark.parametrize("text", ["job 3 got 6", "job nan got 5", "job inf got 5", "job x got 5"])
 def test_any_size_is_only_for_a_finite_number_that_varies(text):
-    known = Ways(map(error, ["job 1 got 5", "job 2 got 5"]))
+    known = KnownFailures(map(error, ["job 1 got 5", "job 2 got 5"]))
     assert not known.cover([error(text)], any_size=True)
     assert known.cover([error("job 900 got 5")], any_size=True)
 

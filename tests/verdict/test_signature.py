@@ -4,7 +4,7 @@ from random import Random
 import pytest
 
 from ci_alibi.model.evidence import Failure
-from ci_alibi.verdict.signature import Noise, Ways
+from ci_alibi.verdict.signature import KnownFailures, Noise
 
 NOW = datetime(2030, 5, 6, 12, 0, tzinfo=UTC).timestamp()
 HEAD = Noise(now=NOW, places={"/w/head/repo": "<root>", "/t/a": "<tmp>"}, pid=4321)
@@ -47,10 +47,10 @@ def test_a_word_may_differ_only_where_the_base_varies_by_itself():
     def failures(*texts):
         return [Failure(message=text, gist=text) for text in texts]
 
-    ways = Ways(failures("job 17 gave 4", "job 93 gave 4"))
+    ways = KnownFailures(failures("job 17 gave 4", "job 93 gave 4"))
     assert ways.cover(failures("job 55 gave 4"))
     assert not ways.cover(failures("job 17 gave 5"))
-    assert not Ways(failures("job 17 gave 4")).cover(failures("job 55 gave 4"))
+    assert not KnownFailures(failures("job 17 gave 4")).cover(failures("job 55 gave 4"))
 
 
 def losses(*values):
@@ -67,7 +67,7 @@ def losses(*values):
     ],
 )
 def test_a_value_that_varies_has_to_be_near_the_bases(base, alike, unlike):
-    ways = Ways(losses(*base))
+    ways = KnownFailures(losses(*base))
     assert [value for value in [*alike, *unlike] if ways.cover(losses(value))] == alike
     assert not ways.cover(losses("-inf"), any_size=True)
 
@@ -76,4 +76,4 @@ def test_random_values_are_seldom_far_from_twenty_of_their_kind():
     dice = Random(0)
     for draw in (lambda: dice.gauss(0.115, 0.003), lambda: dice.lognormvariate(0, 1), lambda: dice.paretovariate(1)):
         samples = [[draw() for _ in range(40)] for _ in range(100)]
-        assert sum(not Ways(losses(*each[:20])).cover(losses(*each[20:])) for each in samples) <= 2
+        assert sum(not KnownFailures(losses(*each[:20])).cover(losses(*each[20:])) for each in samples) <= 2

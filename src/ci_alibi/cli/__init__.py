@@ -12,7 +12,7 @@ from itertools import pairwise
 from typing import NoReturn
 
 from ci_alibi.cli.guard import guarded
-from ci_alibi.errors import AlibiError
+from ci_alibi.system.errors import AlibiError
 
 # Only the chosen subcommand is imported, which keeps PyGithub out of a green run.
 COMMANDS = {

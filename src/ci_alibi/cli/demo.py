@@ -8,11 +8,10 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from ci_alibi.errors import AlibiError
-from ci_alibi.experiment.git import GitError, git
-from ci_alibi.experiment.process import Tree, signals_interrupt
-from ci_alibi.experiment.scratch import scratch_folder
-from ci_alibi.frameworks.interface import Launch
+from ci_alibi.system.errors import AlibiError
+from ci_alibi.system.git import GitError, git
+from ci_alibi.system.process import Launch, ProcessTree, signals_interrupt
+from ci_alibi.system.scratch import scratch_folder
 
 _SHOP = """\
 import os
@@ -92,7 +91,7 @@ def execute(args: argparse.Namespace) -> int:
         env |= {"RATES_SERVICE": str(service), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_ADDOPTS": "-q --tb=no"}
         env.pop("PYTHONDONTWRITEBYTECODE", None)
         argv = [sys.executable, "-m", "ci_alibi", "run", *options, "--", *tests]
-        with Tree(Launch(argv=argv, cwd=repository, env=env)) as tree:
+        with ProcessTree(Launch(argv=argv, cwd=repository, env=env)) as tree:
             status = tree.wait()
     if status != 1:
         raise AlibiError(f"The demo's run ended with exit status {status}, not 1. The cause is above.")

@@ -19,12 +19,12 @@ from ci_alibi.disabled.lists import load_own_list
 from ci_alibi.disabled.platforms import Here
 from ci_alibi.disabled.references import Home, Reference
 from ci_alibi.disabled.stale import assess
-from ci_alibi.errors import AlibiError
-from ci_alibi.experiment.git import top_level
 from ci_alibi.github.context import Context
 from ci_alibi.render.text import count, inert
-from ci_alibi.resultfile import write_json
-from ci_alibi.starter.project import recognise
+from ci_alibi.system.errors import AlibiError
+from ci_alibi.system.git import top_level
+from ci_alibi.system.result_file import write_json
+from ci_alibi.workflow.project import recognise
 
 _MOST_ISSUE_CHECKS = 100
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from ci_alibi.errors import describe
+from ci_alibi.system.errors import describe
 
 
 def guarded(work: Callable[[], int], *, annotate: bool = False) -> int:

@@ -10,8 +10,6 @@ from pathlib import Path
 
 from ci_alibi.cli.trunk import Trunk, open_trunk
 from ci_alibi.disabled.entry import LIST_FILE, Entry
-from ci_alibi.errors import AlibiError
-from ci_alibi.experiment.git import Repository
 from ci_alibi.github.context import Context
 from ci_alibi.history.runs import DAY_S, History
 from ci_alibi.history.sources import Sources
@@ -20,7 +18,9 @@ from ci_alibi.render.history_page import page
 from ci_alibi.render.history_text import describe_history
 from ci_alibi.render.issue import run_url
 from ci_alibi.render.links import Links
-from ci_alibi.resultfile import write_json
+from ci_alibi.system.errors import AlibiError
+from ci_alibi.system.git import Repository
+from ci_alibi.system.result_file import write_json
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -95,7 +95,7 @@ def _by_issues(trunk: Trunk, now: int) -> Iterator[tuple[Entry, int]]:
             "DISABLED issues were not read. Set GITHUB_REPOSITORY (owner/name) and GITHUB_TOKEN to include them."
         )
         return
-    from ci_alibi.github.tracker import Tracker
+    from ci_alibi.upkeep.tracker import Tracker
 
     try:
         live = [one for one in Tracker(trunk.context).tickets(now) if one.in_force]

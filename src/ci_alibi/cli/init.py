@@ -8,11 +8,11 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from ci_alibi.errors import AlibiError
-from ci_alibi.experiment.git import GitError, git, top_level
 from ci_alibi.render.text import inert
-from ci_alibi.starter.project import Project, recognise
-from ci_alibi.starter.workflows import SOURCE, pull_request_workflows, starter_workflows
+from ci_alibi.system.errors import AlibiError
+from ci_alibi.system.git import GitError, git, top_level
+from ci_alibi.workflow.project import Project, recognise
+from ci_alibi.workflow.starter import SOURCE, pull_request_workflows, starter_workflows
 
 _NEXT = """
 Next:

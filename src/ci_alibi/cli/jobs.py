@@ -11,23 +11,23 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 
-from ci_alibi import masking
 from ci_alibi.disabled.entry import LIST_FILE
 from ci_alibi.disabled.platforms import detect_platforms
 from ci_alibi.disabled.policy import Policy
-from ci_alibi.errors import AlibiError, describe
-from ci_alibi.experiment.base import Base, BaseClues
-from ci_alibi.experiment.budget import Budget
-from ci_alibi.experiment.git import Login, Repository, top_level
-from ci_alibi.experiment.process import signals_interrupt
-from ci_alibi.experiment.scratch import Copies, scratch_folder
-from ci_alibi.experiment.venue import Venue
 from ci_alibi.github.context import Context
 from ci_alibi.job.context import Job
-from ci_alibi.job.ledger import Ledger
+from ci_alibi.job.result_writer import ResultWriter
 from ci_alibi.job.settings import workflow_file
 from ci_alibi.model.result import FORMAT, Counts, Problem, Result
 from ci_alibi.render.text import inert
+from ci_alibi.rerun.scheduler import Budget
+from ci_alibi.system import masking
+from ci_alibi.system.errors import AlibiError, describe
+from ci_alibi.system.git import Login, Repository, top_level
+from ci_alibi.system.process import signals_interrupt
+from ci_alibi.system.scratch import Copies, scratch_folder
+from ci_alibi.trees.base import Base, BaseClues
+from ci_alibi.trees.config import JobConfig
 
 _PROGRESS_EVERY_S = 5
 _MOST_SECONDS = 2_000_000  # Windows cannot set a much longer timer.
@@ -107,14 +107,14 @@ def open_job(args: argparse.Namespace, context: Context, *, lists: bool = True) 
             findings=(),
             github=context.origination,
         )
-        ledger = Ledger(blank, options.json)
+        ledger = ResultWriter(blank, options.json)
         ledger.save()
         try:
             base = Base(repository, _clues(options.base, context))
             policy = _policy(options, context, home, base) if lists else Policy()
             ledger.base, ledger.list_changes = base.known if lists else None, policy.list_changes
             ledger.notes += policy.notes
-            venue = Venue(
+            venue = JobConfig(
                 home=home,
                 scratch=scratch,
                 copies=Copies(home, scratch, closing),

@@ -13,10 +13,7 @@ from dataclasses import replace
 from ci_alibi.cli import jobs
 from ci_alibi.cli.trunk import Trunk, open_trunk, refuse_pull_request
 from ci_alibi.disabled.entry import Entry
-from ci_alibi.errors import AlibiError
 from ci_alibi.github.context import Context
-from ci_alibi.github.tracker import Tracker
-from ci_alibi.github.upkeep import Upkeep
 from ci_alibi.history.intake import Watched
 from ci_alibi.history.recovery import Rules
 from ci_alibi.history.runs import Watch
@@ -26,7 +23,10 @@ from ci_alibi.job.watch import watch
 from ci_alibi.render.links import Links
 from ci_alibi.render.relay import commands_stopped
 from ci_alibi.render.text import count, inert, one_line
-from ci_alibi.resultfile import write_json
+from ci_alibi.system.errors import AlibiError
+from ci_alibi.system.result_file import write_json
+from ci_alibi.upkeep.bot import Upkeep
+from ci_alibi.upkeep.tracker import Tracker
 
 _RUNS_TO_PROVE = 3  # of this command
 

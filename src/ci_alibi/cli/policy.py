@@ -13,8 +13,8 @@ from ci_alibi.disabled.entry import LIST_FILE, Entry, Listing
 from ci_alibi.disabled.lists import load_given_list, load_own_list, parse_own_list, read_bytes
 from ci_alibi.disabled.policy import Policy, Resolution
 from ci_alibi.disabled.references import Home, Reference
-from ci_alibi.errors import AlibiError
 from ci_alibi.github.context import Context
+from ci_alibi.system.errors import AlibiError
 
 __all__ = ["Entry", "Policy", "Resolution", "load_listing", "load_policy"]
 

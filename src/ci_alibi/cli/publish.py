@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ci_alibi.github.context import Context
-from ci_alibi.masking import masked
 from ci_alibi.model.commit import PassCount
 from ci_alibi.model.result import Result
 from ci_alibi.render import workflow
@@ -16,6 +15,7 @@ from ci_alibi.render.links import Links
 from ci_alibi.render.markdown import markdown
 from ci_alibi.render.markup import prose
 from ci_alibi.render.text import inert
+from ci_alibi.system.masking import masked
 
 
 def publish(results: Sequence[Result], context: Context, *, comment: bool) -> None:
@@ -53,11 +53,11 @@ def keep_comment(results: Sequence[Result], context: Context, pass_counts: Seque
         _no_comment(f"Cannot comment without a pull request and a token. Set {', '.join(missing)}.", context)
         return
 
-    from ci_alibi.github import comment, ledger
     from ci_alibi.github.client import GitHubUnavailable
-    from ci_alibi.github.survey import survey
+    from ci_alibi.publish import comment, comment_state
+    from ci_alibi.publish.survey import survey
 
-    news = comment.News([ledger.stamp(job) for job in _digest(results, context).jobs], pass_counts=pass_counts)
+    news = comment.News([comment_state.stamp(job) for job in _digest(results, context).jobs], pass_counts=pass_counts)
     try:
         if results and context.origination and context.origination.run_id:
             news = survey(context, news.jobs)

@@ -10,11 +10,11 @@ import msgspec
 
 from ci_alibi.cli.report import find_results
 from ci_alibi.cli.trunk import open_trunk, refuse_pull_request
-from ci_alibi.errors import AlibiError
 from ci_alibi.github.context import Context
 from ci_alibi.history.branch import NAME
 from ci_alibi.history.intake import Watched
-from ci_alibi.resultfile import read_result
+from ci_alibi.system.errors import AlibiError
+from ci_alibi.system.result_file import read_result
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -6,8 +6,8 @@ import argparse
 import math
 
 from ci_alibi.cli import jobs
-from ci_alibi.errors import AlibiError
 from ci_alibi.job.on_request import rerun
+from ci_alibi.system.errors import AlibiError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

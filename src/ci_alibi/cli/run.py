@@ -9,14 +9,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from ci_alibi.cli import jobs
-from ci_alibi.errors import AlibiError
-from ci_alibi.experiment.process import Tree
-from ci_alibi.frameworks.interface import Launch
 from ci_alibi.job.context import Job
 from ci_alibi.job.live import run_command
 from ci_alibi.job.supervisor import NO_PROBE
 from ci_alibi.model.result import Problem
-from ci_alibi.verdict.accounting import status_in_words
+from ci_alibi.system.errors import AlibiError
+from ci_alibi.system.process import Launch, ProcessTree
+from ci_alibi.verdict.rest_of_run import status_in_words
 
 RERUN_HELP = "a command that runs one test and writes its report, with {name}, {classname} or {file} in it"
 _SHELL_FOUND_NO_COMMAND = 127
@@ -60,7 +59,7 @@ def _run(job: Job, reports: Sequence[str], rerun: str | None) -> None:
 
 
 def _run_unwatched(job: Job) -> int | None:
-    with Tree(Launch(argv=job.venue.command, cwd=Path.cwd(), env=dict(job.venue.env))) as tree:
+    with ProcessTree(Launch(argv=job.venue.command, cwd=Path.cwd(), env=dict(job.venue.env))) as tree:
         return tree.wait()
 
 

@@ -6,10 +6,10 @@ import argparse
 
 from ci_alibi.cli import jobs
 from ci_alibi.cli.run import RERUN_HELP
-from ci_alibi.errors import AlibiError
 from ci_alibi.job.context import Job
 from ci_alibi.job.reported import triage
 from ci_alibi.reports.junit import read_reports
+from ci_alibi.system.errors import AlibiError
 
 _START_UP_S = 0.05
 

@@ -14,16 +14,16 @@ from ci_alibi.disabled.decide import today
 from ci_alibi.disabled.entry import Entry
 from ci_alibi.disabled.lists import load_own_list
 from ci_alibi.disabled.references import Home
-from ci_alibi.errors import AlibiError
-from ci_alibi.experiment.git import GitError, Login, Repository, top_level
-from ci_alibi.experiment.scratch import scratch_folder
 from ci_alibi.github.context import Context
 from ci_alibi.history.append import append
 from ci_alibi.history.branch import DEEPEST, NAME, Branch, TrunkCommit
 from ci_alibi.history.intake import Watched, admit
 from ci_alibi.history.runs import History
-from ci_alibi.masking import masked
 from ci_alibi.render.text import count, inert
+from ci_alibi.system.errors import AlibiError
+from ci_alibi.system.git import GitError, Login, Repository, top_level
+from ci_alibi.system.masking import masked
+from ci_alibi.system.scratch import scratch_folder
 
 
 def refuse_pull_request(context: Context) -> None:

@@ -10,7 +10,7 @@ import msgspec
 from ci_alibi.disabled.entry import Entry, Listing
 from ci_alibi.disabled.names import names_one_test, tidy_name
 from ci_alibi.disabled.platforms import parse_platforms
-from ci_alibi.errors import AlibiError
+from ci_alibi.system.errors import AlibiError
 
 FORMAT = 1
 _SHAPES = 'Give "test_x (__main__.Suite)": ["<issue url>", ["linux"]] for each test, or `alibi disabled --json` output.'

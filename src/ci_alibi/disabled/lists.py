@@ -9,7 +9,7 @@ from typing import Literal
 from ci_alibi.disabled.entry import LIST_FILE, Entry, Listing
 from ci_alibi.disabled.jsonlist import parse_json_list
 from ci_alibi.disabled.references import Home
-from ci_alibi.errors import AlibiError
+from ci_alibi.system.errors import AlibiError
 
 MAX_BYTES = 64 * 2**20
 _URL_SECONDS = 20

@@ -9,7 +9,7 @@ import subprocess
 import sys
 from collections.abc import Iterable, Mapping
 
-from ci_alibi.masking import first
+from ci_alibi.system.masking import first
 
 ALIASES = {"macos": "mac", "windows": "win", "dynamo_wrapped": "dynamo"}
 FROM_TORCH = ("cuda", "rocm", "xpu")

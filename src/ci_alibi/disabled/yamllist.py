@@ -17,7 +17,7 @@ from ci_alibi.disabled.entry import Entry
 from ci_alibi.disabled.names import tidy_name
 from ci_alibi.disabled.platforms import parse_platforms
 from ci_alibi.disabled.references import Home
-from ci_alibi.errors import AlibiError
+from ci_alibi.system.errors import AlibiError
 
 KEYS = ("test", "issue", "platforms", "reason", "until")
 _SHAPE = "Start each entry like `- test: tests/test_a.py::test_x`."

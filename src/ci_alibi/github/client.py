@@ -11,8 +11,8 @@ from typing import TypeVar
 from github import Auth, BadAttributeException, Github, GithubException, RateLimitExceededException
 from urllib3 import Retry
 
-from ci_alibi.errors import AlibiError
 from ci_alibi.github.context import Context
+from ci_alibi.system.errors import AlibiError
 
 T = TypeVar("T")
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import msgspec
 
-from ci_alibi.errors import AlibiError
 from ci_alibi.model.result import Origination
+from ci_alibi.system.errors import AlibiError
 
 API_URL = "https://api.github.com"
 SERVER_URL = "https://github.com"

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 import msgspec
 from msgspec.structs import replace
 
-from ci_alibi.errors import AlibiError
-from ci_alibi.experiment.git import GitError
 from ci_alibi.history.branch import FORMAT_FILE, NAME, Branch, Tip
 from ci_alibi.history.runs import DAY_S, FORMAT, WINDOW_DAYS, Failure, Run, day_of, path_of, within_window
+from ci_alibi.system.errors import AlibiError
+from ci_alibi.system.git import GitError
 
 SQUASH_AFTER = 5000
 _PATIENCE_S = 600

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from io import BytesIO
 from pathlib import Path
 
-from ci_alibi.errors import AlibiError
-from ci_alibi.experiment.git import GitError, Repository, git
-from ci_alibi.experiment.scratch import subfolder
 from ci_alibi.history.runs import FORMAT, History, folder, parse, within_window
+from ci_alibi.system.errors import AlibiError
+from ci_alibi.system.git import GitError, Repository, git
+from ci_alibi.system.scratch import subfolder
 
 NAME = "alibi-history"
 FORMAT_FILE = "FORMAT"

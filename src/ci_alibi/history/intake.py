@@ -9,10 +9,10 @@ from hashlib import sha256
 
 import msgspec
 
-from ci_alibi.errors import AlibiError
 from ci_alibi.history.branch import DEEPEST, Branch, TrunkCommit
 from ci_alibi.history.runs import Failure, Run, Watch
 from ci_alibi.model.result import Finding, Origination, Result
+from ci_alibi.system.errors import AlibiError
 
 MOST_FAILURES = 1000
 _MOST_EXCERPTS = 20

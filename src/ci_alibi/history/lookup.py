@@ -8,11 +8,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import dropwhile, groupby, takewhile
 from pathlib import Path
 
-from ci_alibi.errors import AlibiError
-from ci_alibi.experiment.git import GitError, Repository
 from ci_alibi.history.branch import NAME, Branch
 from ci_alibi.history.runs import DAY_S, Failure, Run, day, day_of, parse
-from ci_alibi.model.past import BaseFailure, Past, Rate, TestPast
+from ci_alibi.model.history import BaseFailure, JobHistory, Rate, TestHistory
+from ci_alibi.system.errors import AlibiError
+from ci_alibi.system.git import GitError, Repository
 
 RECENT_RUNS = 200
 RECENT_DAYS = 30
@@ -28,11 +28,11 @@ def look_up(
     tests: Iterable[str],
     workflow: str | None = None,
     platforms: Sequence[str] | None = None,
-) -> Past:
+) -> JobHistory:
     """Never raises. A job of the same name in another `workflow`, or on other `platforms`, is another job."""
     now = time.time()
     if not repository.ask("remote"):
-        return Past(absent=True)
+        return JobHistory(absent=True)
     try:
         branch = Branch(repository, scratch, _LIMIT_S)
         tip = branch.tip()
@@ -42,11 +42,11 @@ def look_up(
         most = max(RECENT_DAYS, len(since_base))
         history = parse(branch.read(tip, paths[-most:]))
     except AlibiError as error:
-        return Past(warnings=(f"{error} Trunk history was not used.",))
+        return JobHistory(warnings=(f"{error} Trunk history was not used.",))
     except (GitError, OSError) as error:
-        return Past(warnings=(f"Cannot fetch the {NAME} branch ({error}), so trunk history was not used.",))
+        return JobHistory(warnings=(f"Cannot fetch the {NAME} branch ({error}), so trunk history was not used.",))
     if not tip.commit:
-        return Past(absent=True)
+        return JobHistory(absent=True)
     runs = [run for run in history.runs if run.sound and run.job == job and workflow in (None, run.workflow)]
     runs = [run for run in runs if platforms is None or set(run.platforms) == set(platforms)]
     timeline = _Timeline(runs, base, next((run.committed for run in runs if run.commit == base), date), now)
@@ -55,7 +55,7 @@ def look_up(
     if not runs:
         warnings += (f"Trunk history has no usable run of the job `{job}`. Record it, by that name, on the trunk.",)
     found = {test: timeline.past(test, trust_base=not doubt) for test in tests}
-    return Past(tests=found, runs=len(timeline.recent), warnings=warnings)
+    return JobHistory(tests=found, runs=len(timeline.recent), warnings=warnings)
 
 
 def _date(repository: Repository, base: str | None) -> int | None:
@@ -81,7 +81,7 @@ class _Timeline:
             for failure in run.failures:
                 self._failures[failure.test][run.id] = failure
 
-    def past(self, test: str, *, trust_base: bool) -> TestPast:
+    def past(self, test: str, *, trust_base: bool) -> TestHistory:
         failed = self._failures[test]
         own = _telling(self._own, failed) if trust_base else []
         on_base = [failed[run.id] for run in own if run.id in failed]
@@ -91,7 +91,7 @@ class _Timeline:
             since, last_good, streak = self._streak(failed, {one.signature for one in on_base})
             cured = [*takewhile(lambda runs: not any(run.id in failed for run in runs), _back(self._newer, failed))]
             cured_in = cured[-1][0].commit if cured else None
-        return TestPast(
+        return TestHistory(
             base_runs=len(own),
             base_failures=tuple(
                 BaseFailure(

@@ -12,7 +12,7 @@ from codeowners import CodeOwners
 from ci_alibi.disabled.entry import Entry
 from ci_alibi.disabled.match import NodeMatcher
 from ci_alibi.disabled.names import split_node_id, torch_name
-from ci_alibi.experiment.git import GitError, Repository
+from ci_alibi.system.git import GitError, Repository
 
 _OWNER_FILES = (".github/CODEOWNERS", "CODEOWNERS", "docs/CODEOWNERS")
 _OWNER = re.compile(r"@[\w-]+(/[\w.-]+)?", re.ASCII)

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ci_alibi.errors import AlibiError
-from ci_alibi.experiment.sampler import Sampler, Skips
-from ci_alibi.experiment.search import Search
+from ci_alibi.experiments.polluter import Search
 from ci_alibi.job.collection import collected, find_tests
 from ci_alibi.job.context import Job
 from ci_alibi.job.culprits import explained, fails_like, passes
 from ci_alibi.job.on_request import as_if_run
-from ci_alibi.model.evidence import Attempt, Case, Trial
+from ci_alibi.model.evidence import Attempt, Evidence, Reruns
 from ci_alibi.model.result import Counts, Finding, Kind
+from ci_alibi.rerun.slot import Sampler, Skips
+from ci_alibi.system.errors import AlibiError
 from ci_alibi.verdict import findings
 
 _MOST_CRASHES = 5
@@ -69,7 +69,9 @@ def _examine(job: Job, sampler: Sampler, search: Search, test: str) -> Finding:
         finding = replace(finding, kind="flaky", reason="Its outcome varies even when it runs alone.")
     else:
         finding = _without_search(finding, alone, in_order)
-    case = Case(test=test, first=in_order, quick_replay=True, alone=Trial(search.alone), in_order=Trial([in_order]))
+    case = Evidence(
+        test=test, first=in_order, quick_replay=True, alone=Reruns(search.alone), in_order=Reruns([in_order])
+    )
     return replace(finding, evidence=findings.tallies(case))
 
 
@@ -90,4 +92,7 @@ def _without_search(finding: Finding, alone: Attempt, in_order: Attempt) -> Find
     if alone.failed and in_order.passed:
         return replace(finding, reason="It fails alone and passes in order. The budget ended before the search.")
     odd = in_order if alone.passed or alone.failed else alone
-    return replace(finding, reason=f"Its runs do not count. {odd.note or 'It was skipped, or is expected to fail.'}")
+    return replace(
+        finding,
+        reason=f"Its runs do not count. {odd.doubt.text if odd.doubt else 'It was skipped, or is expected to fail.'}",
+    )

@@ -8,13 +8,13 @@ from difflib import get_close_matches
 
 from ci_alibi.disabled.entry import Entry
 from ci_alibi.disabled.match import NodeMatcher
-from ci_alibi.errors import AlibiError
-from ci_alibi.experiment.lab import Lab
-from ci_alibi.frameworks.interface import Request
 from ci_alibi.job.context import Job
 from ci_alibi.job.listing import name_prefix
 from ci_alibi.job.supervisor import first_session
 from ci_alibi.model.recording import Recording
+from ci_alibi.rerun.launcher import Lab
+from ci_alibi.runners.interface import RunPlan
+from ci_alibi.system.errors import AlibiError
 
 
 @contextmanager
@@ -22,7 +22,7 @@ def collected(job: Job, *, hold: bool = False) -> Iterator[tuple[Lab, Recording]
     """A lab for the command's first test runner, and what it collects. `hold` keeps that process for a search."""
     with first_session(job.venue, brief=hold) as session, job.venue.budget.spending():
         lab = Lab(job.venue, session.runner, None, session.wrapper)
-        seen = lab.observe("head", Request(collect_only=True, hold="fork" if hold else None))
+        seen = lab.observe("head", RunPlan(collect_only=True, hold="fork" if hold else None))
         if seen.recording.collected is None:
             raise AlibiError(f"The command's tests could not be collected. {seen.trouble}")
         yield lab, seen.recording

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 from ci_alibi.disabled.entry import Entry
 from ci_alibi.disabled.policy import Policy, Resolution
-from ci_alibi.experiment.venue import Venue
-from ci_alibi.job.ledger import Ledger
+from ci_alibi.job.result_writer import ResultWriter
 from ci_alibi.model.result import Claim
+from ci_alibi.trees.config import JobConfig
 
 
 @dataclass
@@ -23,9 +23,9 @@ class Excused:
 
 @dataclass
 class Job:
-    venue: Venue
+    venue: JobConfig
     policy: Policy
-    ledger: Ledger
+    ledger: ResultWriter
     excused: Excused = field(default_factory=Excused)
     resolutions: dict[object, Resolution] = field(default_factory=dict)
     _matched: set[Entry] = field(default_factory=set)

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from ci_alibi.experiment.observation import Observation
-from ci_alibi.experiment.sampler import Sampler
-from ci_alibi.experiment.search import CONFIRMATIONS, Answer, Effect, Search
-from ci_alibi.model.evidence import Attempt, Case
+from ci_alibi.experiments.polluter import CONFIRMATIONS, Answer, Effect, Search
+from ci_alibi.model.evidence import Attempt, Evidence
 from ci_alibi.model.result import Finding, Side
+from ci_alibi.rerun.observation import Observation
+from ci_alibi.rerun.slot import Sampler
 from ci_alibi.verdict import signature
 from ci_alibi.verdict.assessment import masked_on_base
 from ci_alibi.verdict.comparison import score, ways
@@ -27,7 +27,7 @@ def fails_like(*attempts: Attempt) -> Effect:
     return lambda attempt: attempt.failed and known.resemble(attempt.failures)
 
 
-def name_culprits(sampler: Sampler, judged: Sequence[tuple[Case, Finding]]) -> Iterator[Finding]:
+def name_culprits(sampler: Sampler, judged: Sequence[tuple[Evidence, Finding]]) -> Iterator[Finding]:
     """The searches get half of what the budget can spare. The other half stays for the rest of the command."""
     budget = sampler.lab.venue.budget
     if budget.spare <= 0:
@@ -85,7 +85,7 @@ def _checked_on_base(sampler: Sampler, test: str, answer: Answer, reserve: float
     return answer
 
 
-def _fellows(sampler: Sampler, search: Search, answer: Answer, cases: Sequence[Case]) -> list[str]:
+def _fellows(sampler: Sampler, search: Search, answer: Answer, cases: Sequence[Evidence]) -> list[str]:
     """The other victims of the same culprits: together they fail after them, and pass without them."""
     needed = {test for test in answer.culprits if "::" in test}
     cases = [case for case in cases if answer.culprits and needed <= set(sampler.before(case.test))]
@@ -100,7 +100,7 @@ def _fellows(sampler: Sampler, search: Search, answer: Answer, cases: Sequence[C
     return [case.test for case in cases]
 
 
-def _possible_setters(sampler: Sampler, case: Case, finding: Finding) -> list[str]:
+def _possible_setters(sampler: Sampler, case: Evidence, finding: Finding) -> list[str]:
     """Shuffling or sharding may have taken away, on both commits, a test of its file that it relies on."""
     first = sampler.first
     if finding.alibi != "broken-on-base" or not (first.shuffled or first.distributed) or score(case.alone.head).passed:

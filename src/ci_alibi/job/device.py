@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from glob import glob
 
-from ci_alibi.experiment.process import Tree, log_end
-from ci_alibi.experiment.scratch import subfolder
-from ci_alibi.frameworks.interface import Launch, Runner
 from ci_alibi.job.context import Job
 from ci_alibi.model.recording import Recording
 from ci_alibi.model.result import Problem
+from ci_alibi.runners.interface import Runner
+from ci_alibi.system.process import Launch, ProcessTree, log_end
+from ci_alibi.system.scratch import subfolder
 from ci_alibi.verdict.gpu import concerns_gpu
 
 _LIMIT_S = 120
@@ -27,7 +27,7 @@ def gpu_fault(job: Job, runner: Runner, recording: Recording) -> Problem | None:
     if not (runner.python and (blamed or job.promises_gpu)):
         return None
     log = subfolder(job.venue.scratch, "gpu") / "log"
-    with Tree(Launch(argv=[runner.python, "-c", _CHECK], cwd=log.parent, env=dict(runner.env)), log) as tree:
+    with ProcessTree(Launch(argv=[runner.python, "-c", _CHECK], cwd=log.parent, env=dict(runner.env)), log) as tree:
         status = tree.wait(_LIMIT_S)
     if status == 0:
         return None

@@ -7,9 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from ci_alibi.disabled.policy import Resolution
-from ci_alibi.frameworks.interface import Runner
 from ci_alibi.job.context import Job
 from ci_alibi.model.result import Finding
+from ci_alibi.runners.interface import Runner
 from ci_alibi.verdict import proof, signature
 
 

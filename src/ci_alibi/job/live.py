@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import shlex
 
-from ci_alibi.frameworks.interface import Site
-from ci_alibi.frameworks.probe import Question
-from ci_alibi.frameworks.pytest.events import collected_by
 from ci_alibi.job.context import Job
 from ci_alibi.job.listing import resolve
 from ci_alibi.job.supervisor import Session, Supervised, supervise
 from ci_alibi.model.recording import Recording
 from ci_alibi.model.result import Problem
-from ci_alibi.verdict import accounting
+from ci_alibi.runners.interface import CheckoutPaths
+from ci_alibi.runners.probe import Question
+from ci_alibi.runners.pytest.events import collected_by
+from ci_alibi.verdict import rest_of_run
 from ci_alibi.verdict.findings import MORE_TIME
 
 
@@ -25,7 +25,7 @@ def run_command(job: Job) -> int | None:
     if run.died and not job.ledger.blocking:
         run_again(job, "the test runner crashed before the rest of the command")
     elif not job.ledger.counts.tests and not job.ledger.blocking:
-        job.ledger.problems.append(accounting.NO_TESTS)
+        job.ledger.problems.append(rest_of_run.NO_TESTS)
     return None
 
 
@@ -44,7 +44,7 @@ def run_again(job: Job, because: str) -> None:
         if not run.died and (run.settled or not status):
             return
         if len(job.excused.fatal) == known:
-            job.ledger.problems.append(accounting.command_failed(status, excused=True))
+            job.ledger.problems.append(rest_of_run.command_failed(status, excused=True))
 
 
 class _Run:
@@ -79,7 +79,7 @@ class _Run:
                     self._status_judged |= session.direct
         if status and self.settled and not (job.ledger.blocking or self.died):
             otherwise = (
-                [] if self._status_judged else [accounting.command_failed(status, excused=bool(job.ledger.findings))]
+                [] if self._status_judged else [rest_of_run.command_failed(status, excused=bool(job.ledger.findings))]
             )
             job.ledger.problems += self._tolerable or otherwise
         return status
@@ -98,12 +98,12 @@ class _Run:
     def _settle(self, session: Session, status: int | None, *, exited: bool) -> Recording:
         job, runner = self._job, session.runner
         self.settled.add(session)
-        site = Site(home=job.venue.home, root=job.venue.home)
+        site = CheckoutPaths(home=job.venue.home, root=job.venue.home)
         recording = runner.first_run(status, site, site.noise(runner.env))
         if self._first:
             job.ledger.count(recording)
         failed = bool(recording.failures)
-        if not failed and (problem := accounting.unexplained(recording, status)):
+        if not failed and (problem := rest_of_run.unexplained(recording, status)):
             self._tolerable.append(problem)
             if recording.ending is None:  # No command expects a death, even one with exit status 0.
                 job.ledger.problems.append(problem)
@@ -115,8 +115,8 @@ class _Run:
 
     def _inquire(self, session: Session, recording: Recording, status: int | None, *, rest_comes_later: bool) -> None:
         # A green run with no lists never gets here, and need not import any of this.
-        from ci_alibi.experiment.lab import Lab
-        from ci_alibi.job.inquiry import Inquiry
+        from ci_alibi.job.pipeline import Inquiry
+        from ci_alibi.rerun.launcher import Lab
 
         venue, runner = self._job.venue, session.runner
         with venue.budget.spending():

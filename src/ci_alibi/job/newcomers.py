@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ci_alibi.experiment.base import NoBase
-from ci_alibi.experiment.investigation import investigate
-from ci_alibi.experiment.sampler import Sampler
+from ci_alibi.experiments.compare import investigate
 from ci_alibi.job.context import Job
-from ci_alibi.model.evidence import Case
+from ci_alibi.model.evidence import Evidence
 from ci_alibi.model.result import Finding
+from ci_alibi.rerun.slot import Sampler
+from ci_alibi.trees.base import NoBase
 from ci_alibi.verdict import findings
 from ci_alibi.verdict.assessment import Need
 from ci_alibi.verdict.comparison import score
@@ -23,12 +23,12 @@ def repeat_new_tests(job: Job, sampler: Sampler, times: int) -> Iterator[Finding
         return
     on_base = set(sampler.base_collection.collected or ())
     cases = [
-        Case(test=test, first=attempt, quick_replay=False)
+        Evidence(test=test, first=attempt, quick_replay=False)
         for test, attempt in sampler.first.attempts.items()
         if attempt.passed and test not in on_base and (on_base or lab.base_lacks(test))
     ]
 
-    def needs(case: Case) -> list[Need]:
+    def needs(case: Evidence) -> list[Need]:
         if not _needs_its_order(case):
             return [("alone", "head")] * (len(case.alone.head) < times)
         return [("in-order", "head")] * (len(case.in_order.head) < times)
@@ -45,7 +45,7 @@ def repeat_new_tests(job: Job, sampler: Sampler, times: int) -> Iterator[Finding
             yield replace(finding, kind="flaky", origin="introduced", evidence=findings.tallies(case))
 
 
-def _needs_its_order(case: Case) -> bool:
+def _needs_its_order(case: Evidence) -> bool:
     """One that has only failed alone may rely on an earlier test, which is not flakiness."""
     alone = score(case.alone.head)
     return bool(alone.failed and not alone.passed)

@@ -8,18 +8,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ci_alibi.frameworks.display import Display
-from ci_alibi.frameworks.interface import Site
-from ci_alibi.frameworks.pytest.failures import Translator
-from ci_alibi.frameworks.pytest.junit import first_attempt
 from ci_alibi.job.context import Job
 from ci_alibi.job.listing import by_the_lists, name_prefix
 from ci_alibi.job.precedents import recall
-from ci_alibi.model.past import Past
+from ci_alibi.model.history import JobHistory
 from ci_alibi.model.result import Finding
 from ci_alibi.reports.case import Case, case_key
 from ci_alibi.reports.junit import Report
-from ci_alibi.verdict import precedent
+from ci_alibi.runners.display import Display
+from ci_alibi.runners.interface import CheckoutPaths
+from ci_alibi.runners.pytest.failures import Translator
+from ci_alibi.runners.pytest.junit import first_attempt
+from ci_alibi.verdict import history
 from ci_alibi.verdict.findings import unexamined
 
 _PARAMETERS = re.compile(r"(?<=\w)[\[(/].*", re.DOTALL)
@@ -27,7 +27,7 @@ _PARAMETERS = re.compile(r"(?<=\w)[\[(/].*", re.DOTALL)
 
 def suspects(job: Job, cases: Sequence[Case]) -> dict[str, Finding]:
     venue = job.venue
-    site = Site(home=venue.home, root=venue.home)
+    site = CheckoutPaths(home=venue.home, root=venue.home)
     display = Display(site)
     translator = Translator(site.noise(venue.env), display.locate, display.tidy)
     found: dict[str, Finding] = {}
@@ -52,7 +52,7 @@ def judge_on_paper(job: Job, report: Report, cases: Sequence[Case], reason: str,
     for test, entry in lists.claimed.items():
         job.unproven(test, entry, f"{reason} {remedy}".strip(), blocking=True)
     found = suspects(job, cases)
-    past = recall(job, found) if found else Past()
+    past = recall(job, found) if found else JobHistory()
     retried = {case_key(case.classname, case.name): case.name for case in cases if case.outcome == "flaky"}
     names = {case.name for case in cases if case.outcome == "failed"} if past.tests else set()
     entries = (
@@ -68,7 +68,7 @@ def judge_on_paper(job: Job, report: Report, cases: Sequence[Case], reason: str,
             finding = replace(finding, blocking=True, origin="introduced", alibi=None, reason=new)
         # History cannot tell namesakes apart, such as one test in two browsers.
         if (own := past.tests.get(finding.test)) and entries[finding.test] <= 1:
-            finding = precedent.with_history(precedent.without_reruns(finding, own), own)
+            finding = history.with_history(history.without_reruns(finding, own), own)
         job.ledger.decide(by_the_lists(lists, finding))
 
 

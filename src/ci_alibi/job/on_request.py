@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ci_alibi.experiment.sampler import Sampler, Skips
 from ci_alibi.job.collection import collected, find_tests
 from ci_alibi.job.context import Job
-from ci_alibi.model.evidence import Attempt, Case
+from ci_alibi.model.evidence import Attempt, Evidence
 from ci_alibi.model.recording import Recording
 from ci_alibi.model.result import Counts, Problem, Rerun, Setting
+from ci_alibi.rerun.slot import Sampler, Skips
 from ci_alibi.verdict import findings
 from ci_alibi.verdict.assessment import kind
 from ci_alibi.verdict.comparison import score
@@ -29,7 +29,7 @@ def rerun(job: Job, names: Sequence[str], times: int, in_order: int = 0) -> None
     with collected(job) as (lab, collection):
         tests = list(dict.fromkeys(test for name in names for test in find_tests(job, lab, collection, name)))
         sampler = Sampler(lab, as_if_run(collection), Skips())
-        cases = [Case(test=test, first=Attempt("void"), quick_replay=False) for test in tests]
+        cases = [Evidence(test=test, first=Attempt("invalid"), quick_replay=False) for test in tests]
         for case in cases:
             seeds = _alone(sampler, case, times)
             if seeds < len(case.alone.head) and 0 < score(case.alone.head).failed < len(case.alone.head):
@@ -49,7 +49,7 @@ def rerun(job: Job, names: Sequence[str], times: int, in_order: int = 0) -> None
     job.ledger.counts = Counts(tests=len(tests), failed=len(job.ledger.findings))
 
 
-def _alone(sampler: Sampler, case: Case, times: int) -> int:
+def _alone(sampler: Sampler, case: Evidence, times: int) -> int:
     """The first run is a fresh process, and the others are forks of parents in turn. Returns the number of seeds."""
     venue, tests, draws = sampler.lab.venue, [case.test], set()
     for run in range(times):
@@ -69,19 +69,25 @@ def _alone(sampler: Sampler, case: Case, times: int) -> int:
     return len(draws)
 
 
-def _record(job: Job, case: Case, setting: Setting, times: int) -> None:
+def _record(job: Job, case: Evidence, setting: Setting, times: int) -> None:
     attempts = case.trial(setting).head
     failed, runs = score(attempts)
     job.ledger.reruns.append(Rerun(test=case.test, failed=failed, runs=runs, setting=setting))
     other = next((attempt for attempt in attempts if not (attempt.passed or attempt.failed)), None)
-    why = "The budget ended." if other is None else other.note or "It was skipped, or is expected to fail."
+    why = (
+        "The budget ended."
+        if other is None
+        else other.doubt.text
+        if other.doubt
+        else "It was skipped, or is expected to fail."
+    )
     if not runs:
         job.ledger.problems.append(Problem(message=f"No run of {case.test} counts. {why}"))
     elif runs < times:
         job.ledger.notes.append(f"Only {runs} of the {times} runs of {case.test} count. {why}")
 
 
-def _charge(sampler: Sampler, job: Job, case: Case, times: int) -> None:
+def _charge(sampler: Sampler, job: Job, case: Evidence, times: int) -> None:
     failure = next((attempt for attempt in [*case.alone.head, *case.in_order.head] if attempt.failed), None)
     if failure:
         how = kind(case)

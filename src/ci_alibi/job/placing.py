@@ -6,12 +6,12 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from ci_alibi.experiment.lab import Lab
-from ci_alibi.frameworks.display import Display
-from ci_alibi.frameworks.interface import Request, Site
 from ci_alibi.model.evidence import Attempt, Failure
 from ci_alibi.model.recording import Recording
 from ci_alibi.reports.case import Case
+from ci_alibi.rerun.launcher import Lab
+from ci_alibi.runners.display import Display
+from ci_alibi.runners.interface import CheckoutPaths, RunPlan
 
 
 def placed(lab: Lab, cases: Sequence[Case]) -> tuple[Recording, list[Case], str]:
@@ -19,7 +19,7 @@ def placed(lab: Lab, cases: Sequence[Case]) -> tuple[Recording, list[Case], str]
 
     Reporters name tests and word failures in their own ways, so this starts from a run of our own.
     """
-    seen = lab.observe("head", Request(test_timeout=lab.venue.test_timeout))
+    seen = lab.observe("head", RunPlan(test_timeout=lab.venue.test_timeout))
     recording = seen.recording
     if recording.collected is None:
         return Recording(), list(cases), f"Nothing was rerun, as the command's tests could not be run. {seen.trouble}"
@@ -47,7 +47,7 @@ def placed(lab: Lab, cases: Sequence[Case]) -> tuple[Recording, list[Case], str]
 def _fail(lab: Lab, recording: Recording, test: str, case: Case) -> None:
     """The reruns will show how it fails. The report's words are only shown."""
     text = next((each.message or each.text for each in case.failures), "") or "The report does not say how it failed."
-    message = Display(Site(home=lab.venue.home, root=lab.venue.home)).tidy(text.strip())[:1000]
+    message = Display(CheckoutPaths(home=lab.venue.home, root=lab.venue.home)).tidy(text.strip())[:1000]
     recording.attempts[test] = Attempt("failed", (Failure(message=message, gist="", partial=True),))
     recording.final[test] = "passed" if case.outcome == "flaky" else "failed"
 

@@ -10,22 +10,22 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from ci_alibi import masking
-from ci_alibi.experiment.lab import Lab
-from ci_alibi.experiment.scratch import subfolder
-from ci_alibi.frameworks.interface import Request, Site
-from ci_alibi.frameworks.pytest.junit import as_recorded
-from ci_alibi.frameworks.pytest.runner import Pytest
 from ci_alibi.job.context import Job
-from ci_alibi.job.inquiry import Inquiry
 from ci_alibi.job.live import run_again
 from ci_alibi.job.on_paper import judge_on_paper, suspects
+from ci_alibi.job.pipeline import Inquiry
 from ci_alibi.job.placing import placed
 from ci_alibi.job.supervisor import NO_PROBE, Session, supervise
 from ci_alibi.model.recording import Ending, Recording
 from ci_alibi.reports.case import Case
 from ci_alibi.reports.junit import Report, collector_paused
-from ci_alibi.verdict import accounting
+from ci_alibi.rerun.launcher import Lab
+from ci_alibi.runners.interface import CheckoutPaths, RunPlan
+from ci_alibi.runners.pytest.junit import as_recorded
+from ci_alibi.runners.pytest.runner import Pytest
+from ci_alibi.system import masking
+from ci_alibi.system.scratch import subfolder
+from ci_alibi.verdict import rest_of_run
 
 _BETWEEN_TESTS_S = 0.005
 _FIRST_SIGNAL_STATUS = 129
@@ -61,9 +61,9 @@ def triage(job: Job, report: Report, status: int | None) -> None:
 def _account_on_paper(job: Job, report: Report, status: int | None) -> None:
     ledger = job.ledger
     if not report.counts.tests:
-        ledger.problems.append(accounting.NO_TESTS)
+        ledger.problems.append(rest_of_run.NO_TESTS)
     elif status and not ledger.blocking and (status != 1 or not report.counts.failed):
-        ledger.problems.append(accounting.command_failed(status, excused=bool(report.counts.failed)))
+        ledger.problems.append(rest_of_run.command_failed(status, excused=bool(report.counts.failed)))
     elif report.counts.failed and not ledger.blocking:
         ledger.notes.append(
             "With no command to rerun, Alibi cannot tell whether a failure kept other tests from running."
@@ -116,11 +116,11 @@ class _Survey:
         return recording
 
     def _place_by_node_id(self, lab: Lab, runner: Pytest) -> Recording:
-        collection = lab.observe("head", Request(collect_only=True))
+        collection = lab.observe("head", RunPlan(collect_only=True))
         self._why_unplaced = "The command does not collect a test of this name, so it was not rerun."
         if collection.recording.collected is None:
             self._why_unplaced = f"Nothing was rerun, as the tests could not be collected. {collection.trouble}"
-        site = Site(home=lab.venue.home, root=lab.venue.home)
+        site = CheckoutPaths(home=lab.venue.home, root=lab.venue.home)
         translator = runner.translator(site, site.noise(runner.env))
         recording, self._unplaced = as_recorded(
             self._unplaced, collection.recording, runner.junit_prefix, translator, runner.cwd

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from ci_alibi.experiment.venue import Venue
-from ci_alibi.model.evidence import Case
+from ci_alibi.model.evidence import Evidence
 from ci_alibi.model.result import Finding
+from ci_alibi.trees.config import JobConfig
 
 _SET_IN_WORKFLOW = re.compile(r"(?m)(?:^|[\s{,\"'])([A-Z][A-Z0-9_]+)(?:: +\S|=)")
 _NOT_CODE = [":(exclude).github", ":(exclude)*.md", ":(exclude)*.rst"]
@@ -20,7 +20,7 @@ def workflow_file(home: Path, env: Mapping[str, str]) -> Path | None:
     return file if file.is_file() else None
 
 
-def missing_variable(venue: Venue, env: Mapping[str, str]) -> str | None:
+def missing_variable(venue: JobConfig, env: Mapping[str, str]) -> str | None:
     """One that this workflow's file sets somewhere and the project mentions."""
     repository, file = venue.base.repository, workflow_file(venue.home, env)
     if not (repository and file):
@@ -30,7 +30,7 @@ def missing_variable(venue: Venue, env: Mapping[str, str]) -> str | None:
     return next((name for name in sorted(names) if repository.ask("grep", "-lIwF", name, "--", *_NOT_CODE)), None)
 
 
-def never_seen_here(case: Case, finding: Finding) -> bool:
+def never_seen_here(case: Evidence, finding: Finding) -> bool:
     """It is excused as flaky, on the word of a report alone that it fails."""
     reported = any(failure.body is not None for failure in case.first.failures)
     return reported and finding.alibi == "flaky" and not any(tally.failed for tally in finding.evidence)

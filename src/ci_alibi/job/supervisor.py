@@ -12,18 +12,17 @@ from pathlib import Path
 from random import randrange
 from typing import TYPE_CHECKING
 
-from ci_alibi import masking
-from ci_alibi.errors import AlibiError
-from ci_alibi.experiment.process import Tree, log_end
-from ci_alibi.experiment.scratch import check_room, subfolder
-from ci_alibi.experiment.venue import Venue
-from ci_alibi.frameworks import probe
-from ci_alibi.frameworks.interface import Launch
-from ci_alibi.frameworks.pytest.invocation import Invocation, invocations, read_invocation
-from ci_alibi.frameworks.pytest.runner import Pytest
+from ci_alibi.runners import probe
+from ci_alibi.runners.pytest.invocation import Invocation, invocations, read_invocation
+from ci_alibi.runners.pytest.runner import Pytest
+from ci_alibi.system import masking
+from ci_alibi.system.errors import AlibiError
+from ci_alibi.system.process import Launch, ProcessTree, log_end
+from ci_alibi.system.scratch import check_room, subfolder
+from ci_alibi.trees.config import JobConfig
 
 if TYPE_CHECKING:
-    from ci_alibi.frameworks.gate.runner import Gated
+    from ci_alibi.runners.shim.runner import Shimmed
 
 NO_PROBE = (
     "Alibi reaches pytest and unittest through PYTHONPATH, and other runners through PATH, so the command must "
@@ -38,7 +37,7 @@ _SETS_PATH = re.compile(r"(?<![\w$])PYTHONPATH=(?=\S)")
 class Session:
     """One start of a test runner within the command."""
 
-    runner: Pytest | Gated
+    runner: Pytest | Shimmed
     direct: bool
     """This process is the whole command: its exit status is the command's, and nothing comes after it."""
     wrapper: str
@@ -49,7 +48,7 @@ class Session:
 
 
 class Supervised:
-    def __init__(self, venue: Venue, tree: Tree, folder: Path) -> None:
+    def __init__(self, venue: JobConfig, tree: ProcessTree, folder: Path) -> None:
         self._venue = venue
         self._tree = tree
         self.folder = folder
@@ -85,11 +84,11 @@ class Supervised:
 
     def _gated(self, processes: list[Path]) -> list[Session]:
         for process in (process for process in processes if process.name not in self._sessions):
-            from ci_alibi.frameworks.gate.events import read_start
-            from ci_alibi.frameworks.gate.runner import Gated
+            from ci_alibi.runners.shim.events import read_start
+            from ci_alibi.runners.shim.runner import Shimmed
 
             if start := read_start(process):
-                runner = Gated(start, self._venue.home, lists_base=bool(self._venue.repeat_new))
+                runner = Shimmed(start, self._venue.home, lists_base=bool(self._venue.repeat_new))
                 self._sessions[process.name] = Session(runner, start.pid == self._tree.pid, self._wrapper(start.argv))
         return [self._sessions[process.name] for process in processes if process.name in self._sessions]
 
@@ -109,7 +108,7 @@ class Supervised:
 
 
 @contextmanager
-def supervise(venue: Venue, *, quiet: bool = False, first: bool = True, **plan: object) -> Iterator[Supervised]:
+def supervise(venue: JobConfig, *, quiet: bool = False, first: bool = True, **plan: object) -> Iterator[Supervised]:
     """With `quiet` the output goes to a file. A run that is not the `first` keeps its coverage data to itself."""
     folder = subfolder(venue.scratch, "command")
     # Python would draw a hash seed of its own. Drawing it for Python lets a rerun use the same one.
@@ -118,10 +117,10 @@ def supervise(venue: Venue, *, quiet: bool = False, first: bool = True, **plan: 
         env["COVERAGE_FILE"] = str(folder / "coverage")
     launch = Launch(argv=list(map(_keeping_probe, venue.command)), cwd=Path.cwd(), env=env)
     if not _ONLY_PYTEST.fullmatch(" ".join(venue.command).strip()):
-        from ci_alibi.frameworks.gate.entrance import guarded
+        from ci_alibi.runners.shim.entrance import guarded
 
         launch = guarded(launch, folder)
-    with Tree(launch, folder / "log" if quiet else None) as tree:
+    with ProcessTree(launch, folder / "log" if quiet else None) as tree:
         yield Supervised(venue, tree, folder)
     check_room(venue.scratch)  # Without room the probe's record has gaps.
 
@@ -135,7 +134,7 @@ def _keeping_probe(word: str) -> str:
 
 
 @contextmanager
-def first_session(venue: Venue, *, brief: bool) -> Iterator[Session]:
+def first_session(venue: JobConfig, *, brief: bool) -> Iterator[Session]:
     """Start the command, and hold it where its first test runner is about to begin.
 
     A `brief` start may end before pytest's import. Its rootdir is then known only from the first rerun.

@@ -11,24 +11,24 @@ from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
-from ci_alibi.errors import AlibiError
-from ci_alibi.experiment.lab import Lab
-from ci_alibi.frameworks.gate.events import Start, attempt
-from ci_alibi.frameworks.gate.runner import Gated
-from ci_alibi.frameworks.interface import Site
-from ci_alibi.frameworks.tools import program_name
-from ci_alibi.frameworks.tools.results import Results
-from ci_alibi.frameworks.tools.template import FIELD, Template, as_results, ignores_failures
 from ci_alibi.job.context import Job
-from ci_alibi.job.inquiry import Inquiry
 from ci_alibi.job.listing import name_prefix
+from ci_alibi.job.missing_tests import vanished
+from ci_alibi.job.pipeline import Inquiry
 from ci_alibi.job.reported import preserved, take_stock, triage
-from ci_alibi.job.vanished import vanished
 from ci_alibi.model.evidence import PASSED
 from ci_alibi.model.recording import Ending, Recording
 from ci_alibi.model.result import Problem
 from ci_alibi.reports.case import case_key
 from ci_alibi.reports.junit import Report
+from ci_alibi.rerun.launcher import Lab
+from ci_alibi.runners.interface import CheckoutPaths
+from ci_alibi.runners.shim.events import Start, attempt
+from ci_alibi.runners.shim.runner import Shimmed
+from ci_alibi.runners.tools import program_name
+from ci_alibi.runners.tools.results import Results
+from ci_alibi.runners.tools.template import FIELD, Template, as_results, ignores_failures
+from ci_alibi.system.errors import AlibiError
 
 _SHELL = re.compile(r"(ba|da|z|k)?sh|cmd|pwsh|powershell")
 _STARTS_ANOTHER = re.compile(rf"{_SHELL.pattern}|env|exec|time|npx|node|python[\d.]*|ruby|perl|php|\w+=.*|-.*")
@@ -72,7 +72,7 @@ def judge_by_template(
     cases = {case_key(case.classname, case.name): case for case in report.cases}
     tool.cases = {test: case for test, case in cases.items() if test in suspects or test in lists.claimed}
     start = Start(process=Path(), tool="template", argv=command, cwd=str(tool.cwd), env=tool.env, since=since)
-    runner = Gated(start, venue.home, tool)
+    runner = Shimmed(start, venue.home, tool)
     runner.first = recording = _as_recorded(job, runner, report, status)
     recording.gates = ["the rest of the command"] * (status != 0)
     job.resolutions[runner, tuple(recording.collected or ())] = lists
@@ -90,8 +90,8 @@ def judge_by_template(
         )
 
 
-def _as_recorded(job: Job, runner: Gated, report: Report, status: int | None) -> Recording:
-    site = Site(home=job.venue.home, root=job.venue.home)
+def _as_recorded(job: Job, runner: Shimmed, report: Report, status: int | None) -> Recording:
+    site = CheckoutPaths(home=job.venue.home, root=job.venue.home)
     translator = runner.translator(site, site.noise(runner.env))
     results = as_results(report.cases, Results()).tests
     # A replay runs the whole command, so it is as if all the others came before each failure.

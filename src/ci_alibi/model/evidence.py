@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from math import inf
 from typing import Literal
 
-from ci_alibi.model.past import TestPast
+from ci_alibi.model.history import TestHistory
 from ci_alibi.model.result import Setting, Side
 
-Outcome = Literal["passed", "failed", "skipped", "xfailed", "absent", "void"]
-"""`absent`: that commit has no such test. `void`: the experiment went wrong and shows nothing."""
+Outcome = Literal["passed", "failed", "skipped", "xfailed", "absent", "invalid"]
+"""`absent`: that commit has no such test. `invalid`: the experiment went wrong and shows nothing."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,13 +38,33 @@ class Failure:
 
 
 @dataclass(frozen=True)
+class Doubt:
+    """Why a run may not show what it seems to."""
+
+    kind: Literal["change", "setup", "leftover", "untold", "incomplete"]
+    """`change`: the base's run may have used a part of the change. `setup`: the head's may have used the base's set-up.
+    `leftover`: it used a file of an earlier run. `untold`: the failure has no message to compare.
+    `incomplete`: it did not run the test, or not all the tests before it."""
+    text: str
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """What varies between two runs of the same tests on the same tree."""
+
+    seed: int = 0
+    """Picks the random seeds, the same on every tree. 0 stands for the first run's."""
+
+
+@dataclass(frozen=True)
 class Attempt:
     outcome: Outcome
     failures: tuple[Failure, ...] = ()
-    note: str = ""
-    """Why it is void or, for a failure on the base, why the run may not have tested the base."""
+    doubt: Doubt | None = None
+    """An invalid attempt always has one. A failure on the base that has one excuses nothing."""
     recovered: bool = False
     """It failed, and then passed when the test runner retried it."""
+    conditions: Conditions = field(default=Conditions(), compare=False)
 
     @property
     def failed(self) -> bool:
@@ -64,13 +84,11 @@ class Attempt:
 
 
 PASSED = Attempt("passed")
-LEFT_BEHIND = "which an earlier run left behind."
-"""Ends the note on a run that used a file which no rerun resets."""
-UNTOLD = "The test says nothing about how it failed, so the two failures cannot be compared."
+UNTOLD = Doubt("untold", "The test says nothing about how it failed, so the two failures cannot be compared.")
 
 
 @dataclass
-class Trial:
+class Reruns:
     """The reruns of one test in one setting."""
 
     head: list[Attempt] = field(default_factory=list)
@@ -88,7 +106,7 @@ class Trial:
 
 
 @dataclass(kw_only=True)
-class Case:
+class Evidence:
     """Everything that is known about one failed test."""
 
     test: str
@@ -97,15 +115,15 @@ class Case:
     """Replaying the tests before it costs little more than running it alone."""
     no_base: str | None = None
     """Why there is no base to compare with."""
-    past: TestPast = field(default_factory=TestPast)
-    alone: Trial = field(default_factory=Trial)
-    in_order: Trial = field(default_factory=Trial)
+    past: TestHistory = field(default_factory=TestHistory)
+    alone: Reruns = field(default_factory=Reruns)
+    in_order: Reruns = field(default_factory=Reruns)
     seconds_left: float = inf
     """Its share of what is left of the budget."""
 
-    def trial(self, setting: Setting) -> Trial:
+    def trial(self, setting: Setting) -> Reruns:
         return self.alone if setting == "alone" else self.in_order
 
-    def runs_left(self, trial: Trial) -> int:
+    def runs_left(self, trial: Reruns) -> int:
         """How many more such runs the budget pays for, up to a million."""
         return int(min(max(self.seconds_left, 0) / (trial.seconds_a_run or 1e-9), 10**6))

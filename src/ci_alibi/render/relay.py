@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from threading import Thread
 
-from ci_alibi import masking
+from ci_alibi.system import masking
 
 _LONGEST_LINE = 2**24
 

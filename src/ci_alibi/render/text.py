@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from ci_alibi.masking import mask_values
+from ci_alibi.system.masking import mask_values
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 # Control characters but tab and line feed, line separators, the overrides that reorder text, and lone surrogates.

@@ -7,7 +7,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from ci_alibi.errors import AlibiError
+from ci_alibi.system.errors import AlibiError
 
 HOW_TO_WRITE = "Have the test runner write JUnit XML there (for pytest, add --junitxml=FILE)."
 

@@ -12,13 +12,13 @@ from pathlib import Path
 from xml.etree.ElementTree import ParseError
 from xml.parsers import expat
 
-from ci_alibi.errors import AlibiError
 from ci_alibi.model.result import Counts
 from ci_alibi.reports.case import Case, CaseFailure
 from ci_alibi.reports.find import HOW_TO_WRITE, find_files
 from ci_alibi.reports.folding import folded
 from ci_alibi.reports.reader import MAX_DEPTH, SUITE_TAGS, Reader, TooDeep
 from ci_alibi.reports.xmlstream import EntityDeclared, clean_chunks, growing_tree, root_tag
+from ci_alibi.system.errors import AlibiError
 
 __all__ = ["Case", "CaseFailure", "Report", "read_reports"]
 

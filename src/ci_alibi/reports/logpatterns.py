@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import msgspec
 
-from ci_alibi.errors import AlibiError
+from ci_alibi.system.errors import AlibiError
 
 FILE = ".github/alibi-patterns.yml"
 MOST_BYTES = 100_000

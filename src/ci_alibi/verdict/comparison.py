@@ -7,17 +7,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 from enum import Enum, auto
 
-from ci_alibi.model.evidence import PASSED, Attempt, Case, Trial
+from ci_alibi.model.evidence import PASSED, Attempt, Evidence, Reruns
 from ci_alibi.model.result import Side
-from ci_alibi.verdict import precedent, rule
+from ci_alibi.verdict import history, rule
 from ci_alibi.verdict.rule import Score
-from ci_alibi.verdict.signature import Ways
+from ci_alibi.verdict.signature import KnownFailures
 
 Sides = tuple[Side, ...]
 VOID_RUNS = 2
 
 
-class Reading(Enum):
+class Conclusion(Enum):
     QUIET = auto()
     """It never failed again."""
     FLAKY_ON_BOTH = auto()
@@ -40,7 +40,13 @@ class Reading(Enum):
 
     @property
     def clears(self) -> bool:
-        return self in (Reading.QUIET, Reading.FLAKY_ON_BOTH, Reading.RARE, Reading.BROKEN_ON_BOTH, Reading.RECORDED)
+        return self in (
+            Conclusion.QUIET,
+            Conclusion.FLAKY_ON_BOTH,
+            Conclusion.RARE,
+            Conclusion.BROKEN_ON_BOTH,
+            Conclusion.RECORDED,
+        )
 
 
 def score(attempts: Sequence[Attempt]) -> Score:
@@ -48,11 +54,11 @@ def score(attempts: Sequence[Attempt]) -> Score:
     return Score(failed, failed + sum(attempt.passed for attempt in attempts))
 
 
-def ways(attempts: Sequence[Attempt]) -> Ways:
-    return Ways(failure for attempt in attempts for failure in attempt.failures)
+def ways(attempts: Sequence[Attempt]) -> KnownFailures:
+    return KnownFailures(failure for attempt in attempts for failure in attempt.failures)
 
 
-def base_gap(trial: Trial) -> Attempt | None:
+def base_gap(trial: Reruns) -> Attempt | None:
     """The attempt which shows that the base does not run this test for real."""
     gaps = [attempt for attempt in trial.base if attempt.outcome in ("absent", "skipped", "xfailed")]
     if gaps and not score(trial.base).runs and (len(gaps) > 1 or gaps[0].outcome != "skipped"):
@@ -60,8 +66,8 @@ def base_gap(trial: Trial) -> Attempt | None:
     return None
 
 
-def compare(case: Case, trial: Trial, *, spent: bool, confirming: bool = False) -> Reading | Sides:
-    """With `spent`, no more runs can be had, and the answer is always a Reading.
+def compare(case: Evidence, trial: Reruns, *, spent: bool, confirming: bool = False) -> Conclusion | Sides:
+    """With `spent`, no more runs can be had, and the answer is always a Conclusion.
 
     `confirming`: these are replays of a test that runs alone have cleared.
     """
@@ -70,33 +76,33 @@ def compare(case: Case, trial: Trial, *, spent: bool, confirming: bool = False) 
         trial = replace(trial, head=here, base=there)
     head = score(trial.head)
     if _mostly_void(trial.head, head):
-        return Reading.NO_RERUN
+        return Conclusion.NO_RERUN
     if base_gap(trial):
-        return Reading.NEW if spent or head.passed or head.runs >= rule.ALIKE_RUNS else ("head",)
+        return Conclusion.NEW if spent or head.passed or head.runs >= rule.ALIKE_RUNS else ("head",)
     on_base = _relevant(case, trial)
     base = score(on_base)
     has_base = not (case.no_base or _mostly_void(trial.base, base))
     lacks_base_run = has_base and not base.runs and (bool(head.failed) or not confirming)
     if not head.runs or lacks_base_run:
-        return Reading.NOT_SETTLED if spent else _lagging(head, base) if lacks_base_run else ("head",)
+        return Conclusion.NOT_SETTLED if spent else _lagging(head, base) if lacks_base_run else ("head",)
     if not head.failed:
         return _never_failed_again(case, trial, spent, confirming)
     if not has_base:
         told = head.passed or head.runs >= rule.QUIET_RUNS or (head.runs > 1 and trial.seconds >= rule.SLOW_S)
-        return Reading.NO_BASE if spent or told else ("head",)
+        return Conclusion.NO_BASE if spent or told else ("head",)
     if base.failed:
         return _base_failed_too(case, trial, on_base, spent)
     return _base_never_failed(case, trial, base, spent)
 
 
-def only_retries_differ(trial: Trial) -> bool:
+def only_retries_differ(trial: Reruns) -> bool:
     """Every first attempt fails, which would make it broken on the base, whatever the change did to its retries."""
     if any(each.passed for each in [*trial.head, *trial.base]):
         return False
     return any(each.recovered for each in trial.base) and any(each.failed and not each.recovered for each in trial.head)
 
 
-def cannot_finish(case: Case, trial: Trial, passes: int) -> bool:
+def cannot_finish(case: Evidence, trial: Reruns, passes: int) -> bool:
     """More waiting would not get the test these passes."""
     return trial.seconds >= rule.LONG_S and case.runs_left(trial) < passes
 
@@ -105,13 +111,13 @@ def _mostly_void(attempts: Sequence[Attempt], counted: Score) -> bool:
     return len(attempts) - counted.runs >= counted.runs + VOID_RUNS
 
 
-def _relevant(case: Case, trial: Trial) -> list[Attempt]:
+def _relevant(case: Evidence, trial: Reruns) -> list[Attempt]:
     """An unverified base that fails in some other way may only lack what the change installs. That shows nothing."""
     here = [case.first, *trial.head]
     return [
         attempt
         for attempt in trial.base
-        if not (attempt.failed and attempt.note)
+        if not (attempt.failed and attempt.doubt)
         or any(ways([attempt]).cover(own.failures) for own in here if own.failed)
     ]
 
@@ -120,48 +126,48 @@ def _lagging(head: Score, base: Score) -> Sides:
     return ("head", "base") if head.runs == base.runs else ("head",) if head.runs < base.runs else ("base",)
 
 
-def _is_short_of_time(case: Case, trial: Trial) -> bool:
+def _is_short_of_time(case: Evidence, trial: Reruns) -> bool:
     """The runs that tell a small rise from luck are out of reach, so those that are left go to the quickest verdict."""
     return len(trial.head) + len(trial.base) + case.runs_left(trial) < rule.FEW_RUNS
 
 
-def _never_failed_again(case: Case, trial: Trial, spent: bool, confirming: bool) -> Reading | Sides:
+def _never_failed_again(case: Evidence, trial: Reruns, spent: bool, confirming: bool) -> Conclusion | Sides:
     runs, wanted = score(trial.head).runs, rule.QUIET_RUNS
     if spent or trial.seconds >= rule.SLOW_S:
-        wanted = trial.least if confirming else rule.KNOWN_FLAKE_RUNS if precedent.is_known_flake(case) else wanted
+        wanted = trial.least if confirming else rule.KNOWN_FLAKE_RUNS if history.is_known_flake(case) else wanted
     if runs < wanted:
-        return Reading.NOT_SETTLED if spent or cannot_finish(case, trial, wanted - runs) else ("head",)
+        return Conclusion.NOT_SETTLED if spent or cannot_finish(case, trial, wanted - runs) else ("head",)
     may_end_short = (
         not (spent or confirming or case.no_base) and case.runs_left(trial) and _is_short_of_time(case, trial)
     )
     if may_end_short and rule.QUIET_RUNS <= runs < rule.SLOW_QUIET_RUNS:
         return ("head",)
-    failed_there = ways([attempt for attempt in trial.base if not attempt.note]).resemble(case.first.failures)
-    return Reading.FLAKY_ON_BOTH if failed_there and not confirming else Reading.QUIET
+    failed_there = ways([attempt for attempt in trial.base if not attempt.doubt]).resemble(case.first.failures)
+    return Conclusion.FLAKY_ON_BOTH if failed_there and not confirming else Conclusion.QUIET
 
 
-def _base_never_failed(case: Case, trial: Trial, base: Score, spent: bool) -> Reading | Sides:
+def _base_never_failed(case: Evidence, trial: Reruns, base: Score, spent: bool) -> Conclusion | Sides:
     head = score(trial.head)
-    if precedent.flaky_as_on_trunk(case, trial, head, base, spent=spent):
-        return Reading.FLAKY_ON_BOTH
+    if history.flaky_as_on_trunk(case, trial, head, base, spent=spent):
+        return Conclusion.FLAKY_ON_BOTH
     if rule.clearly_more_often(head, base):
-        return Reading.WORSE
+        return Conclusion.WORSE
     hurried = _is_short_of_time(case, trial)
     if rule.chance(head, base) > rule.LEANING_CHANCE:
         rare = rule.chance_if_new(head) <= (rule.RARE_CHANCE_AT_THE_END if spent and hurried else rule.RARE_CHANCE)
         if rare and (spent or hurried or base.runs >= rule.MOST_RUNS):
-            return Reading.RARE
+            return Conclusion.RARE
         hopeful = head.runs < rule.QUIET_RUNS or rule.may_show_rare(head, case.runs_left(trial))
         if hurried and not spent and _looks_rare(head) and hopeful:
             return ("head",)
-    return Reading.NOT_SETTLED if spent else _lagging(head, base)
+    return Conclusion.NOT_SETTLED if spent else _lagging(head, base)
 
 
 def _looks_rare(head: Score) -> bool:
     return head.failed <= rule.NEW_FLAKE_RATE * max(head.runs, rule.QUIET_RUNS // 2) + bool(head.passed)
 
 
-def _base_failed_too(case: Case, trial: Trial, on_base: Sequence[Attempt], spent: bool) -> Reading | Sides:
+def _base_failed_too(case: Evidence, trial: Reruns, on_base: Sequence[Attempt], spent: bool) -> Conclusion | Sides:
     head, base, known = score(trial.head), score(on_base), ways(on_base)
     seen = Counter(attempt.failures for attempt in trial.head if attempt.failed)
     novel = sum(times for failures, times in seen.items() if not known.cover(failures))
@@ -169,20 +175,20 @@ def _base_failed_too(case: Case, trial: Trial, on_base: Sequence[Attempt], spent
         # The base may yet fail that way too, if the test has several ways to fail.
         sure = rule.clearly_more_often(Score(novel, head.runs), Score(0, base.runs))
         if sure or base.failed >= rule.QUIET_RUNS or base.runs >= rule.MOST_RUNS:
-            return Reading.DIFFERENT
-        return Reading.NOT_SETTLED if spent else _lagging(head, base)
+            return Conclusion.DIFFERENT
+        return Conclusion.NOT_SETTLED if spent else _lagging(head, base)
     if rule.clearly_more_often(head, base):
-        return Reading.WORSE
-    if any(attempt.failed and attempt.note for attempt in on_base):
+        return Conclusion.WORSE
+    if any(attempt.failed and attempt.doubt for attempt in on_base):
         return _doubtful(case, trial, base, spent)
     if not head.passed:
         if min(head.runs, base.runs) >= (rule.MOST_RUNS if base.passed else rule.ALIKE_RUNS):
-            return Reading.BROKEN_ON_BOTH
-        return Reading.NOT_SETTLED if spent else _lagging(head, base)
+            return Conclusion.BROKEN_ON_BOTH
+        return Conclusion.NOT_SETTLED if spent else _lagging(head, base)
     return _flaky_on_both(case, trial, base, spent)
 
 
-def _accounts_for_first(case: Case, known: Ways, head: Score) -> bool:
+def _accounts_for_first(case: Evidence, known: KnownFailures, head: Score) -> bool:
     """The first failure is no sample. If it never comes back with those values, it is like any failure seen once."""
     failures = case.first.failures
     if head.passed:
@@ -190,23 +196,23 @@ def _accounts_for_first(case: Case, known: Ways, head: Score) -> bool:
     return known.cover(failures, any_size=head.runs >= rule.QUIET_RUNS)
 
 
-def _doubtful(case: Case, trial: Trial, base: Score, spent: bool) -> Reading | Sides:
+def _doubtful(case: Evidence, trial: Reruns, base: Score, spent: bool) -> Conclusion | Sides:
     """The base's failures do not count, so only the trunk's own can stand in for them."""
     head = score(trial.head)
-    if precedent.flaky_as_on_trunk(case, trial, head, Score(0, base.passed), spent=spent):
-        return Reading.FLAKY_ON_BOTH
+    if history.flaky_as_on_trunk(case, trial, head, Score(0, base.passed), spent=spent):
+        return Conclusion.FLAKY_ON_BOTH
     wanted = rule.QUIET_RUNS if head.passed or base.passed else rule.ALIKE_RUNS
-    return Reading.DOUBTFUL_BASE if spent or min(head.runs, base.runs) >= wanted else _lagging(head, base)
+    return Conclusion.DOUBTFUL_BASE if spent or min(head.runs, base.runs) >= wanted else _lagging(head, base)
 
 
-def _flaky_on_both(case: Case, trial: Trial, base: Score, spent: bool) -> Reading | Sides:
+def _flaky_on_both(case: Evidence, trial: Reruns, base: Score, spent: bool) -> Conclusion | Sides:
     head, hurried = score(trial.head), spent or _is_short_of_time(case, trial)
     fewest, alike = min(head.runs, base.runs), rule.LEANING_CHANCE if spent else rule.SUSPECT_CHANCE
     enough = fewest >= rule.QUIET_RUNS or (hurried and head.runs >= rule.QUIET_RUNS and _looks_rare(head))
     if (enough and rule.chance(head, base) > alike) or fewest >= rule.MOST_RUNS:
-        return Reading.FLAKY_ON_BOTH
-    if precedent.flaky_as_on_trunk(case, trial, head, base, spent=spent):
-        return Reading.FLAKY_ON_BOTH
+        return Conclusion.FLAKY_ON_BOTH
+    if history.flaky_as_on_trunk(case, trial, head, base, spent=spent):
+        return Conclusion.FLAKY_ON_BOTH
     if spent:
-        return Reading.NOT_SETTLED
+        return Conclusion.NOT_SETTLED
     return ("head",) if hurried and head.runs < rule.QUIET_RUNS and _looks_rare(head) else _lagging(head, base)

@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 from math import ceil
 
-from ci_alibi.model.evidence import LEFT_BEHIND, UNTOLD, Attempt, Case, Trial
+from ci_alibi.model.evidence import UNTOLD, Attempt, Doubt, Evidence, Reruns
 from ci_alibi.model.result import Finding, Origin, Setting, Side, Tally
-from ci_alibi.verdict import precedent, rule, signature
+from ci_alibi.verdict import history, rule, signature
 from ci_alibi.verdict.assessment import Verdict, kind, masked_on_base
-from ci_alibi.verdict.comparison import Reading, base_gap, only_retries_differ, score, ways
+from ci_alibi.verdict.comparison import Conclusion, base_gap, only_retries_differ, score, ways
 
 MORE_TIME = "Raise `budget` (`--budget SECONDS`) to allow more runs."
 _SETTINGS: tuple[Setting, ...] = ("alone", "in-order")
@@ -45,14 +45,14 @@ def unexamined(test: str, first: Attempt, reason: str = "", remedy: str = "") ->
     )
 
 
-def finding(case: Case, verdict: Verdict) -> Finding:
-    shown = precedent.most_telling(case)
-    if verdict.reading is Reading.DIFFERENT:
+def finding(case: Evidence, verdict: Verdict) -> Finding:
+    shown = history.most_telling(case)
+    if verdict.reading is Conclusion.DIFFERENT:
         shown = _new_error_first(shown, case.trial(verdict.setting))
     draft = replace(unexamined(case.test, shown), kind=kind(case), evidence=tallies(case))
-    if verdict.reading is Reading.RECORDED:
-        recorded = precedent.on_record(case)
-        found = precedent.excused_by_record(
+    if verdict.reading is Conclusion.RECORDED:
+        recorded = history.on_record(case)
+        found = history.excused_by_record(
             draft, case.past, recorded if recorded and recorded != "unknown" else draft.kind
         )
     elif verdict.reading.clears:
@@ -60,29 +60,29 @@ def finding(case: Case, verdict: Verdict) -> Finding:
     else:
         origin, reason, remedy = _charge(case, verdict)
         found = replace(draft, origin=origin, reason=reason, remedy=remedy)
-    return precedent.with_history(found, case.past)
+    return history.with_history(found, case.past)
 
 
-def tallies(case: Case) -> tuple[Tally, ...]:
+def tallies(case: Evidence) -> tuple[Tally, ...]:
     scores = [(setting, side, score(case.trial(setting).on(side))) for setting in _SETTINGS for side in _SIDES]
     return tuple(
         Tally(side=side, setting=setting, failed=failed, runs=runs) for setting, side, (failed, runs) in scores if runs
     )
 
 
-def _excused(draft: Finding, case: Case, verdict: Verdict) -> Finding:
+def _excused(draft: Finding, case: Evidence, verdict: Verdict) -> Finding:
     trial = case.trial(verdict.setting)
     origin: Origin = "unknown"
     alibi = "flaky"
-    if verdict.reading is Reading.BROKEN_ON_BOTH:
+    if verdict.reading is Conclusion.BROKEN_ON_BOTH:
         polluted = draft.kind == "order-dependent"
         origin, alibi = "preexisting", "polluted-on-base" if polluted else "broken-on-base"
         reason = "It fails on the base in the same way."
         if polluted:
             reason = "It passes alone and fails after earlier tests, and the base does the same."
-    elif verdict.reading is Reading.FLAKY_ON_BOTH:
+    elif verdict.reading is Conclusion.FLAKY_ON_BOTH:
         origin, reason = "preexisting", "It passes on this very commit, and fails now and then on the base too."
-    elif verdict.reading is Reading.RARE:
+    elif verdict.reading is Conclusion.RARE:
         reason = (
             "It fails seldom on this very commit, and did not fail on the base. "
             f"The runs rule out a failure rate of {rule.NEW_FLAKE_RATE:.0%}, and not a smaller rise."
@@ -94,44 +94,45 @@ def _excused(draft: Finding, case: Case, verdict: Verdict) -> Finding:
     return replace(draft, blocking=False, origin=origin, alibi=alibi, reason=reason)
 
 
-def _charge(case: Case, verdict: Verdict) -> tuple[Origin, str, str]:
+def _charge(case: Evidence, verdict: Verdict) -> tuple[Origin, str, str]:
     trial = case.trial(verdict.setting)
     match verdict.reading:
-        case Reading.NEW:
+        case Conclusion.NEW:
             gap = base_gap(trial)
             assert gap
             return (*_GAPS[gap.outcome], "")
-        case Reading.WORSE:
+        case Conclusion.WORSE:
             return "introduced", _how_worse(case, trial), ""
-        case Reading.DIFFERENT:
+        case Conclusion.DIFFERENT:
             return "introduced", f"It fails on the base too, but {_on_base_only(case, trial)}", ""
-        case Reading.NO_BASE:
+        case Conclusion.NO_BASE:
             how = _ONLY_A_SERIES if score(trial.head).passed else "It failed every rerun."
             return "unknown", f"{how} {_why_no_base(case, trial)}", _COMPARE if score(trial.head).passed else ""
-        case Reading.DOUBTFUL_BASE if _why_no_base(case, trial) == UNTOLD:
-            return "unknown", f"It fails on the base too. {UNTOLD}", "Have the test print what went wrong."
-        case Reading.DOUBTFUL_BASE:
+        case Conclusion.DOUBTFUL_BASE if _doubt_on_base(trial) == UNTOLD:
+            return "unknown", f"It fails on the base too. {UNTOLD.text}", "Have the test print what went wrong."
+        case Conclusion.DOUBTFUL_BASE:
             why = _why_no_base(case, trial)
-            remedy = _TIDY_UP if why.endswith(LEFT_BEHIND) else _SET_UP
+            remedy = _TIDY_UP if _doubt_on_base(trial).kind == "leftover" else _SET_UP
             return "unknown", f"It fails on the base in the same way, but that does not count. {why}", remedy
-        case Reading.NO_RERUN:
+        case Conclusion.NO_RERUN:
             last = next(attempt for attempt in reversed(trial.head) if not (attempt.passed or attempt.failed))
-            why = last.note or {"absent": "The rerun did not find it."}.get(last.outcome, "The rerun skipped it.")
+            why = "The rerun did not find it." if last.outcome == "absent" else "The rerun skipped it."
+            why = last.doubt.text if last.doubt else why
             return "unknown", f"No rerun of it counts. {why}", ""
     lacking, runs = _what_would_settle(case, verdict)
     return "unknown", f"Not settled within the budget. {lacking}", more_time(trial, runs)
 
 
-def _new_error_first(attempt: Attempt, trial: Trial) -> Attempt:
+def _new_error_first(attempt: Attempt, trial: Reruns) -> Attempt:
     known = ways(trial.base)
     attempt = next((each for each in [attempt, *trial.head] if not known.cover(each.failures)), attempt)
     return replace(attempt, failures=tuple(sorted(attempt.failures, key=lambda failure: known.cover([failure]))))
 
 
-def _on_base_only(case: Case, trial: Trial) -> str:
+def _on_base_only(case: Evidence, trial: Reruns) -> str:
     """The first line of the base's error that the one shown lacks."""
     theirs = next(attempt.failures[0] for attempt in trial.base if attempt.failures)
-    ours = _new_error_first(precedent.most_telling(case), trial).failures[0].excerpt.splitlines()
+    ours = _new_error_first(history.most_telling(case), trial).failures[0].excerpt.splitlines()
     lines = [*theirs.message.splitlines(), *reversed(theirs.excerpt.splitlines())]
     line = next(
         (line.strip() for line in lines if line not in ours and not any(map(line.count, (" at 0x", "@@ ")))), ""
@@ -139,7 +140,7 @@ def _on_base_only(case: Case, trial: Trial) -> str:
     return f"in another way: {line[:200]}" if line else "with other values than here, which this message leaves out."
 
 
-def _how_worse(case: Case, trial: Trial) -> str:
+def _how_worse(case: Evidence, trial: Reruns) -> str:
     if masked_on_base(case):
         return "It fails alone on both commits. On the base an earlier test makes it pass, and here none does."
     if only_retries_differ(trial):
@@ -151,12 +152,15 @@ def _how_worse(case: Case, trial: Trial) -> str:
     return "It fails now and then here, and never on the base." if kind(case) == "flaky" else "It passes on the base."
 
 
-def _why_no_base(case: Case, trial: Trial) -> str:
-    noted = next((attempt.note for attempt in trial.base if attempt.note), "The base could not run it.")
-    return case.no_base or noted
+def _doubt_on_base(trial: Reruns) -> Doubt:
+    return next((each.doubt for each in trial.base if each.doubt), Doubt("incomplete", "The base could not run it."))
 
 
-def _what_would_settle(case: Case, verdict: Verdict) -> tuple[str, int]:
+def _why_no_base(case: Evidence, trial: Reruns) -> str:
+    return case.no_base or _doubt_on_base(trial).text
+
+
+def _what_would_settle(case: Evidence, verdict: Verdict) -> tuple[str, int]:
     """In words, and as a number of runs."""
     trial = case.trial(verdict.setting)
     head, base = score(trial.head), score(trial.base)
@@ -177,7 +181,7 @@ def _what_would_settle(case: Case, verdict: Verdict) -> tuple[str, int]:
     return f"{seen}About {wanted} runs on each commit should settle it.", runs
 
 
-def more_time(trial: Trial, runs: int) -> str:
+def more_time(trial: Reruns, runs: int) -> str:
     """The remedy for a budget that did not pay for `runs` more."""
     if not trial.seconds:
         return MORE_TIME

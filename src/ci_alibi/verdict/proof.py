@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ci_alibi.model.evidence import Attempt, Case
+from ci_alibi.model.evidence import Attempt, Evidence
 from ci_alibi.model.result import Claim, Finding
 from ci_alibi.verdict import rule
 from ci_alibi.verdict.assessment import Need, kind
@@ -20,7 +20,7 @@ _PROVES_NOTHING = {
 }
 
 
-def needs(case: Case) -> list[Need]:
+def needs(case: Evidence) -> list[Need]:
     alone, runs = score(case.alone.head), len(case.alone.head)
     if case.first.outcome in _PROVES_NOTHING and not runs:
         return [("alone", "head"), ("alone", "base")]
@@ -30,12 +30,12 @@ def needs(case: Case) -> list[Need]:
     return [("alone", "head")] if missing > 0 and not cannot_finish(case, case.alone, missing) else []
 
 
-def _marked_as_on_base(case: Case, outcome: str) -> bool:
+def _marked_as_on_base(case: Evidence, outcome: str) -> bool:
     """The test was skipped, or expected to fail, before this change too."""
     return all(runs and runs[0].outcome == outcome for runs in (case.alone.head, case.alone.base))
 
 
-def _first_gap(case: Case) -> Attempt | None:
+def _first_gap(case: Evidence) -> Attempt | None:
     """A run that neither passed nor failed may hide a failure, so one ends the proof."""
     if _marked_as_on_base(case, "xfailed"):
         return next((each for each in case.alone.head if each.outcome not in ("passed", "failed", "xfailed")), None)
@@ -43,7 +43,7 @@ def _first_gap(case: Case) -> Attempt | None:
     return next((each for each in runs if not (each.passed or each.failed)), None)
 
 
-def judge(case: Case, issue: str | None) -> tuple[Claim, Finding | None]:
+def judge(case: Evidence, issue: str | None) -> tuple[Claim, Finding | None]:
     failed, runs = score(case.alone.head)
     claim = Claim(test=case.test, status="holds", issue=issue, failed=failed, runs=runs)
     failure = next((attempt for attempt in [case.first, *case.alone.head] if attempt.failed), None)
@@ -55,7 +55,8 @@ def judge(case: Case, issue: str | None) -> tuple[Claim, Finding | None]:
     if _marked_as_on_base(case, "skipped"):
         return replace(claim, status="unproven", reason="This job skips it, and does so on the base too."), None
     if gap := _first_gap(case):
-        reason = f"{_PROVES_NOTHING.get(gap.outcome) or f'A run alone does not count. {gap.note}'} {_TAKE_BACK}"
+        why = f"A run alone does not count. {gap.doubt.text}" if gap.doubt else _PROVES_NOTHING[gap.outcome]
+        reason = f"{why} {_TAKE_BACK}"
     elif (missing := rule.PROOF_RUNS - len(case.alone.head)) > 0:
         reason = (
             f"Not settled within the budget. It passed {runs} of the {rule.PROOF_RUNS} runs alone that prove a fix. "

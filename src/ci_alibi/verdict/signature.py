@@ -95,7 +95,7 @@ class Noise:
         return "<now>" if any(gap <= 90 or gap >= 1435 for gap in gaps) else found[0]
 
 
-class Ways:
+class KnownFailures:
     """The ways in which a test has been seen to fail."""
 
     def __init__(self, failures: Iterable[Failure]) -> None:

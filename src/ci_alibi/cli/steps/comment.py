@@ -9,13 +9,13 @@ import msgspec
 
 from ci_alibi.cli.publish import keep_comment, say
 from ci_alibi.cli.steps.step import Step
-from ci_alibi.errors import AlibiError
-from ci_alibi.github import comment as thread
 from ci_alibi.github.rest import Rest
 from ci_alibi.github.runs import Run, pulls_at
-from ci_alibi.github.survey import retry_infrastructure, survey
-from ci_alibi.matrix.plan import Settings
-from ci_alibi.resultfile import read_result
+from ci_alibi.publish import comment as thread
+from ci_alibi.publish.survey import retry_infrastructure, survey
+from ci_alibi.system.errors import AlibiError
+from ci_alibi.system.result_file import read_result
+from ci_alibi.workflow.plan import Settings
 
 
 class _Checked(msgspec.Struct):

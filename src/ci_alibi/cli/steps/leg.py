@@ -7,14 +7,14 @@ from pathlib import Path
 from ci_alibi import cli
 from ci_alibi.cli.publish import say
 from ci_alibi.cli.steps.step import Step
-from ci_alibi.errors import AlibiError
-from ci_alibi.experiment.process import in_bash
-from ci_alibi.github.uploads import result_name
-from ci_alibi.masking import masked
-from ci_alibi.matrix.gpu import check_gpu
-from ci_alibi.matrix.legs import Leg
-from ci_alibi.matrix.plan import Plan, Settings
-from ci_alibi.resultfile import read_result
+from ci_alibi.publish.uploads import result_name
+from ci_alibi.system.errors import AlibiError
+from ci_alibi.system.masking import masked
+from ci_alibi.system.process import in_bash
+from ci_alibi.system.result_file import read_result
+from ci_alibi.workflow.gpu import check_gpu
+from ci_alibi.workflow.legs import Leg
+from ci_alibi.workflow.plan import Plan, Settings
 
 
 def gpu(step: Step) -> None:

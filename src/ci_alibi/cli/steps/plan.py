@@ -12,16 +12,16 @@ from ci_alibi.cli.policy import load_listing
 from ci_alibi.cli.publish import say, warn
 from ci_alibi.cli.steps.step import Step
 from ci_alibi.disabled.jsonlist import FORMAT, Snapshot
-from ci_alibi.errors import AlibiError
-from ci_alibi.github.comment import read_ledger
 from ci_alibi.github.context import Context
-from ci_alibi.github.jobissues import JobIssue, fetch_job_issues
+from ci_alibi.github.job_issues import JobIssue, fetch_job_issues
 from ci_alibi.github.rest import Rest
 from ci_alibi.github.runs import get_pull
-from ci_alibi.matrix import handed, requests
-from ci_alibi.matrix.legs import Leg, parse_legs
-from ci_alibi.matrix.plan import Expected, Plan, Request, Settings
 from ci_alibi.model.result import Counts
+from ci_alibi.publish.comment import read_ledger
+from ci_alibi.system.errors import AlibiError
+from ci_alibi.workflow import artifacts, requests
+from ci_alibi.workflow.legs import Leg, parse_legs
+from ci_alibi.workflow.plan import Expected, Plan, Request, Settings
 
 
 def plan(step: Step) -> None:
@@ -67,10 +67,10 @@ def _in_full(legs: Sequence[Leg], settings: Settings, step: Step) -> tuple[list[
     issues = _job_issues(step.context, made.notes)
     workflow = step.context.origination.workflow if step.context.origination else ""
     if settings.artifacts:
-        handed.check_pattern(settings.artifacts)
+        artifacts.check_pattern(settings.artifacts)
         if settings.rerun:
             raise AlibiError("`rerun` does not go with `artifacts`. Use the action in your own test jobs instead.")
-        for name in handed.unclaimed(legs, settings.artifacts, step.temp / "alibi-reports"):
+        for name in artifacts.unclaimed(legs, settings.artifacts, step.temp / "alibi-reports"):
             trouble = f"The artifact `{name}` belongs to no leg. Add its leg to `platforms`, or narrow `artifacts`."
             made.legs.append(Expected(name, "unknown", trouble=trouble))
     for leg in legs:
@@ -81,7 +81,7 @@ def _in_full(legs: Sequence[Leg], settings: Settings, step: Step) -> tuple[list[
         expected = Expected(leg.name, leg.platform, unstable=issue.reference if issue else None)
         made.legs.append(expected)
         downloads = step.temp / "alibi-reports"
-        found = handed.inspect(leg, settings.artifacts, downloads, alone=not legs[1:]) if settings.artifacts else leg
+        found = artifacts.inspect(leg, settings.artifacts, downloads, alone=not legs[1:]) if settings.artifacts else leg
         if isinstance(found, Counts):
             expected.settled = found
         elif isinstance(found, str):

@@ -12,7 +12,7 @@ from typing import TypeVar
 import msgspec
 
 from ci_alibi.github.context import Context
-from ci_alibi.resultfile import write_json
+from ci_alibi.system.result_file import write_json
 
 T = TypeVar("T")
 

@@ -8,9 +8,9 @@ from ci_alibi.cli.publish import say
 from ci_alibi.cli.record import read_for_history
 from ci_alibi.cli.steps.step import Step
 from ci_alibi.cli.trunk import open_trunk, refuse_pull_request
-from ci_alibi.errors import AlibiError
-from ci_alibi.github.uploads import read_result_name
 from ci_alibi.model.commit import LEG
+from ci_alibi.publish.uploads import read_result_name
+from ci_alibi.system.errors import AlibiError
 
 
 def record(step: Step) -> None:

@@ -9,10 +9,10 @@ import msgspec
 from ci_alibi import cli
 from ci_alibi.cli.steps.step import Step
 from ci_alibi.cli.trunk import open_trunk
-from ci_alibi.experiment.process import in_bash
-from ci_alibi.github.tracker import Tracker
-from ci_alibi.matrix.gpu import check_gpu
-from ci_alibi.matrix.legs import GPUS, Leg, parse_legs
+from ci_alibi.system.process import in_bash
+from ci_alibi.upkeep.tracker import Tracker
+from ci_alibi.workflow.gpu import check_gpu
+from ci_alibi.workflow.legs import GPUS, Leg, parse_legs
 
 _BUDGET_S = 5 * 3600  # GitHub ends a job after six hours, and its counts would be lost.
 

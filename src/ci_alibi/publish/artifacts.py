@@ -1,0 +1,139 @@
+"""Reads the results that a run's jobs uploaded. They are untrusted: read in memory, bounded, and tied to their run."""
+
+from __future__ import annotations
+
+import io
+import zipfile
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from msgspec import Struct
+
+from ci_alibi.github.client import GitHubUnavailable, translate_faults
+from ci_alibi.github.rest import Rest
+from ci_alibi.github.runs import Run
+from ci_alibi.model.commit import GATE, LEG
+from ci_alibi.model.result import FORMAT, Counts, Origination, Problem, Result
+from ci_alibi.publish import comment_state
+from ci_alibi.publish.uploads import bundle_name, read_bundle_name, read_result_name
+from ci_alibi.render.digest import Job
+from ci_alibi.render.links import Links
+from ci_alibi.system.errors import AlibiError
+from ci_alibi.system.result_file import parse_result
+
+MOST_ZIPPED = 16 * 2**20
+MOST_UNZIPPED = 128 * 2**20
+"""For all the artifacts of a commit together."""
+MOST_FILES = 300
+MOST_DOWNLOADS = 300
+_RERUN = "Re-run the job that uploads it."
+
+
+class _Artifact(Struct):
+    id: int
+    name: str
+    size_in_bytes: int
+    expired: bool
+
+
+class Artifacts:
+    def __init__(self, rest: Rest, known: Sequence[Job]) -> None:
+        """The `known` results are at hand already, and are not fetched."""
+        self._rest = rest
+        self._known = {(job.run.run_id, job.stamp): job for job in known}
+        self._room = MOST_UNZIPPED
+        self._downloads = 0
+
+    def results_of(self, run: Run, own: Sequence[Job]) -> list[Job]:
+        """Each leg's newest. `own` are those that this job holds of the run."""
+        with translate_faults("list a run's artifacts", permission="actions: read"):
+            listed = list(self._rest.each(f"actions/runs/{run.id}/artifacts", "artifacts", _Artifact))
+        jobs = [*self._bundled(run, listed, own), *own]
+        labels = [(artifact, label) for artifact in listed if (label := read_result_name(artifact.name))]
+        legs = {job.result.job: job.run.attempt for job in jobs if in_matrix(job)}
+        latest: dict[tuple[str, str], int] = {}
+        for artifact, label in sorted(labels, key=lambda pair: -pair[1].origin.attempt):
+            name, origin = label.result.job, label.origin
+            in_bundle = origin.job_id == LEG and origin.attempt <= legs.get(name, 0)
+            if in_bundle or origin.attempt < latest.setdefault((name, origin.job_id), origin.attempt):
+                continue
+            if known := self._known.get((run.id, label.stamp)):
+                found = [known]
+            elif label.result.complete:
+                found = [replace(self._tied(label.result, run), stamp=label.stamp)]
+            else:
+                found = [self._tied(result, run) for result in self._fetch(artifact, label.result)]
+            jobs = [*found, *jobs]
+        return comment_state.newest(jobs)
+
+    def _bundled(self, run: Run, listed: Sequence[_Artifact], own: Sequence[Job]) -> Iterator[Job]:
+        bundles = [(found, artifact) for artifact in listed if (found := read_bundle_name(artifact.name))]
+        latest = {key: (attempt, artifact) for (attempt, key), artifact in sorted(bundles, key=lambda pair: pair[0])}
+        for attempt, artifact in latest.values():
+            if artifact.name != bundle_name([job.result for job in own], attempt):
+                origin = Origination(attempt=attempt, job_id=GATE)
+                blank = Result(format=FORMAT, job=GATE, blocking=True, counts=Counts(), findings=(), github=origin)
+                yield from (self._tied(result, run) for result in self._fetch(artifact, blank))
+
+    def _tied(self, result: Result, run: Run) -> Job:
+        """Which run, workflow and commit a result belongs to is for GitHub to say."""
+        said, context = result.github or Origination(), self._rest.context
+        workflow = run.workflow + " (push)" * (run.event == "push")
+        attempt = min(said.attempt, run.run_attempt)
+        origin = replace(said, workflow=workflow, run_id=run.id, attempt=attempt, head_sha=run.head_sha)
+        origin = replace(origin, dispatch=said.dispatch and run.path.rpartition("/")[2])
+        log = Links(context.server_url, context.repository).log(origin)
+        return comment_state.stamp(Job(replace(result, github=origin), log))
+
+    def _fetch(self, artifact: _Artifact, blank: Result) -> list[Result]:
+        """An artifact that cannot be read may have been a red one, so it blocks."""
+        try:
+            return self._unzip(self._download(artifact))
+        except GitHubUnavailable:
+            raise  # It says nothing of the artifact, and must not stay in the comment.
+        except AlibiError as error:
+            problem = Problem(message=f"The artifact `{artifact.name}` cannot be used. {error}", remedy=_RERUN)
+            return [replace(blank, complete=True, problems=(problem,))]
+
+    def _download(self, artifact: _Artifact) -> bytes:
+        if artifact.expired:
+            raise AlibiError("It has expired.")
+        self._downloads += 1
+        if self._downloads > MOST_DOWNLOADS:
+            raise AlibiError(f"No more than {MOST_DOWNLOADS} are read for one commit.")
+        data = bytearray()
+        if artifact.size_in_bytes <= MOST_ZIPPED:
+            with translate_faults("download an artifact", permission="actions: read"):
+                for chunk in self._rest.download(f"actions/artifacts/{artifact.id}/zip"):
+                    data += chunk
+                    if len(data) > MOST_ZIPPED:
+                        break
+        if max(len(data), artifact.size_in_bytes) > MOST_ZIPPED:
+            raise AlibiError(f"It is larger than {MOST_ZIPPED >> 20} MiB.")
+        return bytes(data)
+
+    def _unzip(self, data: bytes) -> list[Result]:
+        try:
+            with zipfile.ZipFile(io.BytesIO(data)) as archive:
+                files = [file for file in archive.infolist() if file.filename.endswith(".json")]
+                if not 0 < len(files) <= MOST_FILES:
+                    raise AlibiError(f"It holds {len(files):,} result files, where 1 to {MOST_FILES} are expected.")
+                return [parse_result(self._read(archive, file), f"`{file.filename[:200]}`") for file in files]
+        except AlibiError:
+            raise
+        except Exception as error:  # zipfile and its codecs have no common base for damaged input.
+            raise AlibiError(f"It is no intact zip file ({type(error).__name__}).") from None
+
+    def _read(self, archive: zipfile.ZipFile, file: zipfile.ZipInfo) -> bytes:
+        # Only deflate can be unpacked a bounded piece at a time, and GitHub uses no other.
+        if file.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise NotImplementedError
+        if file.file_size > self._room:
+            raise AlibiError(f"Unpacked, the commit's results would pass {MOST_UNZIPPED >> 20} MiB.")
+        self._room -= file.file_size
+        with archive.open(file) as stream:
+            return stream.read(file.file_size)
+
+
+def in_matrix(job: Job) -> bool:
+    return job.run.job_id in (LEG, GATE)

@@ -1,0 +1,193 @@
+"""The results that the comment was made from, kept hidden in its last line so that the next job can add to them."""
+
+from __future__ import annotations
+
+import base64
+import json
+import re
+import zlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+import msgspec
+
+from ci_alibi.model.commit import GATE, LEG, PassCount, Survey
+from ci_alibi.model.result import Finding, Result
+from ci_alibi.render.digest import Job, Section, blocks, section_of
+from ci_alibi.render.text import abridge, clip, printable
+
+MOST_BYTES = 30_000
+_MOST_UNPACKED = 16 * 2**20
+_MARKER = re.compile(r"<!-- alibi:comment ?(\S*) -->")
+_LISTS = ("problems", "claims", "list_changes", "notes")
+_KEEP = (4096, 1024, 256, 64, 16, 4, 1, 0)
+_IN_FULL = 12
+_MOST_COUNTS = 200
+
+
+@dataclass(frozen=True)
+class CommentState:
+    head_sha: str
+    jobs: tuple[Job, ...] = ()
+    awaited: tuple[str, ...] = ()
+    """Jobs that blocked the previous commit and have not reported on this one."""
+    survey: Survey = field(default_factory=Survey)
+    pass_counts: tuple[PassCount, ...] = ()
+
+    def on(self, head_sha: str) -> CommentState:
+        """This ledger if it is about that commit, and otherwise a new one."""
+        if head_sha == self.head_sha:
+            return self
+        return CommentState(
+            head_sha, awaited=tuple(sorted({job.result.job for job in self.jobs if blocks(job.result)}))
+        )
+
+    def with_jobs(self, jobs: Sequence[Job]) -> CommentState:
+        """Each of `jobs` takes the place of its own earlier reports, unless a later attempt is here already."""
+        merged = sorted(newest([*self.jobs, *jobs]), key=_order)
+        reported = {job.result.job for job in merged}
+        return replace(self, jobs=tuple(merged), awaited=tuple(name for name in self.awaited if name not in reported))
+
+    def with_survey(self, survey: Survey) -> CommentState:
+        """The later survey stands. Once nothing is pending, no job is awaited: it was renamed or is not run."""
+        later = max(self.survey, survey, key=lambda one: (one.taken, -len(one.pending)))
+        return replace(self, survey=later, awaited=self.awaited if later.pending or not later.taken else ())
+
+    def with_pass_counts(self, counts: Sequence[PassCount]) -> CommentState:
+        in_order = sorted(dict.fromkeys([*self.pass_counts, *counts]), key=lambda one: (one.run_id, one.attempt))
+        latest = {(one.test, one.job): one for one in in_order}
+        return replace(
+            self, pass_counts=tuple(one for one in in_order if latest[one.test, one.job] is one)[-_MOST_COUNTS:]
+        )
+
+
+def newest(jobs: Sequence[Job]) -> list[Job]:
+    """Each leg's newest attempt. Of two reports of one attempt, the later in the list."""
+    # A job knows its workflow by `name`, and the API may know it by `run-name`.
+    names = {job.run.run_id: job.run.workflow for job in jobs if job.run.run_id}
+
+    def workflow(job: Job) -> str:
+        return names.get(job.run.run_id, job.run.workflow)
+
+    legs: dict[tuple[str, str, str], list[Job]] = {}
+    for job in sorted(jobs, key=_attempt):
+        rivals = legs.setdefault((job.result.job, workflow(job), job.run.job_id), [])
+        rivals[:] = [*(old for old in rivals if _attempt(old) == _attempt(job) and _are_two(old, job)), job]
+    kept = [job for rivals in legs.values() for job in rivals]
+    # What the last job of a matrix had to say of the whole ends with the next attempt of any part.
+    matrices = {workflow(job): _attempt(job) for job in sorted(kept, key=_attempt) if job.run.job_id == LEG}
+    return [job for job in kept if job.run.job_id != GATE or _attempt(job) >= matrices.get(workflow(job), ())]
+
+
+def _attempt(job: Job) -> tuple[int, ...]:
+    return job.run.run_id, job.run.attempt
+
+
+def _order(job: Job) -> tuple[str, ...]:
+    return job.result.job, job.run.workflow, job.stamp
+
+
+def _are_two(job: Job, other: Job) -> bool:
+    """Two legs that were given one name differ in their runner or their number, or failing those, in their results."""
+    ours, theirs = job.run, other.run
+    marks = ((ours.runner, theirs.runner), (ours.check_run_id, theirs.check_run_id))
+    if known := [one != two for one, two in marks if one and two]:
+        return any(known)
+    return bool(ours.run_id) and job.stamp != other.stamp
+
+
+def checksum(result: Result) -> str:
+    return f"{zlib.crc32(_encode(result)):08x}"
+
+
+def stamp(job: Job) -> Job:
+    return replace(job, stamp=checksum(job.result))
+
+
+def outline(ledger: CommentState) -> object:
+    """What a ledger holds, however much of its detail was cut to make room."""
+    survey = ledger.survey
+    return (
+        sorted((job.result.job, job.stamp, bool(job.result.unstable)) for job in ledger.jobs),
+        [(check.name, check.job_id, check.alibi, check.reason) for check in survey.checks],
+        (survey.pending, survey.notes, ledger.awaited, ledger.pass_counts),
+    )
+
+
+def is_marked(body: str) -> bool:
+    return _marker(body) is not None
+
+
+def unpack(body: str) -> CommentState | None:
+    """None if the line was damaged by an edit, or written by a version with another layout."""
+    match = _marker(body)
+    try:
+        data = zlib.decompressobj().decompress(base64.b64decode(match[1] if match else ""), _MOST_UNPACKED)
+        return msgspec.json.decode(data, type=CommentState)
+    except (ValueError, zlib.error, msgspec.DecodeError, RecursionError):
+        return None
+
+
+def pack(ledger: CommentState) -> str:
+    """The marker line, of at most MOST_BYTES. Details go first, then names; counts and verdicts stay."""
+    for smaller in _ever_smaller(ledger):
+        data = _encode(smaller)
+        if len(data) <= _MOST_UNPACKED:
+            line = f"<!-- alibi:comment {base64.b64encode(zlib.compress(data)).decode()} -->"
+            if len(line) <= MOST_BYTES:
+                return line
+    return "<!-- alibi:comment -->"
+
+
+def _encode(value: object) -> bytes:
+    # msgspec's encoder refuses the lone surrogates that undecodable output leaves in a message.
+    return json.dumps(msgspec.to_builtins(value), ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+
+
+def _marker(body: str) -> re.Match[str] | None:
+    # Only the last line counts: a test's output, quoted above it, may hold a marker of its own.
+    return _MARKER.fullmatch(body.rstrip().rpartition("\n")[2])
+
+
+def _ever_smaller(ledger: CommentState) -> Iterator[CommentState]:
+    for keep in _KEEP:
+        ledger = replace(ledger, jobs=tuple(_trim(job, keep) for job in ledger.jobs))
+        if keep < _IN_FULL:
+            checks = tuple(replace(check, lines=check.lines[:keep]) for check in ledger.survey.checks)
+            ledger = replace(ledger, survey=replace(ledger.survey, checks=checks))
+        yield ledger
+    jobs = sorted(ledger.jobs, key=lambda job: not blocks(job.result))
+    while jobs := jobs[: len(jobs) * 3 // 4]:
+        yield replace(ledger, jobs=tuple(jobs))
+
+
+def _trim(job: Job, keep: int) -> Job:
+    result = job.result
+    order = list(Section)
+    findings = sorted(result.findings, key=lambda finding: order.index(section_of(finding)))
+    omitted = Counter(job.omitted) + Counter(section_of(finding).value for finding in findings[keep:])
+    omitted += Counter({name: len(getattr(result, name)[keep:]) for name in _LISTS})
+    trimmed = replace(
+        result,
+        blocking=blocks(result),
+        findings=tuple(_shorten(findings[:keep])),
+        problems=tuple(replace(problem, excerpt=abridge(problem.excerpt)) for problem in result.problems[:keep]),
+        claims=tuple(sorted(result.claims, key=lambda claim: claim.status != "fails" and not claim.blocking)[:keep]),
+        list_changes=result.list_changes[:keep],
+        notes=result.notes[:keep],
+    )
+    return replace(job, result=trimmed, omitted=dict(omitted))
+
+
+def _shorten(findings: Sequence[Finding]) -> Iterator[Finding]:
+    """Keep the details only of findings that can lead an entry that is shown in full."""
+    causes: dict[Section, set[str]] = {section: set() for section in Section}
+    for finding in sorted(findings, key=lambda finding: (not finding.blocking, not finding.evidence)):
+        seen, cause = causes[section_of(finding)], finding.cause or finding.test
+        if cause not in seen and len(seen) < _IN_FULL:
+            seen.add(cause)
+            yield replace(finding, message=abridge(finding.message), excerpt=abridge(finding.excerpt))
+        else:
+            message = clip(printable(finding.message), 100)
+            yield replace(finding, message=message, excerpt="", reason="", remedy="", reproduce="", evidence=())

@@ -1,0 +1,173 @@
+"""Explains jobs that failed outside any test, from their logs and from the same job on the base commit."""
+
+from __future__ import annotations
+
+from base64 import b64decode
+from collections import deque
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, cached_property
+from typing import TypeVar
+
+from github import UnknownObjectException
+from msgspec import Struct
+
+from ci_alibi.github.client import translate_faults
+from ci_alibi.github.job_issues import JobIssue, covering, fetch_job_issues
+from ci_alibi.github.outside import Outside
+from ci_alibi.github.rest import Rest
+from ci_alibi.github.runs import Pull, Run, RunJob, jobs_of, runs_of
+from ci_alibi.model.commit import Check
+from ci_alibi.model.result import Origination
+from ci_alibi.render.links import Links
+from ci_alibi.reports.joblog import Diagnosis, diagnose
+from ci_alibi.reports.logpatterns import BUILT_IN, FILE, Pattern, parse_patterns
+from ci_alibi.system.errors import AlibiError
+
+T = TypeVar("T")
+
+MOST_LOGS = 30
+_KEPT_CHUNKS, _MOST_CHUNKS = 64, 4096  # Of 64 KiB: the last 4 MiB of a log of up to 256 MiB.
+_INFRASTRUCTURE = (
+    "This looks like a fault of the infrastructure. It shows nothing about the change, so it still blocks."
+)
+_NO_SIGNATURE = "Its log has no line that tells this failure from others, so it was not compared with the base."
+
+
+class _File(Struct):
+    content: str
+
+
+class _Annotation(Struct):
+    message: str | None = None
+    annotation_level: str | None = None
+
+
+class Examiner:
+    """Asks GitHub only for what a failure at hand needs, and once."""
+
+    def __init__(self, rest: Rest, pull: Pull) -> None:
+        self._rest = rest
+        self._pull = pull
+        self._logs = 0
+        self._base_runs = cache(lambda sha: self.listed(lambda: runs_of(rest, pull.base, sha)))
+        self._base_jobs: dict[int, list[RunJob]] = {}
+        self.notes: dict[str, None] = {}
+
+    def tolerate(self, work: Callable[[], T], otherwise: T) -> T:
+        """What cannot be fetched is missing evidence: a note, and never an excuse."""
+        try:
+            return work()
+        except AlibiError as error:
+            self.notes[str(error)] = None
+            return otherwise
+
+    def listed(self, work: Callable[[], list[T]]) -> list[T]:
+        return self.tolerate(work, list[T]())
+
+    @cached_property
+    def issues(self) -> list[JobIssue]:
+        return self.listed(lambda: fetch_job_issues(self._rest, self._pull.body, self.notes.setdefault))
+
+    def job(self, run: Run, job: RunJob, base: str) -> Check:
+        context = self._rest.context
+        check = Check(
+            name=f"{run.workflow} / {job.name}",
+            kind={"cancelled": "cancelled", "timed_out": "timed out"}.get(job.conclusion or "", ""),
+            step=", ".join(job.failed_steps),
+            url=Links(context.server_url, context.repository).log(Origination(run_id=run.id, check_run_id=job.id)),
+            run_id=run.id,
+            job_id=job.id,
+        )
+        self._logs += 1
+        if self._logs > MOST_LOGS:
+            return self._declared(
+                replace(check, reason=f"Only the logs of the first {MOST_LOGS} failed jobs were read.")
+            )
+        found = self._diagnose(job)
+        return self._judge(check, found, base, lambda: self._on_base(run, job, base))
+
+    def outside(self, entry: Outside, on_base: Callable[[], list[Outside]]) -> Check:
+        def twin() -> Diagnosis | str:
+            same = [other for other in self.listed(on_base) if other.name == entry.name and not other.pending]
+            if not same:
+                return "has no result"
+            return diagnose(same[0].text, self._patterns) if same[0].failed else "passes"
+
+        found = diagnose(entry.text, self._patterns)
+        return self._judge(Check(name=entry.name, url=entry.url), found, self._pull.base.sha, twin)
+
+    def _judge(self, check: Check, found: Diagnosis, base: str, twin: Callable[[], Diagnosis | str]) -> Check:
+        check = replace(check, kind=found.kind or check.kind, infrastructure=found.infrastructure, lines=found.lines)
+        check = self._declared(check)
+        if check.alibi or check.kind == "cancelled":
+            return check
+        if found.infrastructure:
+            return replace(check, reason=_INFRASTRUCTURE)
+        if not found.signature:
+            return replace(check, reason=_NO_SIGNATURE)
+        other, where = twin(), f"on the base commit `{base[:7]}`"
+        if isinstance(other, str):
+            return replace(check, reason=f"The same job {other} {where}.")
+        if found.is_explained_by(other):
+            return replace(check, alibi="broken-on-base", reason=f"The same job fails in the same way {where}.")
+        return replace(check, reason=f"The same job fails {where}, but not with all of these errors.")
+
+    def _declared(self, check: Check) -> Check:
+        issue = covering(self.issues, check.name)
+        return replace(check, alibi="unstable", issue=issue.reference, reason=issue.reason) if issue else check
+
+    def _on_base(self, run: Run, job: RunJob, base: str) -> Diagnosis | str:
+        """Only a push to the target branch is evidence, and only for the same job of the same workflow."""
+        trunk = next(
+            (old for old in self._base_runs(base) if (old.workflow_id, old.event) == (run.workflow_id, "push")), None
+        )
+        if trunk and trunk.id not in self._base_jobs:
+            self._base_jobs[trunk.id] = self.listed(lambda: jobs_of(self._rest, trunk))
+        twins = [twin for twin in self._base_jobs[trunk.id] if twin.name == job.name] if trunk else []
+        if len(twins) != 1 or twins[0].conclusion not in ("success", "failure"):
+            return "has no result"
+        if twins[0].conclusion == "success":
+            return "passes"
+        if twins[0].failed_steps != job.failed_steps:
+            return "fails in another step"
+        return self.tolerate(lambda: self._read_log(twins[0]), None) or "fails, with no log to compare,"
+
+    def _diagnose(self, job: RunJob) -> Diagnosis:
+        """A runner that is lost or runs out of time leaves no word of it in the log, if there is a log."""
+        found = self.tolerate(lambda: self._read_log(job), None) if job.conclusion == "failure" else None
+        if found and (found.kind or found.signature):
+            return found
+        told = diagnose(self.tolerate(lambda: self._annotations(job), ""), self._patterns, whole=False)
+        return told if told.kind or not found else found
+
+    def _read_log(self, job: RunJob) -> Diagnosis | None:
+        tail: deque[bytes] = deque(maxlen=_KEPT_CHUNKS)
+        chunks = 0
+        with translate_faults("read a job's log", permission="actions: read"):
+            try:
+                for chunks, chunk in enumerate(self._rest.download(f"actions/jobs/{job.id}/logs"), 1):
+                    tail.append(chunk)
+                    if chunks > _MOST_CHUNKS:
+                        return None
+            except UnknownObjectException:
+                return None
+        return diagnose(b"".join(tail).decode(errors="replace"), self._patterns, whole=chunks <= _KEPT_CHUNKS)
+
+    def _annotations(self, job: RunJob) -> str:
+        with translate_faults("read why a job ended", permission="checks: read"):
+            found = self._rest.each(f"check-runs/{job.id}/annotations", None, _Annotation, 1)
+            return "\n".join(one.message or "" for one in found if one.annotation_level == "failure")
+
+    @cached_property
+    def _patterns(self) -> tuple[Pattern, ...]:
+        def fetch() -> tuple[Pattern, ...]:
+            # From the target branch, so that a pull request cannot write its own excuse.
+            with translate_faults(f"read {FILE}", permission="contents: read"):
+                try:
+                    text = b64decode(self._rest.get(f"contents/{FILE}", _File, ref=self._pull.base.ref).content)
+                except UnknownObjectException:
+                    return BUILT_IN
+            return parse_patterns(text)
+
+        return self.tolerate(fetch, BUILT_IN)

@@ -1,0 +1,76 @@
+"""The names under which results travel as artifacts.
+
+Listing a run's artifacts costs one request for a hundred, and fetching costs one each. So a name says whose result it
+is, and for a job with nothing to report it says all that the comment needs.
+"""
+
+from __future__ import annotations
+
+import re
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from urllib.parse import quote, unquote
+
+from ci_alibi.model.result import FORMAT, Counts, Origination, Result
+from ci_alibi.publish.comment_state import checksum
+from ci_alibi.render.digest import has_news
+
+_LONGEST = 180  # It names a file too, and a path on Windows ends at 260.
+_RESULT = re.compile(
+    r"alibi-result\.(?P<attempt>\d{1,4})\.(?P<stamp>[0-9a-f]{8})\.(?P<number>\d{1,19})\.(?P<key>[\w-]*)"
+    r"\.(?:news|clear-(?P<tests>\d{1,9})-(?P<skipped>\d{1,9})-(?P<disabled>\d{1,9})(?P<platforms>(?:-\w+)*))\.(?P<job>.*)",
+    re.ASCII,
+)
+_BUNDLE = re.compile(r"alibi-verdict\.(\d{1,4})\.([0-9a-f]{8})", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Label:
+    stamp: str
+    result: Result
+    """All of it if it is `complete`. Otherwise only whose it is."""
+
+    @property
+    def origin(self) -> Origination:
+        return self.result.github or Origination()
+
+
+def result_name(result: Result) -> str:
+    run, counts = result.github or Origination(), result.counts
+    start = f"alibi-result.{run.attempt}.{checksum(result)}.{run.check_run_id}.{run.job_id[:50]}"
+    job = quote(result.job, safe=" (),", errors="replace")
+    platforms = [name for name in result.platforms if name.isascii() and name.isalnum()]
+    clear = "-".join(map(str, ["clear", counts.tests, counts.skipped, result.disabled, *platforms]))
+    name = f"{start}.{clear}.{job}"
+    return name if len(name) <= _LONGEST and not has_news(result) else f"{start}.news.{job}"[:_LONGEST]
+
+
+def read_result_name(name: str) -> Label | None:
+    if not (match := _RESULT.fullmatch(name)):
+        return None
+    clear = match["tests"] is not None
+    result = Result(
+        format=FORMAT,
+        job=unquote(match["job"]),
+        platforms=tuple((match["platforms"] or "").split("-")[1:]),
+        blocking=not clear,
+        complete=clear,
+        counts=Counts(tests=int(match["tests"] or 0), skipped=int(match["skipped"] or 0)),
+        findings=(),
+        disabled=int(match["disabled"] or 0),
+        github=Origination(attempt=int(match["attempt"]), job_id=match["key"], check_run_id=int(match["number"])),
+    )
+    return Label(match["stamp"], result)
+
+
+def bundle_name(results: Sequence[Result], attempt: int) -> str:
+    """The artifact in which the last job of a matrix passes on the results of all its legs."""
+    legs = "\n".join(sorted({result.job for result in results}))
+    return f"alibi-verdict.{attempt}.{zlib.crc32(legs.encode(errors='replace')):08x}"
+
+
+def read_bundle_name(name: str) -> tuple[int, str] | None:
+    """The attempt, and a key that the bundles of one matrix share."""
+    match = _BUNDLE.fullmatch(name)
+    return (int(match[1]), match[2]) if match else None

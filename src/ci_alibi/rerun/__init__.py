@@ -1,0 +1,1 @@
+"""Performs the runs that experiments ask for, within the budget."""

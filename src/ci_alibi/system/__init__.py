@@ -1,0 +1,1 @@
+"""Processes, git, files, errors and the one masker of secrets."""

@@ -1,0 +1,85 @@
+"""The temporary folders that hold everything an investigation makes."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import stat
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+
+from ci_alibi.system.errors import MAKE_ROOM, AlibiError
+
+_LEAST_ROOM = 2**16
+
+
+@contextmanager
+def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
+    folder = Path(tempfile.mkdtemp(prefix="alibi-", dir=parent)).resolve()
+    try:
+        yield folder
+    finally:
+        remove(folder)
+
+
+class Copies:
+    """The folder for copies of the checkout. It lies on the checkout's volume, since a rename across volumes fails."""
+
+    def __init__(self, home: Path, scratch: Path, closing: ExitStack) -> None:
+        self._home = home
+        self._scratch = scratch
+        self._closing = closing
+
+    @cached_property
+    def folder(self) -> Path:
+        if _same_volume(self._home, self._scratch):
+            return self._scratch
+        for parent in [*map(Path, filter(None, [os.environ.get("RUNNER_TEMP"), "/var/tmp"])), *self._home.parents]:
+            with suppress(OSError):
+                if _same_volume(self._home, parent) and not parent.resolve().is_relative_to(self._home):
+                    return self._closing.enter_context(scratch_folder(parent))
+        return self._scratch
+
+    @property
+    def misplaced(self) -> bool:
+        """The checkout is the top of its volume, or nothing else there can be written."""
+        return not _same_volume(self._home, self.folder)
+
+
+def _same_volume(one: Path, other: Path) -> bool:
+    return one.stat().st_dev == other.stat().st_dev
+
+
+def check_room(*folders: Path) -> None:
+    """On a full disk, tests fail alike on both commits and files go missing from the copies."""
+    for folder in folders:
+        usage = shutil.disk_usage(folder)
+        if usage.total and usage.free < _LEAST_ROOM:
+            raise AlibiError(f"The temporary folder {folder.parent} is full, so no result counts. {MAKE_ROOM}")
+
+
+def subfolder(parent: Path, prefix: str) -> Path:
+    return Path(tempfile.mkdtemp(prefix=f"{prefix}-", dir=parent))
+
+
+def remove(path: Path) -> None:
+    """Remove a file or a tree, even one that a test made read-only. Links are never followed."""
+    if path.is_symlink() or not path.is_dir():
+        with suppress(OSError):
+            path.unlink()
+    else:
+        shutil.rmtree(path, ignore_errors=True)
+    if path.exists() and not path.is_symlink():
+        with suppress(OSError):
+            path.chmod(stat.S_IRWXU)
+            for name in os.listdir(path) if path.is_dir() else ():
+                remove(path / name)
+            path.rmdir() if path.is_dir() else path.unlink()
+
+
+def last_change(status: os.stat_result) -> float:
+    """When a file was last written or put in place. Unpacking an archive back-dates mtime, but not ctime."""
+    return max(status.st_mtime, status.st_ctime)

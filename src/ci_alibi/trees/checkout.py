@@ -1,0 +1,126 @@
+"""A throwaway checkout that is put back to its first state before every run."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from ci_alibi.runners.interface import CheckoutPaths
+from ci_alibi.system.errors import NO_ROOM
+from ci_alibi.system.scratch import last_change, remove
+
+_LARGEST_COPY = 64 * 2**20
+Stamp = tuple[int, int, int] | None
+
+
+class Checkout:
+    def __init__(self, site: CheckoutPaths, sources: dict[str, Path], folders: list[str]) -> None:
+        self.site = site
+        self.sources = sources
+        """Each file, and where its content comes from."""
+        self._folders = folders
+        self._shared = {folder.relative_to(site.home).as_posix(): folder for folder in site.shared}
+        self._stamps: dict[str, Stamp] = {}
+
+    def restore(self) -> bool:
+        """Whether it had changed."""
+        root = self.site.root
+        root.mkdir(parents=True, exist_ok=True)
+        names = [*self.sources, *self._shared]
+        needed = _with_parents({*self._folders, *(name.rpartition("/")[0] for name in names)})
+        intact, changed = set(), False
+        for name, entry in self._walk(root, ""):
+            if entry.is_dir(follow_symlinks=False) and name in needed:
+                needed.remove(name)
+                continue
+            if name in self._stamps and self._stamps[name] == _stamp(entry.path):
+                intact.add(name)
+            else:
+                changed = True
+                remove(Path(entry.path))
+        for folder in sorted(needed):
+            (root / folder).mkdir(exist_ok=True)
+        for name in names:
+            if name not in intact:
+                try:
+                    self._place(name)
+                    self._stamps[name], changed = _stamp(root / name), True
+                except OSError as error:
+                    # An unreadable file is missing. A test that needs it fails in a new way, which excuses nothing.
+                    if error.errno in NO_ROOM:
+                        raise
+        return changed
+
+    def reset_bytecode(self, since: float) -> None:
+        """Keep only what Python had compiled, before `since`, from the files that are the user's own."""
+        home = self.site.home
+        for folder in {name.rpartition("/")[0] for name in self.sources if name.endswith(".py")}:
+            remove(self.site.root / folder / "__pycache__")
+            for compiled in (home / folder / "__pycache__").glob("*.pyc"):
+                name = Path(folder, compiled.name.partition(".")[0] + ".py").as_posix()
+                if self.sources.get(name) == home / name and last_change(compiled.lstat()) < since:
+                    # pytest's hold the path that they were compiled at, so only the probe may use them.
+                    lent = compiled.with_suffix(".lent.pyc") if "-pytest-" in compiled.name else compiled
+                    with suppress(OSError):
+                        (self.site.root / folder / "__pycache__").mkdir(parents=True, exist_ok=True)
+                        shutil.copy2(compiled, self.site.root / folder / "__pycache__" / lent.name)
+
+    def adopt(self, keep: Path) -> None:
+        """Make the checkout's present state, after a build, the one to go back to."""
+        present = dict(self._walk(self.site.root, ""))
+        self.sources = {name: source for name, source in self.sources.items() if name in present}
+        for name, entry in present.items():
+            if entry.is_dir(follow_symlinks=False):
+                self._folders.append(name)
+            elif self._stamps.get(name) != _stamp(entry.path):
+                (keep / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(entry.path, keep / name, follow_symlinks=False)
+                self.sources[name], self._stamps[name] = keep / name, _stamp(entry.path)
+
+    def _walk(self, folder: Path, prefix: str) -> Iterator[tuple[str, os.DirEntry[str]]]:
+        """Everything but git's own files and compiled modules, which save time and cannot change an outcome."""
+        try:
+            entries = list(os.scandir(folder))
+        except OSError:
+            return
+        for entry in entries:
+            name = prefix + entry.name
+            if name == ".git" or (prefix.endswith("__pycache__/") and name.endswith(".pyc")):
+                continue
+            if entry.name != "__pycache__":
+                yield name, entry
+            if entry.is_dir(follow_symlinks=False):
+                yield from self._walk(Path(entry.path), f"{name}/")
+
+    def _place(self, name: str) -> None:
+        target = self.site.root / name
+        if name in self._shared:
+            target.symlink_to(self._shared[name], target_is_directory=True)
+            return
+        source = self.sources[name]
+        if source.is_symlink():
+            target.symlink_to(self._link_target(name, os.readlink(source)), target_is_directory=source.is_dir())
+        elif source.stat().st_size > _LARGEST_COPY and os.name != "nt":
+            target.symlink_to(source)
+        else:
+            shutil.copy2(source, target)
+
+    def _link_target(self, name: str, link: str) -> str:
+        if os.path.isabs(link):
+            return self.site.moved(link)
+        reached = Path(os.path.normpath((self.site.home / name).parent / link))
+        return link if reached.is_relative_to(self.site.home) else str(reached)
+
+
+def _with_parents(folders: set[str]) -> set[str]:
+    return {folder.rsplit("/", up)[0] for folder in folders for up in range(folder.count("/") + 1)}
+
+
+def _stamp(path: str | Path) -> Stamp:
+    with suppress(OSError):
+        status = os.lstat(path)
+        return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return None

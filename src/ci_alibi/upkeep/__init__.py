@@ -1,0 +1,1 @@
+"""The bot that opens and closes DISABLED issues."""

@@ -1,0 +1,83 @@
+"""The last job's judgement: one result for every leg that was planned, whatever became of it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ci_alibi.github.job_issues import excuse
+from ci_alibi.model.commit import GATE, GATE_NAME, LEG, PassCount
+from ci_alibi.model.result import FORMAT, Counts, Origination, Problem, Result
+from ci_alibi.publish.uploads import read_result_name
+from ci_alibi.render.digest import blocks
+from ci_alibi.render.links import Links
+from ci_alibi.system.errors import AlibiError
+from ci_alibi.system.result_file import read_result
+from ci_alibi.workflow.plan import Expected, Plan, Request
+
+
+def judge(plan: Plan | None, downloads: Path, outcome: str, run: Origination) -> list[Result]:
+    """`outcome` is GitHub's word for how the legs ended."""
+    run = replace(run, runner="", check_run_id=0)
+    whole = _blank(GATE_NAME, replace(run, job_id=GATE))
+    if plan is None:
+        return [_troubled(whole, "The matrix could not be planned.", "See the log of the job `Alibi plan`.")]
+    files = _newest(downloads)
+    results = [
+        excuse(result, leg.unstable) if leg.unstable else result
+        for leg in plan.legs
+        for result in _of_leg(leg, files.get(leg.name, []), replace(run, job_id=LEG))
+    ]
+    usual = "skipped" if all(leg.settled or leg.trouble for leg in plan.legs) else "success"
+    if outcome != usual and not any(map(blocks, results)):
+        message = f"No result blocks, but a leg ended in `{outcome}`, so its result may be an earlier attempt's."
+        results.append(_troubled(whole, message, "See which leg is red, and re-run it."))
+    return [
+        replace(one, notes=(*one.notes, *plan.notes), github=replace(one.github or run, dispatch=plan.dispatch))
+        for one in results or [whole]
+    ]
+
+
+def _newest(downloads: Path) -> dict[str, list[Path]]:
+    """The files of each leg's newest attempt. They are chosen by name, so that a corrupt one hides nothing."""
+    attempts: dict[str, dict[int, list[Path]]] = {}
+    for file in sorted(downloads.glob("*.json")):
+        if (label := read_result_name(file.stem)) and label.origin.job_id == LEG:
+            attempts.setdefault(label.result.job, {}).setdefault(label.origin.attempt, []).append(file)
+    return {name: files[max(files)] for name, files in attempts.items()}
+
+
+def _of_leg(leg: Expected, files: Sequence[Path], run: Origination) -> Iterator[Result]:
+    blank = replace(_blank(leg.name, run), platforms=(leg.platform,))
+    if leg.settled:
+        yield replace(blank, counts=leg.settled)
+    elif leg.trouble:
+        yield _troubled(blank, leg.trouble, "Have its job upload its reports and exit status, pass or fail.")
+    elif not files:
+        yield replace(blank, blocking=True, complete=False)
+    else:
+        for file in files:
+            try:
+                yield read_result(file)
+            except AlibiError as error:
+                cause = str(error).replace(str(file), "Its file").partition(" Pass a file")[0]
+                yield _troubled(blank, f"The artifact `{file.stem}` is corrupt. {cause}", "Re-run the leg.")
+
+
+def _blank(name: str, run: Origination) -> Result:
+    return Result(format=FORMAT, job=name, blocking=False, counts=Counts(), findings=(), github=run)
+
+
+def _troubled(blank: Result, message: str, remedy: str) -> Result:
+    return replace(blank, blocking=True, problems=(Problem(message=message, remedy=remedy),))
+
+
+def pass_counts(request: Request, results: Sequence[Result], run: Origination, links: Links) -> Iterator[PassCount]:
+    for result in results:
+        log = links.log(replace(result.github or run, run_id=run.run_id))
+        blank = PassCount(test="", job=result.job, passed=0, runs=0, run_id=run.run_id, attempt=run.attempt, url=log)
+        for rerun in result.reruns[:50]:
+            yield replace(blank, test=rerun.test[:300], passed=rerun.runs - rerun.failed, runs=rerun.runs)
+        if not result.reruns:
+            yield from (replace(blank, test=test) for test in request.tests)
