@@ -150,7 +150,7 @@ IN_DOUBT = OLD_FLAKE | {"base": runs(1, 20, DOUBTED)}
             CHECKED | {"first": REPORTED},
             {"alone": [failed(place=("elsewhere()",))]},
         ),
-        "its failure is too vague to compare": (CHECKED, {"first": replace(FAILED, note=UNTOLD)}),
+        "its failure is too vague to compare": (CHECKED, {"first": replace(FAILED, doubt=UNTOLD)}),
         "it fails alone, unlike on the trunk": (POLLUTED, {"alone": [FAILED]}),
         "a polluted test's rerun went wrong": (POLLUTED, {"alone": [VOID]}),
         "a polluted test passes on the base now": (POLLUTED, {"base": [PASSED]}),

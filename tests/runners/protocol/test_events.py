@@ -177,7 +177,7 @@ def test_namesakes_fail_in_all_of_their_ways_and_as_often(of_gate):
 
 
 def test_a_failure_without_a_message_cannot_be_compared(of_gate):
-    assert [of_gate(end(A, message=text)).attempts[A].note for text in ("", "it is off")] == [UNTOLD, ""]
+    assert [of_gate(end(A, message=text)).attempts[A].doubt for text in ("", "it is off")] == [UNTOLD, None]
 
 
 @pytest.fixture
