@@ -11,19 +11,20 @@ from projects import PYTEST, Project
 
 from ci_alibi.disabled.entry import Entry
 from ci_alibi.disabled.policy import Policy
-from ci_alibi.job.context import Job
+from ci_alibi.job.job import Job
+from ci_alibi.job.lists import Lists
 from ci_alibi.job.result_writer import ResultWriter
 from ci_alibi.model.evidence import PASSED, Attempt, Failure
 from ci_alibi.model.recording import Ending, Recording
 from ci_alibi.model.result import FORMAT, Counts, Result
-from ci_alibi.rerun.launcher import Lab
-from ci_alibi.rerun.scheduler import Budget
+from ci_alibi.rerun.launcher import Launcher
+from ci_alibi.rerun.scheduler import Scheduler
 from ci_alibi.runners import probe
 from ci_alibi.runners.interface import CheckoutPaths
 from ci_alibi.runners.pytest.invocation import invocations
 from ci_alibi.runners.pytest.runner import Pytest
 from ci_alibi.system.git import Repository
-from ci_alibi.system.process import Launch
+from ci_alibi.system.process import Deadline, Launch
 from ci_alibi.system.scratch import Copies, subfolder
 from ci_alibi.trees.base import Base, BaseClues
 from ci_alibi.trees.config import JobConfig
@@ -59,6 +60,10 @@ def disabling(*tests, claimed=()):
     )
 
 
+def within(seconds=600):
+    return Deadline(time.monotonic() + seconds)
+
+
 def moment():
     """A time that the file system's coarse clock tells from what came before and what comes after."""
     time.sleep(0.02)
@@ -68,7 +73,7 @@ def moment():
 
 
 class Scripted:
-    """A test runner whose runs take no time. `play(side, request)` gives the recording of each."""
+    """A test runner whose runs take no time. `play(side, plan)` gives the recording of each."""
 
     python, import_path = None, ()
 
@@ -79,12 +84,12 @@ class Scripted:
         """The process of each run. Without one it only exits, with 0 or 1 as the recording says."""
         self.uses = []
         """What each run logs as opened."""
-        self.requests = []
+        self.plans = []
 
-    def launch(self, request, site, env, folder):
-        self.requests.append((site.root.parent.name, request))
+    def launch(self, plan, site, env, folder):
+        self.plans.append((site.root.parent.name, plan))
         (folder / "seen").write_text("".join(json.dumps(use) + "\n" for use in self.uses))
-        self._recording = self.play(*self.requests[-1])
+        self._recording = self.play(*self.plans[-1])
         fails = not self._recording.ending or self._recording.ending.status
         exits = ["git", "config", "no.value"] if fails else ["git", "--version"]
         return Launch(argv=self.argv or exits, cwd=site.root, env=env)
@@ -110,13 +115,13 @@ class Scripted:
 
 
 def as_asked(outcomes, **fields):
-    """A `play` with these tests on both commits, which follows the request as the probe does."""
+    """A `play` with these tests on both commits, which follows the plan as the probe does."""
 
-    def play(side, request):
-        order = [test for test in outcomes if test not in request.without] if request.select is None else request.select
+    def play(side, plan):
+        order = [test for test in outcomes if test not in plan.without] if plan.select is None else plan.select
         attempts = {}
-        for test in [] if request.collect_only else order:
-            expected = outcomes[test].failed and test in request.expected
+        for test in [] if plan.collect_only else order:
+            expected = outcomes[test].failed and test in plan.expected
             attempts[test] = Attempt("xfailed") if expected else outcomes[test]
             if attempts[test].crashed:
                 break
@@ -125,8 +130,8 @@ def as_asked(outcomes, **fields):
     return play
 
 
-def all_pass(side, request):
-    return recorded(dict.fromkeys(request.select or (), PASSED))
+def all_pass(side, plan):
+    return recorded(dict.fromkeys(plan.select or (), PASSED))
 
 
 class Bench(Project):
@@ -140,28 +145,27 @@ class Bench(Project):
 
     def job(self, command=(), policy=None, budget=600, clues=None, **options):
         scratch = subfolder(self._scratch, "job")
-        venue = JobConfig(
+        config = JobConfig(
             home=self.root,
             scratch=scratch,
             copies=Copies(self.root, scratch, self._closing),
             base=Base(Repository(self.root, scratch), clues or BaseClues()),
-            budget=Budget(budget),
             command=command,
             env=self.env,
             closing=self._closing,
             say=print,
-            progress=print,
             **options,
         )
-        return Job(venue, policy or Policy(), ResultWriter(BLANK, self.result))
+        writer = ResultWriter(BLANK, self.result)
+        return Job(config, Lists(policy or Policy(), config, writer), Scheduler(budget, print), writer)
 
-    def lab(self, play=all_pass, *, job=None, since=None, wrapper="", **options):
+    def launcher(self, play=all_pass, *, job=None, since=None, wrapper="", **options):
         """With a scripted runner, whose first run began at `since`, or else just now."""
-        return Lab((job or self.job(**options)).venue, Scripted(self, play), since or moment(), wrapper)
+        return Launcher((job or self.job(**options)).config, Scripted(self, play), since or moment(), wrapper)
 
-    def leave_behind(self, lab):
+    def leave_behind(self, launcher):
         """From now on, each run uses a file that the first run wrote."""
-        lab.runner.uses = [["read", str(self.outside / "memo"), lab.workspace.since]]
+        launcher.runner.uses = [["read", str(self.outside / "memo"), launcher.workspace.since]]
 
     def probed(self, command, **plan):
         """Runs a command with the probe in it. Returns the probe's folder and the exit status."""
@@ -177,10 +181,10 @@ class Bench(Project):
         runner = Pytest(invocations(folder)[0])
         return runner, runner.first_run(status, self.site, self.site.noise(self.env))
 
-    def pytest_lab(self, *words, **options):
+    def pytest_launcher(self, *words, **options):
         moment()
         runner, first = self.pytest(*words)
-        return Lab(self.job(**options).venue, runner, runner.invocation.since), first
+        return Launcher(self.job(**options).config, runner, runner.invocation.since), first
 
     @property
     def site(self):
@@ -196,9 +200,9 @@ def bench(tmp_path, monkeypatch):
 
 
 def problems(job):
-    return " ".join(f"{each.message} {each.excerpt}" for each in job.ledger.problems)
+    return " ".join(f"{each.message} {each.excerpt}" for each in job.writer.so_far.problems)
 
 
 def blocks(job):
     """For each test that has a verdict, whether it blocks."""
-    return {test: finding.blocking for test, finding in job.ledger.findings.items()}
+    return {finding.test: finding.blocking for finding in job.writer.so_far.findings}

@@ -1,20 +1,27 @@
-"""Plays the real decision rule against a test whose true failure rates are known, with the default budget.
+"""Plays the real scheduler and the real `judge` against a test whose true failure rates are known.
 
-It follows every course that the runs can take, and draws seeded lots among the rarest ones.
+It follows every course that the runs can take, one round at a time, and draws seeded lots among the rarest ones.
 """
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from random import Random
 
-from ci_alibi.model.evidence import PASSED, Attempt, Doubt, Evidence, Failure
+from fake_slot import FakeSlot
+
+from ci_alibi.experiments.compare import compare
+from ci_alibi.model.evidence import PASSED, Attempt, Doubt, Evidence, Failure, Listed, Reruns
+from ci_alibi.model.recording import Recording
+from ci_alibi.model.run import Alone
 from ci_alibi.rerun.scheduler import STRETCHED_S
-from ci_alibi.verdict import assessment, findings, proof
+from ci_alibi.verdict import assessment, proof
+from ci_alibi.verdict.judge import judge
 
 FAILED = Attempt("failed", (Failure(message="assert 1 == 2", gist="assert 1 == 2", place=("assertx==2#0",)),))
 DOUBTED = Attempt("failed", FAILED.failures, doubt=Doubt("change", "The change touches setup.py."))
-VOID = Attempt("invalid", doubt=Doubt("incomplete", "The base's set-up failed."))
+INVALID = Attempt("invalid", doubt=Doubt("incomplete", "The base's set-up failed."))
+_FIRST_RUN = Recording()
 DURATIONS = (0.5, 10, 30, 120)
 _RUNS = [(setting, side) for setting in ("alone", "in-order") for side in ("head", "base")]
 
@@ -33,35 +40,58 @@ class Setting:
     def cost(self, setting):
         return self.seconds + (self.before if setting == "in-order" else 0)
 
-    def case(self, counts):
+    def evidence(self, counts):
         """`counts` has the failures and the passes of each of `_RUNS`."""
-        case = Evidence(test="test", first=PASSED if self.claimed else FAILED, quick_replay=not self.before)
-        case.no_base = "There is no base." if self.base == "none" else None
-        on_base = {"unloadable": (VOID, VOID), "doubted": (DOUBTED, PASSED)}.get(self.base, (FAILED, PASSED))
-        for (setting, side), (failed, passed) in zip(_RUNS, counts, strict=True):
-            failure, success = on_base if side == "base" else (FAILED, PASSED)
-            case.trial(setting).on(side).extend([failure] * failed + [success] * passed)
-            case.trial(setting).seconds += (failed + passed) * self.cost(setting)
+        failure, success = {"unloadable": (INVALID, INVALID), "doubted": (DOUBTED, PASSED)}.get(
+            self.base, (FAILED, PASSED)
+        )
+        alone, in_order = (
+            Reruns(
+                head=(FAILED,) * head[0] + (PASSED,) * head[1],
+                base=(failure,) * base[0] + (success,) * base[1],
+                seconds=sum(head + base) * self.cost(setting),
+            )
+            for setting, head, base in [("alone", *counts[:2]), ("in-order", *counts[2:])]
+        )
         budget = STRETCHED_S + self.before + self.seconds if self.budget is None else self.budget
-        case.seconds_left = budget - case.alone.seconds - case.in_order.seconds
-        return case
+        return Evidence(
+            test="test",
+            first=PASSED if self.claimed else FAILED,
+            quick_replay=not self.before,
+            no_base="There is no base." if self.base == "none" else None,
+            listed=Listed(status="claimed") if self.claimed else None,
+            alone=alone,
+            in_order=in_order,
+            seconds_left=budget - alone.seconds - in_order.seconds,
+        )
+
+
+def _setting_of(spec):
+    return "alone" if spec.context == Alone() else "in-order"
 
 
 @cache
-def _step(setting, counts):
-    """The runs that come next as far as the budget goes, and the verdict if there are none."""
-    case = setting.case(counts)
-    runs, left = [], case.seconds_left
-    for need in (proof if setting.claimed else assessment).needs(case):
-        left -= setting.cost(need[0])
-        runs += [_RUNS.index(need)] if left >= 0 else []
-    if runs:
-        return runs, None
-    if setting.claimed:
-        claim, finding = proof.judge(case, None)
-        return [], "blocked" if finding or claim.blocking else "cleared"
-    found = findings.finding(case, assessment.conclude(case))
-    return [], "blamed" if found.origin == "introduced" else "blocked" if found.blocking else "cleared"
+def _round(setting, counts):
+    """The runs that the scheduler completes in the next round, and the time that it had if the budget ends there."""
+    evidence, asked = setting.evidence(counts), []
+
+    def needs_once(evidence):
+        asked.append(evidence)
+        return (proof if setting.claimed else assessment).needs(evidence) if len(asked) == 1 else []
+
+    slot = FakeSlot(lambda *_: PASSED, lambda spec: setting.cost(_setting_of(spec)), evidence.seconds_left)
+    slot.perform(compare(_FIRST_RUN, [evidence], needs_once, may_fork=False))
+    runs = [_RUNS.index((_setting_of(spec), spec.tree.side)) for spec in slot.specs]
+    return runs, None if runs and slot.scheduler.seconds_left > 0 else evidence.seconds_left
+
+
+@cache
+def _verdict(setting, counts, seconds_left):
+    evidence = replace(setting.evidence(counts), seconds_left=seconds_left)
+    if setting.claimed and (claim := proof.claim(evidence)).status != "fails":
+        return "blocked" if claim.blocking else "cleared"
+    found = judge(evidence)
+    return "blamed" if found.origin == "introduced" else "blocked" if found.blocking else "cleared"
 
 
 def rates(head, base, setting, *, rarest=1e-7):
@@ -74,11 +104,12 @@ def rates(head, base, setting, *, rarest=1e-7):
             if chance < rarest * dice.random():
                 continue
             chance = max(chance, rarest)  # It stands in for those that were dropped.
-            runs, verdict = _step(setting, counts)
-            if verdict:
-                ends[verdict] += chance
-            else:
-                following.update(_outcomes(counts, chance, runs, {"head": head, "base": base}))
+            runs, last = _round(setting, counts)
+            for after, share in _outcomes(counts, chance, runs, {"head": head, "base": base}).items():
+                if last is None:
+                    following[after] += share
+                else:
+                    ends[_verdict(setting, after, last)] += share
         states = following
     return ends
 

@@ -84,7 +84,8 @@ def test_the_result_and_the_runs_are_as_recorded(tmp_path, name):
         "result": {field: value for field, value in outcome.result.items() if field not in unsteady},
         "runs": numbered_seeds((project.state / "runs").read_text()).strip().splitlines(),
     }
+    text = re.sub(r"0x[0-9a-f]{6,}", "0x", json.dumps(seen, indent=1, ensure_ascii=False)) + "\n"
     snapshot = Path(__file__).with_name(f"{name}.json")
     if os.environ.get("ALIBI_TEST_UPDATE"):
-        snapshot.write_text(json.dumps(seen, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
-    assert seen == json.loads(snapshot.read_text(encoding="utf-8"))
+        snapshot.write_text(text, encoding="utf-8")
+    assert text == snapshot.read_text(encoding="utf-8")

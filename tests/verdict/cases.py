@@ -3,9 +3,10 @@
 from dataclasses import replace
 
 import pytest
+from fake_slot import FakeSlot
 
 from ci_alibi.model.evidence import Attempt, Doubt, Evidence, Failure, Reruns
-from ci_alibi.verdict import assessment, findings
+from ci_alibi.verdict.judge import judge
 
 
 def error(text="assert 1 == 2", **details):
@@ -22,7 +23,7 @@ DOUBTED = replace(FAILED, doubt=Doubt("change", "The change touches setup.py."))
 OTHER_DOUBTED = replace(OTHER, doubt=DOUBTED.doubt)
 RETRIED = replace(FAILED, recovered=True)
 PASSED, SKIPPED, XFAILED, ABSENT = map(Attempt, ("passed", "skipped", "xfailed", "absent"))
-VOID = Attempt("invalid", doubt=Doubt("incomplete", "The set-up failed."))
+INVALID = Attempt("invalid", doubt=Doubt("incomplete", "The set-up failed."))
 NO_BASE = "There is no base."
 
 
@@ -34,14 +35,13 @@ def case(*, head=(), base=(), alone=(), alone_base=(), seconds=0, alone_seconds=
     """`head`, `base` and `seconds` are the replays in order. Unless `quick_replay` is off, they decide."""
     return Evidence(
         **{"test": "test_a.py::test_x", "first": FAILED, "quick_replay": True} | details,
-        in_order=Reruns(list(head), list(base), seconds, least),
-        alone=Reruns(list(alone), list(alone_base), alone_seconds),
+        in_order=Reruns(tuple(head), tuple(base), seconds, least),
+        alone=Reruns(tuple(alone), tuple(alone_base), alone_seconds),
     )
 
 
 def finding(evidence):
-    known = case(**evidence)
-    return findings.finding(known, assessment.conclude(known))
+    return judge(case(**evidence))
 
 
 def excused(evidence):
@@ -51,7 +51,10 @@ def excused(evidence):
 
 def excused_at_once(evidence):
     """Without more runs, although the budget has room for them."""
-    return not assessment.needs(case(**evidence)) and excused(evidence)
+    known = case(**evidence)
+    budget = min(known.seconds_left, 10**6) or 1e-9
+    slot = FakeSlot(lambda *_: INVALID, lambda _: budget, budget)  # Any run ends the budget.
+    return not slot.verdicts(known)[0].blocking and not slot.now
 
 
 def table(*parts):

@@ -6,11 +6,11 @@ import pytest
 from verdict.cases import (
     DOUBTED,
     FAILED,
+    INVALID,
     NO_BASE,
     OTHER,
     PASSED,
     RETRIED,
-    VOID,
     excused,
     excused_at_once,
     failed,
@@ -94,8 +94,8 @@ def test_no_excuse_for_a_report(control, past):
 @pytest.mark.parametrize(("control", "past"), RECORDS.values(), ids=RECORDS)
 def test_no_excuse_in_place_of_a_base(control, past):
     evidence = {"head": [FAILED] * 20, "alone": [FAILED], "no_base": NO_BASE}
-    assert not excused(evidence | {"past": past})
-    assert excused(evidence | {"past": control})
+    assert not excused(evidence | {"history": past})
+    assert excused(evidence | {"history": control})
 
 
 def test_failures_that_say_too_little_do_not_match_each_other():
@@ -114,14 +114,14 @@ def test_a_test_without_history_has_no_other_tests():
     assert JobHistory(tests={"test_x": STEADY}).of("test_y") == stored.TestHistory()
 
 
-CHECKED = {"past": STEADY, "alone": [FAILED], "base": [FAILED]}
-CHECKED_ALONE = {"past": STEADY, "quick_replay": False, "alone": [FAILED], "alone_base": [FAILED]}
-POLLUTED = {"past": recorded(on_base("order-dependent")), "alone": [PASSED], "base": [FAILED]}
-STANDS_IN = {"past": NOT_RERUN, "alone": [FAILED], "head": [FAILED] * 6, "base": [DOUBTED] * 6}
+CHECKED = {"history": STEADY, "alone": [FAILED], "base": [FAILED]}
+CHECKED_ALONE = {"history": STEADY, "quick_replay": False, "alone": [FAILED], "alone_base": [FAILED]}
+POLLUTED = {"history": recorded(on_base("order-dependent")), "alone": [PASSED], "base": [FAILED]}
+STANDS_IN = {"history": NOT_RERUN, "alone": [FAILED], "head": [FAILED] * 6, "base": [DOUBTED] * 6}
 NO_OTHER_EVIDENCE = STANDS_IN | {"head": [FAILED] * 20, "base": [], "no_base": NO_BASE}
-SLOW_FLAKE = {"past": flaking(rate()), "head": [PASSED] * 5, "base": [PASSED], "seconds": 600}
+SLOW_FLAKE = {"history": flaking(rate()), "head": [PASSED] * 5, "base": [PASSED], "seconds": 600}
 # Reruns alone would leave these unsettled.
-OLD_FLAKE = {"past": flaking(rate()), "head": runs(1, 20), "base": runs(0, 20)}
+OLD_FLAKE = {"history": flaking(rate()), "head": runs(1, 20), "base": runs(0, 20)}
 RECOVERED = OLD_FLAKE | {"head": runs(1, 6), "base": runs(0, 6), "seconds": 600}
 IN_DOUBT = OLD_FLAKE | {"base": runs(1, 20, DOUBTED)}
 
@@ -137,7 +137,7 @@ IN_DOUBT = OLD_FLAKE | {"base": runs(1, 20, DOUBTED)}
         "the record was not checked": (CHECKED, {"base": []}),
         "the record was not checked alone": (CHECKED_ALONE, {"alone_base": []}),
         "it was not rerun": (CHECKED, {"alone": []}),
-        "its rerun went wrong": (CHECKED, {"alone": [VOID]}),
+        "its rerun went wrong": (CHECKED, {"alone": [INVALID]}),
         "it passes alone, unlike on the trunk": (CHECKED, {"alone": [PASSED]}),
         "it fails in another way alone": (CHECKED, {"alone": [OTHER]}),
         "it fails in another way in order": (CHECKED, {"head": [OTHER]}),
@@ -152,31 +152,31 @@ IN_DOUBT = OLD_FLAKE | {"base": runs(1, 20, DOUBTED)}
         ),
         "its failure is too vague to compare": (CHECKED, {"first": replace(FAILED, doubt=UNTOLD)}),
         "it fails alone, unlike on the trunk": (POLLUTED, {"alone": [FAILED]}),
-        "a polluted test's rerun went wrong": (POLLUTED, {"alone": [VOID]}),
+        "a polluted test's rerun went wrong": (POLLUTED, {"alone": [INVALID]}),
         "a polluted test passes on the base now": (POLLUTED, {"base": [PASSED]}),
         "a polluted test's record was not checked": (POLLUTED, {"base": []}),
-        "a record without reruns spares none": (CHECKED, {"past": NOT_RERUN}),
-        "a record without reruns, and no rerun counts": (STANDS_IN, {"head": [VOID] * 2}),
+        "a record without reruns spares none": (CHECKED, {"history": NOT_RERUN}),
+        "a record without reruns, and no rerun counts": (STANDS_IN, {"head": [INVALID] * 2}),
         "a record without reruns, and a base that passes": (STANDS_IN, {"base": [*[DOUBTED] * 6, PASSED]}),
         "a record without reruns does not cut short a sound base's runs": (
             STANDS_IN,
-            {"head": [FAILED] * 2, "base": [FAILED, FAILED, VOID]},
+            {"head": [FAILED] * 2, "base": [FAILED, FAILED, INVALID]},
         ),
-        "five passes, and no history": (SLOW_FLAKE, {"past": stored.TestHistory()}),
+        "five passes, and no history": (SLOW_FLAKE, {"history": stored.TestHistory()}),
         "four passes": (SLOW_FLAKE, {"head": [PASSED] * 4}),
         "five passes, and it flaked in another way": (SLOW_FLAKE, {"first": OTHER}),
         "five passes, and it flaked only once": (
-            SLOW_FLAKE | {"past": flaking(rate(flaky=2))},
-            {"past": flaking(rate(flaky=1))},
+            SLOW_FLAKE | {"history": flaking(rate(flaky=2))},
+            {"history": flaking(rate(flaky=1))},
         ),
         "five passes, and it has stopped flaking": (
-            SLOW_FLAKE | {"past": flaking(rate(quiet=60))},
-            {"past": flaking(rate(quiet=61))},
+            SLOW_FLAKE | {"history": flaking(rate(quiet=60))},
+            {"history": flaking(rate(quiet=61))},
         ),
-        "a flake that history lacks": (OLD_FLAKE, {"past": stored.TestHistory()}),
+        "a flake that history lacks": (OLD_FLAKE, {"history": stored.TestHistory()}),
         "a known flake that always fails": (OLD_FLAKE, {"head": [FAILED] * 20}),
         "a frequent flake that always fails": (
-            OLD_FLAKE | {"past": flaking(rate(99, 99)), "head": runs(19, 20), "base": [PASSED]},
+            OLD_FLAKE | {"history": flaking(rate(99, 99)), "head": runs(19, 20), "base": [PASSED]},
             {"head": [FAILED] * 20},
         ),
         "a known flake that fails more often": (OLD_FLAKE, {"head": runs(3, 20)}),
@@ -185,15 +185,15 @@ IN_DOUBT = OLD_FLAKE | {"base": runs(1, 20, DOUBTED)}
             {"base": runs(0, 140)},
         ),
         "a test that was broken more often than flaky": (
-            OLD_FLAKE | {"past": flaking(rate(30, 30)), "head": runs(5, 20)},
-            {"past": flaking(rate(30, 2))},
+            OLD_FLAKE | {"history": flaking(rate(30, 30)), "head": runs(5, 20)},
+            {"history": flaking(rate(30, 2))},
         ),
         "a known flake that fails again in another way": (OLD_FLAKE, {"head": runs(1, 20, OTHER)}),
         "a known flake that first failed in another way": (OLD_FLAKE, {"first": OTHER}),
         "a known flake with no base": (OLD_FLAKE, {"no_base": NO_BASE, "base": []}),
         "four passes after a failure": (RECOVERED, {"head": runs(1, 5)}),
         "five passes that are not in a row": (RECOVERED, {"head": [PASSED, *runs(1, 5)]}),
-        "a doubted base, and no history": (IN_DOUBT, {"past": stored.TestHistory()}),
+        "a doubted base, and no history": (IN_DOUBT, {"history": stored.TestHistory()}),
         "a doubted base's failures do not raise the trunk's rate": (
             IN_DOUBT,
             {"head": runs(5, 20), "base": runs(19, 20, DOUBTED)},

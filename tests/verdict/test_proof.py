@@ -2,10 +2,12 @@
 
 from dataclasses import replace
 
-from verdict.cases import ABSENT, FAILED, PASSED, RETRIED, SKIPPED, VOID, XFAILED, case, table
+from verdict.cases import ABSENT, FAILED, INVALID, PASSED, RETRIED, SKIPPED, XFAILED, case, table
 
+from ci_alibi.model.evidence import Listed
 from ci_alibi.verdict import proof
 from ci_alibi.verdict.findings import unexamined
+from ci_alibi.verdict.judge import judge
 
 FIXED = {"first": PASSED, "alone": [PASSED] * 44}
 ALWAYS_SKIPPED = {"first": SKIPPED, "alone": [SKIPPED], "alone_base": [SKIPPED]}
@@ -13,8 +15,9 @@ ALWAYS_EXPECTED = {"first": XFAILED, "alone": [XFAILED] * 44, "alone_base": [XFA
 
 
 def blocks(evidence):
-    claim, finding = proof.judge(case(**evidence), "#41")
-    return claim.blocking or (claim.status == "fails" and finding.blocking)
+    known = case(**evidence, listed=Listed(status="claimed", issue="#41"))
+    claim = proof.claim(known)
+    return claim.blocking or (claim.status == "fails" and judge(known).blocking)
 
 
 @table(
@@ -29,7 +32,7 @@ def blocks(evidence):
         "the suite expected it to fail": (FIXED, {"first": XFAILED}),
         "a run skipped it": (FIXED, {"alone": [*[PASSED] * 44, SKIPPED]}),
         "a run did not find it": (FIXED, {"alone": [*[PASSED] * 44, ABSENT]}),
-        "a run went wrong": (FIXED, {"alone": [*[PASSED] * 44, VOID]}),
+        "a run went wrong": (FIXED, {"alone": [*[PASSED] * 44, INVALID]}),
         "the change skips it": (ALWAYS_SKIPPED, {"alone_base": [PASSED]}),
         "the change may skip it": (ALWAYS_SKIPPED, {"alone_base": []}),
         "only the base skips it": (ALWAYS_SKIPPED, {"first": PASSED, "alone": [PASSED]}),
@@ -37,7 +40,7 @@ def blocks(evidence):
         "the change expects it to fail": (ALWAYS_EXPECTED, {"alone_base": [FAILED]}),
         "the change may expect it to fail": (ALWAYS_EXPECTED, {"alone_base": []}),
         "43 expected failures": (ALWAYS_EXPECTED, {"alone": [XFAILED] * 43}),
-        "an expected failure's run went wrong": (ALWAYS_EXPECTED, {"alone": [*[XFAILED] * 44, VOID]}),
+        "an expected failure's run went wrong": (ALWAYS_EXPECTED, {"alone": [*[XFAILED] * 44, INVALID]}),
     }
 )
 def test_no_proof(control, change):
@@ -46,7 +49,7 @@ def test_no_proof(control, change):
 
 
 def test_a_test_that_this_job_always_skips_is_not_called_fixed():
-    assert proof.judge(case(**ALWAYS_SKIPPED), "#41")[0].status == "unproven"
+    assert proof.claim(case(**ALWAYS_SKIPPED)).status == "unproven"
 
 
 def test_an_alibi_does_not_survive_a_claim():

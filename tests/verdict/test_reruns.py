@@ -7,13 +7,13 @@ from verdict.cases import (
     ABSENT,
     DOUBTED,
     FAILED,
+    INVALID,
     NO_BASE,
     OTHER,
     OTHER_DOUBTED,
     PASSED,
     RETRIED,
     SKIPPED,
-    VOID,
     XFAILED,
     case,
     excused,
@@ -24,8 +24,7 @@ from verdict.cases import (
     table,
 )
 
-from ci_alibi.experiments.seeds import block_start, may_share
-from ci_alibi.model.evidence import Attempt, Reruns
+from ci_alibi.model.evidence import Attempt
 from ci_alibi.verdict import assessment
 from ci_alibi.verdict.findings import unexamined
 
@@ -72,9 +71,9 @@ BROKEN_ON_THE_BASE = {
     "the base skips it": (BROKEN, {"base": [SKIPPED] * 5}),
     "the base lacks it": (BROKEN, {"base": [ABSENT] * 5}),
     "the base expects a failure": (BROKEN, {"base": [XFAILED] * 5}),
-    "the base's runs went wrong": (BROKEN, {"base": [VOID] * 5}),
-    "most of the base's runs went wrong": (BROKEN, {"base": [FAILED] * 5 + [VOID] * 7}),
-    "most reruns here went wrong": (BROKEN, {"head": [FAILED] * 5 + [VOID] * 7}),
+    "the base's runs went wrong": (BROKEN, {"base": [INVALID] * 5}),
+    "most of the base's runs went wrong": (BROKEN, {"base": [FAILED] * 5 + [INVALID] * 7}),
+    "most reruns here went wrong": (BROKEN, {"head": [FAILED] * 5 + [INVALID] * 7}),
     "the base was ruled out": (BROKEN, {"no_base": NO_BASE}),
     "the base may have run the change": (BROKEN, {"base": [DOUBTED] * 5}),
     "one run of the base may have run the change": (BROKEN, {"base": [*[FAILED] * 5, DOUBTED]}),
@@ -110,7 +109,7 @@ BROKEN_ON_THE_BASE = {
 
 BENEATH_A_POLLUTER = {
     "it was never run alone": (POLLUTED, {"alone": []}),
-    "two runs alone went wrong": (POLLUTED, {"alone": [VOID] * 2}),
+    "two runs alone went wrong": (POLLUTED, {"alone": [INVALID] * 2}),
     "alone it fails only here": (POLLUTED, {"alone": [OTHER] * 6, "alone_base": [PASSED] * 6}),
     "alone it fails here, and the base was not tried": (POLLUTED, {"alone": [OTHER]}),
     "alone it fails in another way than the base": (BROKEN, {"alone": [OTHER] * 5, "alone_base": [FAILED] * 5}),
@@ -123,9 +122,9 @@ FLAKY_HERE = {
     "19 passes and no base": (QUIET | {"no_base": NO_BASE, "base": []}, {"head": [PASSED] * 19}),
     "a skip among 20 reruns": (QUIET, {"head": [*[PASSED] * 19, SKIPPED]}),
     "an expected failure among 20 reruns": (QUIET, {"head": [*[PASSED] * 19, XFAILED]}),
-    "a void run among 20 reruns": (QUIET, {"head": [*[PASSED] * 19, VOID]}),
+    "an invalid run among 20 reruns": (QUIET, {"head": [*[PASSED] * 19, INVALID]}),
     "reruns that do not find it": (QUIET, {"head": [ABSENT] * 20}),
-    "more void reruns than passes": (QUIET, {"head": [PASSED] * 20 + [VOID] * 22}),
+    "more invalid reruns than passes": (QUIET, {"head": [PASSED] * 20 + [INVALID] * 22}),
     "passes on the runner's own retry": (QUIET, {"head": [RETRIED] * 20}),
     "passes on a retry, and the base needs none": (QUIET, {"head": [*[RETRIED] * 19, FAILED], "base": [PASSED] * 20}),
     "passes on a retry, and the base seldom needs one": (
@@ -136,17 +135,17 @@ FLAKY_HERE = {
         FLAKY | {"base": [RETRIED] * 150},
         {"head": [FAILED, PASSED, *[OTHER_RETRIED] * 58]},
     ),
-    "passes on a retry, beside a void run": (QUIET, {"head": [*[RETRIED] * 20, VOID], "base": [RETRIED]}),
+    "passes on a retry, beside an invalid run": (QUIET, {"head": [*[RETRIED] * 20, INVALID], "base": [RETRIED]}),
     "it may be new": (QUIET, {"base": []}),
     "it is new": (QUIET, {"base": [ABSENT]}),
     "the base expects it to fail": (QUIET, {"base": [XFAILED]}),
     "the base skipped it once": (QUIET, {"base": [SKIPPED]}),
     "the base skips it": (QUIET, {"base": [SKIPPED] * 2}),
-    "the base lacks it, after a void run": (QUIET, {"base": [VOID, ABSENT]}),
-    "the base expects it to fail, after a void run": (QUIET, {"base": [VOID, XFAILED]}),
-    "one void run of the base": (QUIET | {"base": [VOID] * 2}, {"base": [VOID]}),
+    "the base lacks it, after an invalid run": (QUIET, {"base": [INVALID, ABSENT]}),
+    "the base expects it to fail, after an invalid run": (QUIET, {"base": [INVALID, XFAILED]}),
+    "one invalid run of the base": (QUIET | {"base": [INVALID] * 2}, {"base": [INVALID]}),
     "it fails again, with no base": (RARE, {"no_base": NO_BASE, "base": []}),
-    "it fails again, and the base cannot run": (RARE, {"base": [VOID] * 2}),
+    "it fails again, and the base cannot run": (RARE, {"base": [INVALID] * 2}),
     "it fails again, and the base was not run": (RARE, {"base": []}),
     "it fails again, and a doubted base fails otherwise": (RARE, {"base": [OTHER_DOUBTED] * 2}),
     "it fails again, and the base only in another way": (RARE, {"base": runs(1, 151, OTHER)}),
@@ -182,7 +181,7 @@ IN_A_LONG_SUITE = {
     "the base was not replayed": (BROKEN_ALONE, {"base": []}),
     "the base passes in order": (BROKEN_ALONE, {"base": [PASSED]}),
     "the base also passes in order": (BROKEN_ALONE, {"base": [FAILED, PASSED]}),
-    "the base's replay went wrong": (BROKEN_ALONE, {"base": [VOID]}),
+    "the base's replay went wrong": (BROKEN_ALONE, {"base": [INVALID]}),
     "the base's replay may have run the change": (BROKEN_ALONE, {"base": [DOUBTED]}),
     "the base fails otherwise in order": (BROKEN_ALONE, {"base": [OTHER]}),
     "a retry passes in the base's replay": (BROKEN_ALONE | {"first": RETRIED, "base": [RETRIED]}, {"first": FAILED}),
@@ -194,7 +193,7 @@ IN_A_LONG_SUITE = {
         {"alone": [FAILED] * 6, "alone_base": [PASSED] * 6},
     ),
     "it passes alone and was not replayed": (QUIET_ALONE, {"head": []}),
-    "it passes alone and its replay went wrong": (QUIET_ALONE, {"head": [VOID]}),
+    "it passes alone and its replay went wrong": (QUIET_ALONE, {"head": [INVALID]}),
     "it passes alone and fails in order": (QUIET_ALONE, {"head": [FAILED] * 6, "base": [PASSED] * 6}),
     "it passes alone and fails one replay": (QUIET_ALONE, {"head": [PASSED, FAILED]}),
     "it passes alone and flakes in order": (QUIET_ALONE, {"head": runs(2, 4), "base": [PASSED] * 4}),
@@ -216,13 +215,13 @@ IN_A_LONG_SUITE = {
     "it passes alone, and is new": (QUIET_ALONE, {"alone_base": [ABSENT]}),
     "it flakes alone and was not replayed": (FLAKY_ALONE, {"head": []}),
     "it flakes alone and no replay passes": (FLAKY_ALONE, {"head": [FAILED] * 3}),
-    "it flakes alone and no replay counts": (FLAKY_ALONE, {"head": [VOID] * 3}),
+    "it flakes alone and no replay counts": (FLAKY_ALONE, {"head": [INVALID] * 3}),
     "it is a new flake alone": (
         FLAKY_ALONE | {"head": runs(0, 20), "base": [PASSED]},
         {"alone": runs(12, 20), "alone_base": runs(0, 20)},
     ),
     "it cannot run alone, and one replay passed": (
-        LONG | QUIET | {"alone": [VOID] * 2},
+        LONG | QUIET | {"alone": [INVALID] * 2},
         {"head": [PASSED]},
     ),
     "it fails otherwise alone, and one replay passed": (
@@ -284,16 +283,3 @@ def test_a_pass_alone_is_not_taken_for_a_flake():
 def test_a_flake_is_not_taken_for_a_steady_failure(evidence):
     """History stores the kind, and a steady failure on the base excuses the same one later."""
     assert assessment.kind(case(**BROKEN | evidence)) == "flaky"
-
-
-def test_runs_that_can_clear_a_test_never_share_a_seed():
-    assert not may_share(Reruns(head=[PASSED] * 40, base=[PASSED] * 19), "base")
-    assert may_share(Reruns(head=[PASSED] * 40, base=[PASSED] * 20), "base")
-    assert [block_start(draw) for draw in (20, 24, 25, 31)] == [20, 20, 25, 30]
-
-
-@pytest.mark.parametrize("side", ["head", "base"])
-def test_a_failure_that_follows_the_seed_is_not_counted_five_times(side):
-    control = Reruns(head=runs(2, 25), base=runs(2, 25))
-    assert not may_share(replace(control, **{side: runs(2, 25) + [FAILED] * 5}), "head")
-    assert may_share(control, "head")

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import argparse
-import math
 import os
 
 from ci_alibi.cli import jobs
 from ci_alibi.github.context import Context
-from ci_alibi.job.bisect import bisect
+from ci_alibi.job.on_request import bisect
 from ci_alibi.render.text import inert
 
 
@@ -17,16 +16,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Exit status 1 if the test does not pass in CMD's order."
     parser.add_argument("test", metavar="TEST", help="a node id")
     jobs.add_common_options(parser)
-    parser.set_defaults(budget=math.inf)
 
 
 def execute(args: argparse.Namespace) -> int:
     jobs.need_command(args, "bisect TEST")
-    with jobs.open_job(args, Context.from_env(os.environ), lists=False) as job:
-        finding = bisect(job, args.test)
-        job.ledger.decide(finding)
-        (finding,) = job.ledger.save(complete=True).findings
+    with jobs.open_job(jobs.Options.of(args), Context.from_env(os.environ), lists=False) as job:
+        bisect(job, args.test)
+        (finding,) = job.writer.save(complete=True).findings
     error = [f"  | {line}" for line in finding.excerpt.splitlines()[:20]]
-    ending = [f"Depends on: {test}" for test in finding.culprits] + [f"Reproduce: {finding.reproduce}"] * bool(error)
+    ending = [f"Depends on: {test}" for test in finding.culprits]
+    if error:
+        ending.append(f"Reproduce: {finding.reproduce}")
     print(inert("\n".join(filter(None, [finding.test, *error, finding.reason, finding.remedy, *ending]))))
     return int(finding.blocking)

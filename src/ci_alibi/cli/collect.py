@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import argparse
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from ci_alibi.cli.jobs import open_job
+from ci_alibi.cli.jobs import Options, open_job
 from ci_alibi.github.context import Context
-from ci_alibi.job.collection import collected
-from ci_alibi.job.listing import name_prefix
+from ci_alibi.job.on_request import collected
 
 
 @dataclass(frozen=True)
@@ -22,7 +20,11 @@ class Collected:
 
 
 def collect_tests(command: Sequence[str]) -> Collected:
-    args = argparse.Namespace(command=command)
-    with open_job(args, Context.from_env(os.environ), lists=False) as job, collected(job) as (lab, collection):
+    with (
+        open_job(Options(command=command), Context.from_env(os.environ), lists=False) as job,
+        collected(job) as (launcher, collection),
+    ):
         tests = [*(collection.collected or ()), *collection.attempts]
-        return Collected(tests, lab.runner.python, lab.runner.env, name_prefix(job, lab.runner.names_from))
+        return Collected(
+            tests, launcher.runner.python, launcher.runner.env, job.lists.prefix(launcher.runner.names_from)
+        )

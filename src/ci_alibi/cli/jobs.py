@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 import argparse
+import math
 import os
 import re
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from dataclasses import dataclass, fields
 from pathlib import Path
 
 from ci_alibi.disabled.entry import LIST_FILE
 from ci_alibi.disabled.platforms import detect_platforms
 from ci_alibi.disabled.policy import Policy
 from ci_alibi.github.context import Context
-from ci_alibi.job.context import Job
+from ci_alibi.job.job import Job
+from ci_alibi.job.lists import Lists
 from ci_alibi.job.result_writer import ResultWriter
-from ci_alibi.job.settings import workflow_file
+from ci_alibi.job.variables import workflow_file
 from ci_alibi.model.result import FORMAT, Counts, Problem, Result
 from ci_alibi.render.text import inert
-from ci_alibi.rerun.scheduler import Budget
+from ci_alibi.rerun.scheduler import Scheduler
 from ci_alibi.system import masking
 from ci_alibi.system.errors import AlibiError, describe
 from ci_alibi.system.git import Login, Repository, top_level
@@ -32,13 +35,28 @@ from ci_alibi.trees.config import JobConfig
 _PROGRESS_EVERY_S = 5
 _MOST_SECONDS = 2_000_000  # Windows cannot set a much longer timer.
 _FROM_SECRETS = re.compile(r"""(\w+)["']?(?:: .*|=\S*)\$\{\{[^}]*\bsecrets\b""")
-DEFAULTS: dict[str, object] = {
-    **dict.fromkeys(["base", "json", "name", "pr_body", "budget", "test_timeout", "base_setup"]),
-    "platforms": (),
-    "disabled": (),
-    "comment": False,
-    "repeat_new": 0,
-}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """What a command that runs tests was told. Those that a command lacks keep their defaults."""
+
+    command: Sequence[str]
+    json: Path | None = None
+    name: str | None = None
+    platforms: Sequence[str] = ()
+    budget: float | None = None
+    test_timeout: float | None = None
+    base: str | None = None
+    pr_body: Path | None = None
+    disabled: Sequence[str] = ()
+    base_setup: str | None = None
+    repeat_new: int = 0
+    comment: bool = False
+
+    @classmethod
+    def of(cls, args: argparse.Namespace) -> Options:
+        return cls(**{field.name: getattr(args, field.name) for field in fields(cls) if field.name in args})
 
 
 def seconds(text: str) -> float:
@@ -56,7 +74,8 @@ def count(text: str) -> int:
     return int(text)
 
 
-def add_common_options(parser: argparse.ArgumentParser) -> None:
+def add_common_options(parser: argparse.ArgumentParser, *, has_first_run: bool = False) -> None:
+    default = "600, or up to 1800 if a verdict needs it, plus the first run's" if has_first_run else "no limit"
     add = parser.add_argument
     add("--json", type=Path, metavar="FILE", help="write the result file")
     add("--name", metavar="JOB", help="the job's name in the result and the comment")
@@ -65,7 +84,8 @@ def add_common_options(parser: argparse.ArgumentParser) -> None:
         "--budget",
         type=seconds,
         metavar="SECONDS",
-        help="the time for reruns (default: 600, or up to 1800 if a verdict needs it, plus the first run's)",
+        default=None if has_first_run else math.inf,
+        help=f"the time for reruns (default: {default})",
     )
     add("--test-timeout", type=seconds, metavar="SECONDS", help="count a test that runs this long as hung")
 
@@ -73,7 +93,7 @@ def add_common_options(parser: argparse.ArgumentParser) -> None:
 def add_investigation_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--base", metavar="REF", help="the branch or commit that the change goes onto (default: found for you)")
-    add_common_options(parser)
+    add_common_options(parser, has_first_run=True)
     add("--pr-body", type=Path, metavar="FILE", help="the pull request's description, for its `Fixes #N`")
     add("--disabled", action="append", default=[], metavar="FILE", help="another disabled list: a file or a URL")
     add("--base-setup", metavar="CMD", help="a shell command that builds and installs the base in its checkout")
@@ -87,8 +107,7 @@ def need_command(args: argparse.Namespace, example: str) -> None:
 
 
 @contextmanager
-def open_job(args: argparse.Namespace, context: Context, *, lists: bool = True) -> Iterator[Job]:
-    options = argparse.Namespace(**{**DEFAULTS, **vars(args)})
+def open_job(options: Options, context: Context, *, lists: bool = True) -> Iterator[Job]:
     platforms = detect_platforms(os.environ, options.platforms)
     top = top_level(Path.cwd())
     home = top or Path.cwd().resolve()
@@ -107,19 +126,19 @@ def open_job(args: argparse.Namespace, context: Context, *, lists: bool = True) 
             findings=(),
             github=context.origination,
         )
-        ledger = ResultWriter(blank, options.json)
-        ledger.save()
+        writer = ResultWriter(blank, options.json)
+        writer.save()
         try:
             base = Base(repository, _clues(options.base, context))
             policy = _policy(options, context, home, base) if lists else Policy()
-            ledger.base, ledger.list_changes = base.known if lists else None, policy.list_changes
-            ledger.notes += policy.notes
-            venue = JobConfig(
+            writer.set_base(base.known if lists else None)
+            writer.set_list_changes(policy.list_changes)
+            writer.add_notes(*policy.notes)
+            config = JobConfig(
                 home=home,
                 scratch=scratch,
                 copies=Copies(home, scratch, closing),
                 base=base,
-                budget=Budget(options.budget),
                 command=options.command,
                 env=_without_token(os.environ, context.token),
                 base_setup=options.base_setup,
@@ -127,33 +146,31 @@ def open_job(args: argparse.Namespace, context: Context, *, lists: bool = True) 
                 repeat_new=options.repeat_new,
                 closing=closing,
                 say=say,
-                progress=_now_and_then(),
             )
-            yield Job(venue, policy, ledger)
+            yield Job(config, Lists(policy, config, writer), Scheduler(options.budget, _now_and_then()), writer)
         except Exception as error:
-            ledger.problems.append(Problem(message=describe(error)))
+            writer.add_problems(Problem(message=describe(error)))
             with suppress(AlibiError):  # The file that stands blocks already.
-                ledger.save()
+                writer.save()
             raise
 
 
-def conduct(args: argparse.Namespace, work: Callable[[Job], None], *, lists: bool = True) -> int:
+def run_job(options: Options, work: Callable[[Job], None], *, lists: bool = True) -> int:
     """Do a job's work, show its result and return the exit status."""
     from ci_alibi.render import terminal
     from ci_alibi.render.relay import commands_stopped
 
     context = Context.from_env(os.environ)
-    with open_job(args, context, lists=lists) as job:
+    with open_job(options, context, lists=lists) as job:
         with commands_stopped() if context.in_actions else nullcontext():
             work(job)
-        job.close_claims()
-        result = job.ledger.save(complete=True)
+        job.lists.close_claims()
+        result = job.writer.save(complete=True)
     print(f"\n{terminal.describe(result)}")
-    comment = getattr(args, "comment", False)
-    if comment or context.in_actions or context.summary_file or context.output_file:
+    if options.comment or context.in_actions or context.summary_file or context.output_file:
         from ci_alibi.cli.publish import publish
 
-        publish([result], context, comment=comment)
+        publish([result], context, comment=options.comment)
     return int(result.blocking)
 
 
@@ -192,7 +209,7 @@ def _clues(ref: str | None, context: Context) -> BaseClues:
     )
 
 
-def _policy(options: argparse.Namespace, context: Context, home: Path, base: Base) -> Policy:
+def _policy(options: Options, context: Context, home: Path, base: Base) -> Policy:
     from ci_alibi.cli.policy import load_policy
 
     return load_policy(

@@ -19,7 +19,7 @@ from ci_alibi.history.recovery import Rules
 from ci_alibi.history.runs import Watch
 from ci_alibi.history.sources import Sources
 from ci_alibi.history.ticket import Ticket
-from ci_alibi.job.watch import watch
+from ci_alibi.job.disabled_tests import rerun_disabled
 from ci_alibi.render.links import Links
 from ci_alibi.render.relay import commands_stopped
 from ci_alibi.render.text import count, inert, one_line
@@ -44,7 +44,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
         add(option, type=int, default=default, metavar="N", help=f"{purpose} (default: {default})")
     add("--rerun-only", action="store_true", help="only rerun, and leave the --json file for `alibi record`")
     jobs.add_common_options(parser)
-    parser.set_defaults(budget=math.inf)
 
 
 def execute(args: argparse.Namespace) -> int:
@@ -61,7 +60,7 @@ def execute(args: argparse.Namespace) -> int:
                 return 0
             if not args.dry_run:
                 trunk.record({"The rerun": result})
-        _tend(trunk, tracker, rules, "Would: " * args.dry_run)
+        _tend(trunk, tracker, rules, "Would: " if args.dry_run else "")
     return 0
 
 
@@ -84,12 +83,12 @@ def _rerun(args: argparse.Namespace, trunk: Trunk, tickets: Sequence[Ticket], ru
     for ticket in tickets:
         if ticket.in_force:
             victims |= dict.fromkeys(ticket.listing.entries, ticket.victims)
-    options = argparse.Namespace(**vars(args) | {"json": None})
+    options = replace(jobs.Options.of(args), json=None)
     with jobs.open_job(options, context, lists=False) as job:
         with commands_stopped() if context.in_actions else nullcontext():
             times = math.ceil(rules.clean_runs / _RUNS_TO_PROVE)
-            rows = watch(job, victims, Sources(trunk.repository), times, rules.in_order)
-        plain = job.ledger.save(complete=True)
+            rows = rerun_disabled(job, victims, Sources(trunk.repository), times, rules.in_order)
+        plain = job.writer.save(complete=True)
     name = args.name or f"disabled tests ({', '.join(plain.platforms)})"
     result = Watched(**vars(replace(plain, job=name)), watched=rows)
     for line in [*map(_outcome, rows), *plain.notes, *(problem.message for problem in plain.problems)]:

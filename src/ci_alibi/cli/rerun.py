@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import math
 
 from ci_alibi.cli import jobs
 from ci_alibi.job.on_request import rerun
@@ -11,7 +10,7 @@ from ci_alibi.system.errors import AlibiError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s TEST... --times N [options] -- CMD"
+    parser.usage = "%(prog)s TEST... [options] -- CMD"
     parser.epilog = "Exit status 1 if any run failed."
     parser.add_argument("tests", nargs="+", metavar="TEST", help="a node id, a class or a file")
     parser.add_argument("--times", type=int, default=10, metavar="N", help="runs of each test (default: 10)")
@@ -19,11 +18,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--in-order", type=jobs.count, default=0, metavar="N", help="also run the suite up to them N times"
     )
     jobs.add_common_options(parser)
-    parser.set_defaults(budget=math.inf)
 
 
 def execute(args: argparse.Namespace) -> int:
     if args.times < 1:
         raise AlibiError(f"--times {args.times} would run nothing. Give 1 or more.")
     jobs.need_command(args, "rerun TEST --times 20")
-    return jobs.conduct(args, lambda job: rerun(job, args.tests, args.times, args.in_order), lists=False)
+    return jobs.run_job(
+        jobs.Options.of(args), lambda job: rerun(job, args.tests, args.times, args.in_order), lists=False
+    )

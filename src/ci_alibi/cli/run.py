@@ -9,8 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from ci_alibi.cli import jobs
-from ci_alibi.job.context import Job
-from ci_alibi.job.live import run_command
+from ci_alibi.job.from_command import run_command
+from ci_alibi.job.job import Job
 from ci_alibi.job.supervisor import NO_PROBE
 from ci_alibi.model.result import Problem
 from ci_alibi.system.errors import AlibiError
@@ -34,13 +34,13 @@ def execute(args: argparse.Namespace) -> int:
     jobs.need_command(args, "run")
     if args.rerun and not args.junit:
         raise AlibiError("--rerun needs --junit GLOB, which says where the command writes its reports.")
-    return jobs.conduct(args, lambda job: _run(job, args.junit, args.rerun))
+    return jobs.run_job(jobs.Options.of(args), lambda job: _run(job, args.junit, args.rerun))
 
 
 def _run(job: Job, reports: Sequence[str], rerun: str | None) -> None:
     template = None
     if rerun:
-        from ci_alibi.job.templated import parse_template
+        from ci_alibi.job.from_template import parse_template
 
         template = parse_template(rerun)
     started = time.time()
@@ -53,18 +53,18 @@ def _run(job: Job, reports: Sequence[str], rerun: str | None) -> None:
         _from_reports(job, reports, status, started, template)
     elif status:
         message = f"The command ended with {status_in_words(status)}, and no test runner was seen in it."
-        job.ledger.problems.append(Problem(message=message, remedy=f"See its output. {NO_PROBE}"))
+        job.writer.add_problems(Problem(message=message, remedy=f"See its output. {NO_PROBE}"))
     else:
-        job.ledger.notes.append(f"The command succeeded, but no test runner was seen in it. {NO_PROBE}")
+        job.writer.add_notes(f"The command succeeded, but no test runner was seen in it. {NO_PROBE}")
 
 
 def _run_unwatched(job: Job) -> int | None:
-    with ProcessTree(Launch(argv=job.venue.command, cwd=Path.cwd(), env=dict(job.venue.env))) as tree:
-        return tree.wait()
+    with ProcessTree(Launch(argv=job.config.command, cwd=Path.cwd(), env=dict(job.config.env))) as process:
+        return process.wait()
 
 
 def _from_reports(job: Job, patterns: Sequence[str], status: int, started: float, template: list[str] | None) -> None:
-    from ci_alibi.job.reported import triage
+    from ci_alibi.job.from_report import triage_without_reruns
     from ci_alibi.reports.junit import read_reports
 
     report = read_reports(patterns)
@@ -72,10 +72,9 @@ def _from_reports(job: Job, patterns: Sequence[str], status: int, started: float
         if file.stat().st_mtime < started - 2:  # Some file systems round to two seconds.
             raise AlibiError(f"{file} is older than this run. Remove old reports first, or narrow --junit.")
     if template:
-        from ci_alibi.job.templated import judge_by_template
+        from ci_alibi.job.from_template import triage_by_template
 
         report = replace(report, seconds=time.time() - started)
-        judge_by_template(job, report, status, template, patterns, started)
+        triage_by_template(job, report, status, template, patterns, started)
         return
-    job.venue = replace(job.venue, command=())
-    triage(job, report, status)
+    triage_without_reruns(job, report, status)

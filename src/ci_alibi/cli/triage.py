@@ -6,8 +6,8 @@ import argparse
 
 from ci_alibi.cli import jobs
 from ci_alibi.cli.run import RERUN_HELP
-from ci_alibi.job.context import Job
-from ci_alibi.job.reported import triage
+from ci_alibi.job.from_report import triage
+from ci_alibi.job.job import Job
 from ci_alibi.reports.junit import read_reports
 from ci_alibi.system.errors import AlibiError
 
@@ -31,18 +31,18 @@ def execute(args: argparse.Namespace) -> int:
         raise AlibiError("--rerun needs the command that wrote the reports too, after `--`: passing alone is no alibi.")
     template, patterns = None, [*args.reports, *args.junit]
     if args.rerun:
-        from ci_alibi.job.templated import judge_by_template, parse_template
+        from ci_alibi.job.from_template import parse_template, triage_by_template
 
         template = parse_template(args.rerun)
 
     def work(job: Job) -> None:
         report = read_reports(patterns)
-        job.venue.budget.count_first_run(report.seconds)
+        job.scheduler.count_first_run(report.seconds)
         if template:
             written = min(file.stat().st_mtime for file in report.files)
             since = min(report.started or written, written - report.seconds) - _START_UP_S
-            judge_by_template(job, report, args.exit_status, template, patterns, since)
+            triage_by_template(job, report, args.exit_status, template, patterns, since)
         else:
             triage(job, report, args.exit_status)
 
-    return jobs.conduct(args, work)
+    return jobs.run_job(jobs.Options.of(args), work)

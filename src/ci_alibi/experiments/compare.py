@@ -1,16 +1,17 @@
-"""Spends the budget on the runs that the open cases ask for, breadth first."""
+"""Reruns tests on both commits, breadth first, until the verdict has the runs that it needs."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from ci_alibi.experiments import seeds
-from ci_alibi.model.evidence import Attempt, Evidence
+from ci_alibi.experiments.protocol import Experiment, time_left
+from ci_alibi.model.evidence import Conditions, Evidence, Reruns
+from ci_alibi.model.recording import Recording, RunOrder
 from ci_alibi.model.result import Setting, Side
-from ci_alibi.rerun.slot import Sampler
-from ci_alibi.trees.base import NoBase
+from ci_alibi.model.run import Alone, Context, ParallelReplay, Replay, RunResult, RunSpec, Start, Tree
 from ci_alibi.verdict import signature
 from ci_alibi.verdict.assessment import Need
 from ci_alibi.verdict.comparison import score
@@ -21,102 +22,106 @@ _MOST_BATCHES = 6
 _STEPS: tuple[Need, ...] = (("alone", "head"), ("alone", "base"), ("in-order", "head"), ("in-order", "base"))
 
 
-def open_cases(sampler: Sampler, failures: Mapping[str, Attempt]) -> list[Evidence]:
-    lab, first = sampler.lab, sampler.first
-    change = lab.workspace.change
-    lead_up = sampler.starts
+def first_evidence(first: Recording, tests: Sequence[str]) -> list[Evidence]:
+    """What the first run shows of its failed tests."""
+    starts = RunOrder(first).starts
     loading = _SECONDS_TO_LOAD_A_TEST * len(first.collected or ())
-    cases = []
-    for test, attempt in failures.items():
-        quick = loading + lead_up.get(test, 0.0) <= max(_QUICK_REPLAY_S, first.seconds.get(test, 0.0) / 10)
-        case = Evidence(
-            test=test, first=replace(attempt, recovered=first.final.get(test) == "passed"), quick_replay=quick
+    return [
+        Evidence(
+            test=test,
+            first=replace(first.attempts[test], recovered=first.final.get(test) == "passed"),
+            quick_replay=loading + starts.get(test, 0.0) <= max(_QUICK_REPLAY_S, first.seconds.get(test, 0.0) / 10),
+            in_order=Reruns(least=2 if first.parallel else 1),  # One replay of its process, and one beside the others.
         )
-        case.in_order.least += first.parallel  # One replay of its process, and one beside the others.
-        if isinstance(change, NoBase):
-            case.no_base = str(change)
-        elif lab.base_lacks(test):
-            case.alone.base.append(Attempt("absent"))
-            case.in_order.base.append(Attempt("absent"))
-        cases.append(case)
-    return cases
+        for test in tests
+    ]
 
 
-def investigate(
-    sampler: Sampler, cases: Sequence[Evidence], ask: Callable[[Evidence], Sequence[Need]], *, may_fork: bool = True
-) -> None:
-    """Add reruns to the cases until `ask` wants no more or the budget ends."""
-    venue = sampler.lab.venue
-    waiting, runs = list(cases), 0
-    while venue.budget.left > 0:
-        for case in waiting:
-            case.seconds_left = venue.budget.left / min(len(waiting), _MOST_BATCHES)
-        needs = {case.test: wanted for case in waiting if (wanted := ask(case))}
-        waiting = [case for case in waiting if case.test in needs]
-        if not waiting:
-            return
+def compare(
+    first: Recording, tests: Sequence[Evidence], needs: Callable[[Evidence], Sequence[Need]], *, may_fork: bool = True
+) -> Experiment[list[Evidence]]:
+    """The evidence, with reruns added until `needs` wants no more or the budget ends."""
+    known = {evidence.test: evidence for evidence in tests}
+    waiting, order, runs = list(known), RunOrder(first), 0
+    while waiting and (left := (yield from time_left())) > 0:
+        share = left / min(len(waiting), _MOST_BATCHES)
+        known |= {test: replace(known[test], seconds_left=share) for test in waiting}
+        wanted = {test: steps for test in waiting if (steps := needs(known[test]))}
+        waiting = list(wanted)
         for setting, side in _STEPS:
-            batches = list(
-                _batches(sampler, setting, [case for case in waiting if (setting, side) in needs[case.test]])
-            )
-            for batch in batches:
-                if venue.budget.left > 0:
-                    venue.progress(
-                        f"{len(cases) - len(waiting)} of {len(cases)} failures settled after {runs} reruns; "
-                        f"now {batch[0].test} {setting.replace('-', ' ')} on the {side}"
-                    )
-                    _sample(sampler, setting, side, batch, may_fork=may_fork, among=len(batches))
-                    runs += 1
+            due = [known[test] for test in waiting if (setting, side) in wanted[test]]
+            batches = _batches_alone(due) if setting == "alone" else _batches_in_order(first, order, due)
+            specs = [
+                replace(
+                    _spec(first, setting, side, batch, may_fork=may_fork, among=len(batches)),
+                    progress=f"{len(known) - len(waiting)} of {len(known)} failures settled after {number} reruns; "
+                    f"now {batch[0].test} {setting.replace('-', ' ')} on the {side}",
+                )
+                for number, batch in enumerate(batches, runs)
+            ]
+            runs += len(specs)
+            if specs:
+                for spec, result in zip(specs, (yield specs).results, strict=True):
+                    known |= {test: with_run(known[test], setting, result) for test in spec.tests}
+    return [replace(each, fails_only_in_parallel=_fails_only_in_parallel(first, each)) for each in known.values()]
 
 
-def _sample(
-    sampler: Sampler, setting: Setting, side: Side, batch: Sequence[Evidence], *, may_fork: bool, among: int
-) -> None:
-    """A parent pays only if it forks twice: for the same draw of several batches, or for a block of draws."""
-    draw = len(batch[0].trial(setting).on(side))
-    in_block = may_fork and all(seeds.may_share(case.trial(setting), side) for case in batch)
-    draw = seeds.block_start(draw) if in_block else draw
-    tests, run = [case.test for case in batch], sampler.alone if setting == "alone" else sampler.in_order
-    if setting == "in-order" and _may_collide(sampler, batch[0]):
-        attempts, seconds = sampler.together(side, tests, len(batch[0].in_order.on(side)))
-    else:
-        attempts, seconds = run(side, tests, draw, fork=in_block or (may_fork and among > 1))
-    cut_off = sampler.lab.venue.budget.left <= 0
-    for case in batch:
-        if not (cut_off and attempts[case.test].outcome == "invalid"):
-            case.trial(setting).on(side).append(attempts[case.test])
-        case.trial(setting).seconds += seconds
+def with_run(evidence: Evidence, setting: Setting, result: RunResult) -> Evidence:
+    """A run that the budget cut off did not go wrong, so it is not held against the test."""
+    attempt = result.attempt(evidence.test)
+    cut_off = result.out_of_time and attempt.outcome == "invalid"
+    return evidence.adding(setting, result.tree.side, [] if cut_off else [attempt], result.seconds)
 
 
-def _batches(sampler: Sampler, setting: Setting, cases: Sequence[Evidence]) -> Iterator[list[Evidence]]:
-    groups: dict[object, list[Evidence]] = defaultdict(list)
-    for case in cases:
-        if setting == "alone":
-            groups[_batch_key(case, len(cases))].append(case)
-        else:
-            groups["together" if _may_collide(sampler, case) else sampler.process(case.test)].append(case)
+def _spec(
+    first: Recording, setting: Setting, side: Side, batch: Sequence[Evidence], *, may_fork: bool, among: int
+) -> RunSpec:
+    """A fork server pays only if it forks twice: for the same seed of several batches, or for a block of runs."""
+    seed = len(batch[0].reruns(setting).on(side))
+    context: Context = Alone() if setting == "alone" else Replay()
+    if setting == "in-order" and _may_collide(first, batch[0]):
+        context, may_fork = ParallelReplay(), False
+    in_block = may_fork and all(seeds.may_share(evidence.reruns(setting), side) for evidence in batch)
+    return RunSpec(
+        tree=Tree(side),
+        context=context,
+        tests=tuple(evidence.test for evidence in batch),
+        conditions=Conditions(seeds.block_start(seed) if in_block else seed),
+        start=Start.FORK_AFTER_IMPORTS if in_block or (may_fork and among > 1) else Start.FRESH,
+    )
+
+
+def _batches_alone(due: Sequence[Evidence]) -> list[list[Evidence]]:
+    """A few tests get a process each. More share one by cause, and then by position."""
+    groups: dict[str, list[Evidence]] = defaultdict(list)
+    for evidence in due:
+        own = len(due) <= _MOST_BATCHES or not evidence.first.failures
+        groups[evidence.test if own else signature.cause(evidence.test, evidence.first.failures[0])].append(evidence)
     found = list(groups.values())
-    if setting == "in-order" or len(found) <= _MOST_BATCHES:
-        yield from found
-        return
+    if len(found) <= _MOST_BATCHES:
+        return found
     # Neighbours share a file, and loading files is most of a run. Nothing is cleared on these runs without a replay.
     size = -(-len(found) // _MOST_BATCHES)
-    for start in range(0, len(found), size):
-        yield [case for group in found[start : start + size] for case in group]
+    return [[each for group in found[start : start + size] for each in group] for start in range(0, len(found), size)]
 
 
-def collides(sampler: Sampler, case: Evidence) -> bool:
-    """It has failed only in parallel runs. A concurrent runner's replays are parallel too."""
-    alone, in_order = score(case.alone.head), score(case.in_order.head)
-    parallel = _may_collide(sampler, case) or (sampler.first.concurrent and alone.passed)
-    return bool(parallel and in_order.failed and not alone.failed)
+def _batches_in_order(first: Recording, order: RunOrder, due: Sequence[Evidence]) -> list[list[Evidence]]:
+    """One replay serves all the failures of a process."""
+    groups: dict[int | None, list[Evidence]] = defaultdict(list)
+    for evidence in due:
+        groups[None if _may_collide(first, evidence) else order.process(evidence.test)].append(evidence)
+    return list(groups.values())
 
 
-def _may_collide(sampler: Sampler, case: Evidence) -> bool:
+def _may_collide(first: Recording, evidence: Evidence) -> bool:
     """A replay of its own process passed, so the cause may be a test that ran at the same time in another."""
-    return sampler.first.parallel and any(attempt.passed for attempt in case.in_order.head[:1])
+    return first.parallel and any(attempt.passed for attempt in evidence.in_order.head[:1])
 
 
-def _batch_key(case: Evidence, among: int) -> str:
-    few = among <= _MOST_BATCHES or not case.first.failures
-    return case.test if few else signature.cause(case.test, case.first.failures[0])
+def _fails_only_in_parallel(first: Recording, evidence: Evidence) -> bool:
+    """A concurrent runner's replays are parallel too."""
+    if not first.parallel:
+        return False
+    alone, in_order = score(evidence.alone.head), score(evidence.in_order.head)
+    parallel = _may_collide(first, evidence) or (first.concurrent and alone.passed)
+    return bool(parallel and in_order.failed and not alone.failed)

@@ -6,19 +6,27 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from ci_alibi.experiments import leaks
+from ci_alibi.experiments.protocol import Experiment, T, run, time_left
 from ci_alibi.experiments.shrink import Clue, shrink
 from ci_alibi.model.evidence import Attempt
-from ci_alibi.model.result import Side
-from ci_alibi.rerun.observation import Observation
-from ci_alibi.rerun.orders import Orders
-from ci_alibi.rerun.slot import Sampler
+from ci_alibi.model.recording import Recording
+from ci_alibi.model.run import InOrder, RunResult, RunSpec, Start, Tree
+from ci_alibi.verdict.comparison import failures_of
 from ci_alibi.verdict.gpu import spoils_process
 
 Effect = Callable[[Attempt], bool]
 CONFIRMATIONS = 3
 _SLOW_REPLAY_S = 5
 _MOST_LEAKS = 5
-_UNSTEADY = "Its outcome varies even in one and the same order, so no test is named."
+
+
+def passes(attempt: Attempt) -> bool:
+    return attempt.passed
+
+
+def fails_like(*attempts: Attempt) -> Effect:
+    known = failures_of(attempts)
+    return lambda attempt: attempt.failed and known.resemble(attempt.failures)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,119 +39,186 @@ class Answer:
     remark: str = ""
     trouble: str = ""
     """Why there are no culprits."""
+    unsteady: bool = False
 
-    @property
-    def unsteady(self) -> bool:
-        return self.trouble == _UNSTEADY
+
+_UNSTEADY = Answer(trouble="Its outcome varies even in one and the same order, so no test is named.", unsteady=True)
 
 
 class _OutOfTime(Exception):
     pass
 
 
-class Search:
-    """Most runs are forks. An answer has to hold in a process that is no fork."""
+def begin_search(
+    first: Recording, tree: Tree, test: str, before: Sequence[str], reserve: float = 0
+) -> Experiment[Search]:
+    """A search among the tests `before`, which stops when only `reserve` seconds of the budget are left."""
+    search = Search(first, tree, test, before, reserve)
+    yield from search.start_servers()
+    return search
 
-    def __init__(self, sampler: Sampler, side: Side, test: str, before: Sequence[str], reserve: float = 0) -> None:
-        """It stops when only `reserve` seconds of the budget are left."""
-        self._venue = sampler.lab.venue
+
+class Search:
+    """Its runs have the first run's seeds, and most are forks. An answer has to hold in a process that is no fork."""
+
+    def __init__(self, first: Recording, tree: Tree, test: str, before: Sequence[str], reserve: float) -> None:
+        self._tree = tree
         self._test = test
         self._reserve = reserve
         self._file = test.partition("::")[0]
         self._before = list(before)
         self._neighbours = [test for test in before if test.startswith(f"{self._file}::")]
-        self._seconds = sampler.first.seconds
+        files = [name for name in first.files if name in first.loaded and name not in first.folders]
+        self._other_files = [name for name in files if name != self._file]
+        self._seconds = first.seconds
         seconds = sum(self._seconds.get(test, 0) for test in before)
         self._neighbours_first = bool(self._neighbours) and seconds > _SLOW_REPLAY_S
-        self.orders = Orders(sampler, side, test, hold_all=not self._neighbours_first)
-        self._replay: Observation | None = None
+        self._collect_all = not self._neighbours_first
+        """Whether a server collects every file, or only those of the tests that it is to run."""
+        self._start = Start.FORK_AFTER_COLLECTION
+        self._can_fork = False
+        self._replay: RunResult | None = None
         self._smallest: Sequence[str] = ()
         self.alone: list[Attempt] = []
         """The runs that it has made of the test with none before it."""
 
-    def go_slower(self) -> bool:
-        """Start over, if there is a slower way."""
-        if slower := self.orders.go_slower():
-            self._replay, self.alone = None, []
-        return slower
+    def start_servers(self) -> Experiment[None]:
+        collected = yield from run(replace(self._spec(()), prepare_only=True))
+        if not collected.can_fork:
+            self._start = Start.FORK_AFTER_IMPORTS
+        if self._other_files or not collected.can_fork:
+            yield from self._run(replace(self._spec((), Start.FORK_AFTER_IMPORTS), prepare_only=True))
 
-    def run_alone(self, *, unforked: bool = False) -> Attempt:
-        seen = self.orders.run_unforked(()) if unforked else self.orders.run((), [self._test])
-        self.alone.append(seen.attempt(self._test))
+    @property
+    def forks_after_collection(self) -> bool:
+        return self._start is Start.FORK_AFTER_COLLECTION
+
+    def go_slower(self) -> bool:
+        """Start over, if there is a slower way. What was loaded before a fork may be the cause, or may hide it."""
+        if not (self.forks_after_collection or (self._start is Start.FORK_AFTER_IMPORTS and self._can_fork)):
+            return False
+        self._start = Start.FORK_AFTER_IMPORTS if self.forks_after_collection else Start.FRESH
+        self._replay, self.alone = None, []
+        return True
+
+    def run_after(
+        self, order: Sequence[str], tests: Sequence[str] = (), *, leaks: bool = False
+    ) -> Experiment[RunResult]:
+        """The test, or these other `tests`, in the search's present way."""
+        return self._run(self._spec(order, tests=tests, leaks=leaks))
+
+    def run_alone(self, *, unforked: bool = False) -> Experiment[Attempt]:
+        result = yield from self._run(self._unforked(()) if unforked else self._spec(()))
+        self.alone.append(result.attempt(self._test))
         return self.alone[-1]
 
-    def replay(self) -> Observation:
+    def replay(self) -> Experiment[RunResult]:
         """Everything, with what each test leaves changed."""
-        self.orders.hold_all, everything = True, [*self.orders.other_files, *self._before]
-        self._replay = self._replay or self.orders.run(everything, [self._test], leaks=True)
+        self._collect_all = True
+        self._replay = self._replay or (yield from self.run_after([*self._other_files, *self._before], leaks=True))
         return self._replay
 
-    def find(self, effect: Effect, *, go_slower: bool = True) -> Answer:
+    def find(self, effect: Effect, *, go_slower: bool = True) -> Experiment[Answer]:
         try:
-            answer = self._find(effect)
+            answer = yield from self._find(effect)
             while not answer.culprits and go_slower and self.go_slower():
-                answer = self._find(effect)
+                answer = yield from self._find(effect)
         except _OutOfTime:
             answer = Answer(trouble="The budget ended during the search for the tests that decide it.")
         return answer if answer.culprits else replace(answer, smallest=tuple(self._smallest))
 
-    def _find(self, effect: Effect) -> Answer:
-        def has_effect(order: Sequence[str]) -> bool:
-            return self._shows(effect, order, self._in_time().orders.run(order, [self._test]))
+    def _find(self, effect: Effect) -> Experiment[Answer]:
+        def has_effect(order: Sequence[str]) -> Experiment[bool]:
+            return self._shows(effect, order, (yield from self._in_time(self.run_after(order))))
 
-        if effect(self.alone[0] if self.alone else self._in_time().run_alone()):
-            return Answer(trouble=_UNSTEADY)
-        files = [] if self.orders.is_held else self.orders.other_files  # A held process has loaded them all.
-        if self._neighbours_first and not self._replay and has_effect(self._neighbours):
-            found = shrink(self._neighbours, has_effect, [], self._seconds)
-        elif self.orders.is_held and not self.orders.hold_all:
-            self.orders.hold_all, self._neighbours_first, self.alone = True, False, []
-            return self._find(effect)
-        elif self._shows(effect, self._before, self._in_time().replay()):
-            clues = [*self._clues(), [self._neighbours], [files]]
-            found = shrink([*files, *self._before], has_effect, clues, self.replay().recording.seconds)
+        if effect(self.alone[0] if self.alone else (yield from self._in_time(self.run_alone()))):
+            return _UNSTEADY
+        files = [] if self.forks_after_collection else self._other_files  # That server has loaded them all.
+        if self._neighbours_first and not self._replay and (yield from has_effect(self._neighbours)):
+            found = yield from shrink(self._neighbours, has_effect, [], self._seconds)
+        elif self.forks_after_collection and not self._collect_all:
+            self._collect_all, self._neighbours_first, self.alone = True, False, []
+            return (yield from self._find(effect))
         else:
-            return Answer(trouble="A replay of the tests before it did not show the same outcome again.")
+            replay = yield from self._in_time(self.replay())
+            if not self._shows(effect, self._before, replay):
+                return Answer(trouble="A replay of the tests before it did not show the same outcome again.")
+            clues = [*self._clues(replay.recording), [self._neighbours], [files]]
+            found = yield from shrink([*files, *self._before], has_effect, clues, replay.recording.seconds)
         for index, test in enumerate(found if files else ()):
             file = test.partition("::")[0]
-            if file not in (test, self._file, *found) and has_effect([*found[:index], file, *found[index + 1 :]]):
+            only_imported = [*found[:index], file, *found[index + 1 :]]
+            if file not in (test, self._file, *found) and (yield from has_effect(only_imported)):
                 found[index] = file
-        return self._confirm(effect, found)
+        return (yield from self._confirm(effect, found))
 
-    def _clues(self) -> list[Clue]:
-        recording = self.replay().recording
-        spoilers = [test for test, attempt in recording.attempts.items() if spoils_process(attempt)]
-        return [[spoilers[:1]], *leaks.clues(leaks.lasting(recording.leaks), self._error())]
+    def _clues(self, replay: Recording) -> list[Clue]:
+        spoilers = [test for test, attempt in replay.attempts.items() if spoils_process(attempt)]
+        return [[spoilers[:1]], *leaks.clues(leaks.lasting(replay.leaks), self._error())]
 
     def _error(self) -> str:
         attempts = [*self.alone, *([self._replay.attempt(self._test)] if self._replay else [])]
         return " ".join(failure.excerpt for attempt in attempts for failure in attempt.failures)
 
-    def _confirm(self, effect: Effect, found: list[str]) -> Answer:
-        """Fresh samples only: those of the search were selected for their outcome."""
-        watched = self._in_time().orders.run(found, [self._test], leaks=True)
-        runs = [watched, *(self._in_time().orders.run(found, [self._test]) for _ in range(CONFIRMATIONS - 2))]
-        if not (found and all(effect(seen.attempt(self._test)) for seen in runs)):
-            return Answer(trouble=_UNSTEADY)
-        for culprit in found * (CONFIRMATIONS if len(found) > 1 else CONFIRMATIONS + 1 - len(self.alone)):
-            rest = [test for test in found if test != culprit]
-            if effect(self._in_time().orders.run(rest, [self._test]).attempt(self._test) if rest else self.run_alone()):
-                return Answer(trouble=_UNSTEADY)
-        for run in (self.orders.run_unforked, self.orders.run_with_fewer_files):
-            if self._in_time() and (seen := run(found)) and not effect(seen.attempt(self._test)):
+    def _confirm(self, effect: Effect, found: list[str]) -> Experiment[Answer]:
+        """New samples only: those of the search were selected for their outcome."""
+        runs = []
+        for number in range(CONFIRMATIONS - 1):
+            runs.append((yield from self._in_time(self.run_after(found, leaks=not number))))
+        if not (found and all(effect(result.attempt(self._test)) for result in runs)):
+            return _UNSTEADY
+        if not (yield from self._needs_each(effect, found)):
+            return _UNSTEADY
+        last = [self._unforked(found)]
+        own_files = {test.partition("::")[0] for test in found}
+        if self.forks_after_collection and self._collect_all and not own_files.issuperset(self._other_files):
+            last.append(self._spec(found, Start.FORK_AFTER_IMPORTS))  # With only their files, as `Reproduce` has it.
+        for spec in last:
+            if not effect((yield from self._in_time(self._run(spec))).attempt(self._test)):
                 return Answer(trouble="The tests that seemed to decide it did not do so again.")
-        left = [leak for test, own in leaks.lasting(watched.recording.leaks).items() if test in found for leak in own]
+        left = [leak for test, own in leaks.lasting(runs[0].recording.leaks).items() if test in found for leak in own]
         telling = dict.fromkeys([*leaks.named_in(self._error(), left), *left])
         return Answer(culprits=tuple(found), leaked=tuple(map(leaks.in_words, telling))[:_MOST_LEAKS])
 
-    def _shows(self, effect: Effect, order: Sequence[str], seen: Observation) -> bool:
-        shown = effect(seen.attempt(self._test))
+    def _needs_each(self, effect: Effect, found: Sequence[str]) -> Experiment[bool]:
+        for culprit in [*found] * (CONFIRMATIONS if len(found) > 1 else CONFIRMATIONS + 1 - len(self.alone)):
+            if rest := [test for test in found if test != culprit]:
+                attempt = (yield from self._in_time(self.run_after(rest))).attempt(self._test)
+            else:
+                attempt = yield from self._in_time(self.run_alone())
+            if effect(attempt):
+                return False
+        return True
+
+    def _shows(self, effect: Effect, order: Sequence[str], result: RunResult) -> bool:
+        shown = effect(result.attempt(self._test))
         if shown and (not self._smallest or len(order) < len(self._smallest)):
             self._smallest = order
         return shown
 
-    def _in_time(self) -> Search:
-        if self._venue.budget.left <= self._reserve:
+    def _in_time(self, step: Experiment[T]) -> Experiment[T]:
+        if (yield from time_left()) <= self._reserve:
             raise _OutOfTime
-        self._venue.progress(f"searching for the tests that decide {self._test}")
-        return self
+        return (yield from step)
+
+    def _run(self, spec: RunSpec) -> Experiment[RunResult]:
+        result = yield from run(spec)
+        self._can_fork = result.can_fork
+        return result
+
+    def _unforked(self, order: Sequence[str]) -> RunSpec:
+        return self._spec(order, Start.AFTER_COLLECTION if self.forks_after_collection else Start.FRESH)
+
+    def _spec(
+        self, order: Sequence[str], start: Start | None = None, *, tests: Sequence[str] = (), leaks: bool = False
+    ) -> RunSpec:
+        start, tests = start or self._start, tuple(tests) or (self._test,)
+        load_all = self._collect_all and start in (Start.FORK_AFTER_COLLECTION, Start.AFTER_COLLECTION)
+        return RunSpec(
+            tree=self._tree,
+            context=InOrder((*order, *tests), load_all, leaks),
+            tests=tests,
+            start=start,
+            is_evidence=False,
+            progress=f"searching for the tests that decide {self._test}",
+        )

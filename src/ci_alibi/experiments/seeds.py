@@ -1,4 +1,4 @@
-"""Decides when several reruns of a test may share a hash seed and a memory layout, as forks of one parent do.
+"""Decides when several reruns of a test may share a hash seed and a memory layout, as forks of one server do.
 
 A failure that depends on either is the same in all such forks, which would count one sample many times.
 """
@@ -12,17 +12,17 @@ from ci_alibi.verdict.rule import QUIET_RUNS
 _BLOCK = 5
 
 
-def block_start(draw: int) -> int:
-    return draw - (draw - QUIET_RUNS) % _BLOCK
+def block_start(seed: int) -> int:
+    return seed - (seed - QUIET_RUNS) % _BLOCK
 
 
-def may_share(trial: Reruns, side: Side) -> bool:
+def may_share(reruns: Reruns, side: Side) -> bool:
     """Never among the runs that can clear a test, nor once a block has failed as one and none was mixed."""
-    if len(trial.on(side)) < QUIET_RUNS:
+    if len(reruns.on(side)) < QUIET_RUNS:
         return False
     blocks = [
         [attempt.failed for attempt in attempts[start : start + _BLOCK]]
-        for attempts in (trial.head, trial.base)
+        for attempts in (reruns.head, reruns.base)
         for start in range(QUIET_RUNS, len(attempts) - _BLOCK + 1, _BLOCK)
     ]
     telling = next((block for block in blocks if any(block)), [False])

@@ -5,22 +5,27 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import accumulate
 
-Trial = Callable[[Sequence[str]], bool]
+from ci_alibi.experiments.protocol import Experiment
+
+HasEffect = Callable[[Sequence[str]], Experiment[bool]]
 Clue = Iterable[Iterable[str]]
 """Groups of tests, one of which may hold the culprit."""
 _QUICK_S = 0.003
 
 
-def shrink(tests: Sequence[str], has_effect: Trial, clues: Sequence[Clue], seconds: Mapping[str, float]) -> list[str]:
+def shrink(
+    tests: Sequence[str], has_effect: HasEffect, clues: Sequence[Clue], seconds: Mapping[str, float]
+) -> Experiment[list[str]]:
     """`tests` have the effect, and so does the answer, which keeps their order. Likely and quick ones go first."""
     place = {test: index for index, test in enumerate(tests)}
 
-    def tried(subset: Sequence[str]) -> bool:
+    def tried(subset: Sequence[str]) -> Experiment[bool]:
         return has_effect(sorted(subset, key=place.__getitem__))
 
     odds = _odds(tests, clues)
     ranked = sorted(tests, key=lambda test: odds[test] / max(seconds.get(test, 0), _QUICK_S))
-    return sorted(_needed([], _narrowed(ranked, odds, tried), tried), key=place.__getitem__)
+    suspects = yield from _narrowed(ranked, odds, tried)
+    return sorted((yield from _needed([], suspects, tried)), key=place.__getitem__)
 
 
 def _odds(tests: Sequence[str], clues: Sequence[Clue]) -> dict[str, float]:
@@ -34,23 +39,23 @@ def _odds(tests: Sequence[str], clues: Sequence[Clue]) -> dict[str, float]:
     return odds
 
 
-def _narrowed(ranked: list[str], odds: Mapping[str, float], has_effect: Trial) -> list[str]:
+def _narrowed(ranked: list[str], odds: Mapping[str, float], has_effect: HasEffect) -> Experiment[list[str]]:
     """Most often one test is enough. Then it is in one half of the odds if not in the other, which saves a trial."""
     sure = likely = ranked
     while len(likely) > 1:
         sums = list(accumulate(map(odds.__getitem__, likely)))
         cut = min(range(1, len(likely)), key=lambda cut: abs(sums[cut - 1] - sums[-1] / 2))
         others, suspects = likely[:cut], likely[cut:]
-        sure, likely = (suspects, suspects) if has_effect(suspects) else (sure, others)
-    return likely if likely is sure or has_effect(likely) else sure
+        sure, likely = (suspects, suspects) if (yield from has_effect(suspects)) else (sure, others)
+    return likely if likely is sure or (yield from has_effect(likely)) else sure
 
 
-def _needed(given: list[str], rest: list[str], has_effect: Trial) -> list[str]:
+def _needed(given: list[str], rest: list[str], has_effect: HasEffect) -> Experiment[list[str]]:
     if len(rest) <= 1:
         return rest
     early, late = rest[: len(rest) // 2], rest[len(rest) // 2 :]
     for half in (late, early):
-        if has_effect(given + half):
-            return _needed(given, half, has_effect)
-    found = _needed(given + early, late, has_effect)  # Each half holds some of them.
-    return _needed(given + found, early, has_effect) + found
+        if (yield from has_effect(given + half)):
+            return (yield from _needed(given, half, has_effect))
+    found = yield from _needed(given + early, late, has_effect)  # Each half holds some of them.
+    return (yield from _needed(given + found, early, has_effect)) + found

@@ -1,1 +1,1 @@
-"""One job from start to finish: the first run or its report, the inquiry, and the result."""
+"""One job from start to finish: the first run or its report, the pipeline, and the result."""

@@ -6,10 +6,12 @@ import re
 from collections import Counter
 from pathlib import Path
 
+from ci_alibi.job.job import Job
 from ci_alibi.model.recording import Recording
 from ci_alibi.model.result import Problem
-from ci_alibi.rerun.launcher import Lab
-from ci_alibi.runners.interface import RunPlan
+from ci_alibi.model.run import BASE, RunSpec, WholeSuite
+from ci_alibi.rerun.launcher import Launcher
+from ci_alibi.rerun.slot import CheckoutSlot
 from ci_alibi.trees.base import NoBase
 from ci_alibi.verdict.findings import MORE_TIME
 
@@ -17,13 +19,14 @@ _TEST_FILE = re.compile(r"(?:(?<![a-z])(?:test|spec)[_-].*|[_.-](?:test|spec)|[a
 _LOOK = "Look in the runner's output for a file that did not load, or for a crash."
 
 
-def vanished(lab: Lab, first: Recording) -> Problem | None:
+def missing_tests(job: Job, launcher: Launcher, first: Recording) -> Problem | None:
     """Some reporters leave out a file that does not load, and an excused failure would then explain the exit status."""
-    change = lab.workspace.change
+    change = launcher.workspace.change()
     if isinstance(change, NoBase):
         return None
-    on_base = lab.observe("base", RunPlan()).recording.attempts
-    if lab.venue.budget.left <= 0:
+    result = job.scheduler.run(RunSpec(tree=BASE, context=WholeSuite()), CheckoutSlot(launcher))
+    on_base = result.recording.attempts
+    if result.out_of_time:
         message = "Every failure has an alibi, but the budget ended before the report was compared with the base's."
         return Problem(message=message, remedy=MORE_TIME)
     added = [name for name, versions in change.items() if not versions.base and _TEST_FILE.search(Path(name).name)]

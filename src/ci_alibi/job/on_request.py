@@ -1,100 +1,110 @@
-"""Runs named tests on request, outside any investigation."""
+"""Runs named tests on request, with no first run: `alibi rerun` and `alibi bisect`."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from difflib import get_close_matches
 
-from ci_alibi.job.collection import collected, find_tests
-from ci_alibi.job.context import Job
-from ci_alibi.model.evidence import Attempt, Evidence
+from ci_alibi.disabled.entry import Entry
+from ci_alibi.disabled.match import NodeMatcher
+from ci_alibi.experiments import bisect as search
+from ci_alibi.experiments.repeat import repeat_on_request
+from ci_alibi.job.job import Job
+from ci_alibi.job.supervisor import first_session
+from ci_alibi.model.evidence import Evidence
 from ci_alibi.model.recording import Recording
 from ci_alibi.model.result import Counts, Problem, Rerun, Setting
-from ci_alibi.rerun.slot import Sampler, Skips
-from ci_alibi.verdict import findings
-from ci_alibi.verdict.assessment import kind
+from ci_alibi.model.run import HEAD, CollectOnly, RunSpec, Start
+from ci_alibi.rerun.launcher import Launcher
+from ci_alibi.rerun.scheduler import BUDGET_ENDED
+from ci_alibi.rerun.slot import CheckoutSlot
+from ci_alibi.system.errors import AlibiError
 from ci_alibi.verdict.comparison import score
-
-_HASH_SEEDS = 3
-_FORKS_OF_A_PARENT = 35
+from ci_alibi.verdict.judge import failure, judge
 
 
-def as_if_run(collection: Recording) -> Recording:
-    """The collection as a first run in one process, of which only the order is known."""
-    return replace(collection, attempts={}, orders=[collection.collected or []], distributed=False)
+@contextmanager
+def collected(job: Job, *, for_search: bool = False) -> Iterator[tuple[Launcher, Recording]]:
+    """A launcher for the command's first test runner, and what it collects. A search forks from that process."""
+    with first_session(job.config, brief=for_search) as session, job.scheduler.spending():
+        launcher = Launcher(job.config, session.runner, None, session.wrapper)
+        spec = RunSpec(
+            tree=HEAD, context=CollectOnly(), start=Start.FORK_AFTER_COLLECTION if for_search else Start.FRESH
+        )
+        result = job.scheduler.run(spec, CheckoutSlot(launcher))
+        if result.recording.collected is None:
+            raise AlibiError(f"The command's tests could not be collected. {result.trouble}")
+        yield launcher, result.recording
 
 
 def rerun(job: Job, names: Sequence[str], times: int, in_order: int = 0) -> None:
     """Run each test `times` times alone, and `in_order` times after the tests that come before it."""
-    with collected(job) as (lab, collection):
-        tests = list(dict.fromkeys(test for name in names for test in find_tests(job, lab, collection, name)))
-        sampler = Sampler(lab, as_if_run(collection), Skips())
-        cases = [Evidence(test=test, first=Attempt("invalid"), quick_replay=False) for test in tests]
-        for case in cases:
-            seeds = _alone(sampler, case, times)
-            if seeds < len(case.alone.head) and 0 < score(case.alone.head).failed < len(case.alone.head):
-                note = f"The runs of {case.test} had {seeds} hash seeds. ALIBI_NO_FORK=1 gives each run its own."
-                job.ledger.notes.append(note)
-        for draw in range(in_order):
-            if job.venue.budget.left > 0:
-                job.venue.progress(f"run {draw + 1} of {in_order} in suite order")
-                attempts = sampler.in_order("head", tests, draw)[0]
-                for case in cases:
-                    case.in_order.head.append(attempts[case.test])
-        for case in cases:
-            _record(job, case, "alone", times)
+    with collected(job) as (launcher, collection):
+        tests = list(dict.fromkeys(test for name in names for test in _find_tests(job, launcher, collection, name)))
+        slot = CheckoutSlot(launcher, _as_if_run(collection))
+        repeated = job.scheduler.perform(repeat_on_request(tests, times, in_order), slot)
+        for evidence in repeated:
+            alone = evidence.alone.head
+            if (seeds := len({each.conditions for each in alone})) < len(alone) and 0 < score(alone).failed < len(
+                alone
+            ):
+                job.writer.add_notes(
+                    f"The runs of {evidence.test} had {seeds} hash seeds. ALIBI_NO_FORK=1 gives each run its own."
+                )
+        for evidence in repeated:
+            _write_runs(job, evidence, "alone", times)
             if in_order:
-                _record(job, case, "in-order", in_order)
-            _charge(sampler, job, case, times)
-    job.ledger.counts = Counts(tests=len(tests), failed=len(job.ledger.findings))
+                _write_runs(job, evidence, "in-order", in_order)
+            if failure(evidence):
+                finding = judge(evidence)
+                command = launcher.reproduce([evidence.test], times=times if finding.kind == "flaky" else 1)
+                job.writer.add_finding(replace(finding, reproduce=command))
+    job.writer.set_counts(Counts(tests=len(tests), failed=len(job.writer.so_far.findings)))
 
 
-def _alone(sampler: Sampler, case: Evidence, times: int) -> int:
-    """The first run is a fresh process, and the others are forks of parents in turn. Returns the number of seeds."""
-    venue, tests, draws = sampler.lab.venue, [case.test], set()
-    for run in range(times):
-        if venue.budget.left <= 0:
-            break
-        venue.progress(f"run {run + 1} of {times}: {case.test}")
-        turn, step = divmod(run - 1, _HASH_SEEDS * _FORKS_OF_A_PARENT)
-        seeds = [1 + turn * _HASH_SEEDS + each for each in range(_HASH_SEEDS)]
-        fork = times > 2 * _HASH_SEEDS
-        if fork and run and not step:
-            for seed in seeds:
-                request = sampler.request("head", tests, tests, load_all=False, draw=seed)
-                sampler.lab.pool.warm_up("head", replace(request, preload=sampler.fast.preload("head", request)))
-        draw = seeds[step % _HASH_SEEDS] if fork and run and sampler.lab.pool.has_parent else run
-        case.alone.head.append(sampler.alone("head", tests, draw, fork=fork)[0][case.test])
-        draws.add(draw)
-    return len(draws)
+def bisect(job: Job, name: str) -> None:
+    with collected(job, for_search=True) as (launcher, collection):
+        test, *others = _find_tests(job, launcher, collection, name)
+        if others:
+            raise AlibiError(f"{name} stands for {len(others) + 1} tests. Name one, such as {test}")
+        first = _as_if_run(collection)
+        finding, order = job.scheduler.perform(search.bisect(first, test), CheckoutSlot(launcher, first))
+        job.writer.add_finding(replace(finding, reproduce=launcher.reproduce(order or [test])))
+    job.writer.set_counts(Counts(tests=1, failed=int(finding.blocking)))
 
 
-def _record(job: Job, case: Evidence, setting: Setting, times: int) -> None:
-    attempts = case.trial(setting).head
+def _as_if_run(collection: Recording) -> Recording:
+    """The collection as a first run in one process, of which only the order is known."""
+    return replace(collection, attempts={}, orders=[collection.collected or []], distributed=False)
+
+
+def _write_runs(job: Job, evidence: Evidence, setting: Setting, times: int) -> None:
+    attempts = evidence.reruns(setting).head
     failed, runs = score(attempts)
-    job.ledger.reruns.append(Rerun(test=case.test, failed=failed, runs=runs, setting=setting))
-    other = next((attempt for attempt in attempts if not (attempt.passed or attempt.failed)), None)
-    why = (
-        "The budget ended."
-        if other is None
-        else other.doubt.text
-        if other.doubt
-        else "It was skipped, or is expected to fail."
-    )
+    job.writer.add_rerun(Rerun(test=evidence.test, failed=failed, runs=runs, setting=setting))
+    why = BUDGET_ENDED
+    if other := next((attempt for attempt in attempts if not (attempt.passed or attempt.failed)), None):
+        why = other.doubt.text if other.doubt else "It was skipped, or is expected to fail."
     if not runs:
-        job.ledger.problems.append(Problem(message=f"No run of {case.test} counts. {why}"))
+        job.writer.add_problems(Problem(message=f"No run of {evidence.test} counts. {why}"))
     elif runs < times:
-        job.ledger.notes.append(f"Only {runs} of the {times} runs of {case.test} count. {why}")
+        job.writer.add_notes(f"Only {runs} of the {times} runs of {evidence.test} count. {why}")
 
 
-def _charge(sampler: Sampler, job: Job, case: Evidence, times: int) -> None:
-    failure = next((attempt for attempt in [*case.alone.head, *case.in_order.head] if attempt.failed), None)
-    if failure:
-        how = kind(case)
-        finding = replace(
-            findings.unexamined(case.test, failure, "It failed when it was rerun."),
-            kind=how,
-            evidence=findings.tallies(case),
-            reproduce=sampler.lab.reproduce([case.test], times=times if how == "flaky" else 1),
-        )
-        job.ledger.decide(finding)
+def _find_tests(job: Job, launcher: Launcher, collection: Recording, name: str) -> list[str]:
+    """The tests that a name stands for: a test with its parameters, a class, a file or a folder."""
+    tests = collection.collected or []
+    plain = name.replace("\\", "/", name.partition("::")[0].count("\\")).removeprefix("./").rstrip("/")
+    for spelling in (name, plain, plain.removeprefix(job.lists.prefix(launcher.runner.names_from))):
+        inside = tuple(spelling + joint for joint in ("[", "::", "/"))
+        if found := [test for test in tests if test == spelling or test.startswith(inside)]:
+            return found
+    if found := NodeMatcher(tests).covered([Entry(test=name)])[0]:  # As the runner itself prints it.
+        return found
+    for file, attempt in collection.failures.items():
+        if plain.startswith(file):
+            raise AlibiError(f"{file} does not load, so {name} cannot run: {attempt.failures[0].message}")
+    hint = "".join(f" Did you mean {close}?" for close in get_close_matches(name, tests, n=1))
+    raise AlibiError(f"The command collects no test named {name}.{hint or ' Give its name as a finding shows it.'}")

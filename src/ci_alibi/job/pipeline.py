@@ -1,201 +1,274 @@
-"""Settles one run of a test runner: its failures, the claims about its tests, and whatever the failures hid."""
+"""Takes a first run to its verdicts: evidence, `judge`, the rest of the run, and then causes."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
 
-from ci_alibi.disabled.entry import Entry
-from ci_alibi.disabled.policy import Resolution
-from ci_alibi.experiments.compare import collides, investigate, open_cases
-from ci_alibi.job.context import Job
-from ci_alibi.job.culprits import name_culprits
-from ci_alibi.job.device import gpu_fault
-from ci_alibi.job.listing import by_the_lists, resolve
-from ci_alibi.job.newcomers import repeat_new_tests
-from ci_alibi.job.precedents import recall
-from ci_alibi.job.settings import missing_variable, never_seen_here, not_comparable
-from ci_alibi.model.evidence import Attempt, Evidence
-from ci_alibi.model.recording import Recording
+from ci_alibi.experiments.compare import compare, first_evidence
+from ci_alibi.experiments.culprits import name_culprits
+from ci_alibi.experiments.repeat import repeat_new
+from ci_alibi.history.lookup import look_up
+from ci_alibi.job.first_run import Excused, FirstRun
+from ci_alibi.job.gpu_check import gpu_fault
+from ci_alibi.job.job import Job
+from ci_alibi.job.lists import listed
+from ci_alibi.job.variables import missing_variable
+from ci_alibi.model.evidence import Attempt, Evidence, NotRerun
+from ci_alibi.model.history import JobHistory
 from ci_alibi.model.result import Finding, Problem
-from ci_alibi.rerun.launcher import Lab
-from ci_alibi.rerun.slot import Sampler, Skips
-from ci_alibi.runners.interface import RunPlan
+from ci_alibi.model.run import BASE, HEAD, CollectOnly, InOrder, RunSpec, WholeSuite
+from ci_alibi.rerun.launcher import Launcher
+from ci_alibi.rerun.slot import CheckoutSlot, Skips
+from ci_alibi.trees.base import NoBase
 from ci_alibi.verdict import assessment, findings, proof, rest_of_run, rule
+from ci_alibi.verdict.comparison import score
+from ci_alibi.verdict.judge import failure, judge
+
+_ABSENT = Attempt("absent")
 
 
-class Inquiry:
-    def __init__(self, job: Job, lab: Lab) -> None:
-        self._job = job
-        self._ledger = job.ledger
-        self._lab = lab
-        self._lists = Resolution(platforms=job.ledger.platforms)
-        self._judged: list[tuple[Sampler, list[tuple[Evidence, Finding]]]] = []
-        self._repeats = job.venue.repeat_new
-
-    def settle(self, recording: Recording, status: int | None, *, rest_comes_later: bool = False) -> None:
-        """`rest_comes_later`: the whole command will be run again, which accounts for what this run left unseen."""
-        self._resolve(recording)
-        if fault := gpu_fault(self._job, self._lab.runner, recording):
-            self._ledger.problems.append(fault)
-            for test, attempt in recording.failures.items():
-                self._decide(findings.unexamined(test, attempt, "It was not rerun, as the GPU does not work."))
-            return
-        if recording.failures:
-            self._resume(recording)
-        ran = set(recording.attempts)
+def settle(job: Job, first: FirstRun, excused: Excused) -> Excused:
+    """Write the verdicts on a run. Returns `excused` with this run's failures, for a later run to expect."""
+    job.lists.record(first.lists)
+    if isinstance(launcher := first.launcher, NotRerun):
+        _judge_without_reruns(job, first, launcher)
+        return excused
+    with job.scheduler.spending():
+        if fault := gpu_fault(job, launcher.runner, first.recording):
+            job.writer.add_problems(fault)
+            for test, attempt in first.recording.failures.items():
+                _write_verdict(job, launcher, Evidence(test=test, first=attempt, broken_gpu=True))
+            return excused
+        runs = [_Run(job, launcher, _resumed(job, launcher, first))]
         while True:
-            self._judge(recording)
-            problem = rest_of_run.unexplained(recording, status)
-            self._ledger.problems += filter(None, [problem])
-            unseen = rest_of_run.unseen(recording)
-            if unseen and self._ledger.blocking and recording.unrun:
-                self._ledger.notes.append(f"{unseen.capitalize()}.")
-            if self._ledger.blocking or not unseen or rest_comes_later or not (again := self._again(unseen, ran)):
+            runs[-1].judge_failures()
+            runs[-1].prove_claims()
+            if job.config.repeat_new and runs[-1].got_far and not any(run.got_far for run in runs[:-1]):
+                runs[-1].repeat_new_tests()
+            job.writer.save()
+            excused = runs[-1].add_failures(excused)
+            if not (again := runs[-1].account_for_the_rest(excused, ran=runs[0].first.recording.attempts)):
                 break
-            recording, status = again
-            self._resume(recording)
-        self._ledger.save()
-        for sampler, judged in self._judged:
-            drafts = {finding.test: finding for _, finding in judged}
-            for finding in name_culprits(sampler, judged):
-                self._ledger.amend(drafts[finding.test], finding)
-        self._lab.pool.close()
+            job.lists.record(again.lists)
+            runs.append(_Run(job, launcher, _resumed(job, launcher, again)))
+        job.writer.save()
+        for run in runs:
+            run.find_causes()
+        launcher.servers.close()
+    return excused
 
-    def _resolve(self, recording: Recording) -> None:
-        self._lists = resolve(self._job, self._lab.runner, [*(recording.collected or ()), *recording.unloaded])
-        self._job.take_note(self._lists)
+
+class _Run:
+    """The steps for a first run, or for a second one that makes up for what its failures hid."""
+
+    def __init__(self, job: Job, launcher: Launcher, first: FirstRun) -> None:
+        self._job = job
+        self._launcher = launcher
+        self.first = first
+        self._recording = first.recording
+        self._slot = _slot(job, launcher, first)
+        self._judged: list[tuple[Evidence, Finding]] = []
 
     @property
-    def _skips(self) -> Skips:
-        lists, added = self._lists, self._job.policy.changes.rewritten
-        on_base = {test: entry for test, entry in lists.off.items() if entry not in added} | lists.claimed
-        return Skips(*({test: entry.skip_reason for test, entry in off.items()} for off in (lists.off, on_base)))
+    def got_far(self) -> bool:
+        """No failure kept a test from running."""
+        return not (self._recording.unrun and self._recording.failures)
 
-    def _resume(self, recording: Recording) -> None:
-        """Run the tests that a crash cut off."""
-        last = recording
-        while (unrun := recording.unrun) and any(attempt.crashed for attempt in last.attempts.values()):
-            self._lab.venue.say(f"resuming after a crash, with {len(unrun)} tests to go")
-            sampler = Sampler(self._lab, recording, self._skips)
-            seen = sampler.run("head", unrun, (), load_all=True, draw=0)
-            last = seen.recording
-            if seen.doubt:  # Its passes do not count, so those tests have still to run.
-                last.attempts = last.failures
-            if not set(unrun) & last.attempts.keys():
-                return
-            recording.attempts = last.attempts | recording.attempts
-            recording.final = last.final | recording.final
-            recording.seconds |= last.seconds
-            recording.orders += last.orders
-            self._ledger.count(recording)
+    def judge_failures(self) -> None:
+        job, lists, failures = self._job, self.first.lists, self._recording.failures
+        job.writer.add_pending(findings.unexamined(test, attempt) for test, attempt in failures.items())
+        by_the_lists = [test for test in failures if test in lists.off or test in lists.claimed_elsewhere]
+        decided = {*by_the_lists, *lists.claimed}
+        if to_rerun := [test for test in failures if test not in decided]:
+            self._judged = [(each, _write_verdict(job, self._launcher, each)) for each in self._gather(to_rerun)]
+        for test in by_the_lists:
+            _write_verdict(job, self._launcher, Evidence(test=test, first=failures[test], listed=listed(lists, test)))
 
-    def _again(self, unseen: str, ran: set[str]) -> tuple[Recording, int] | None:
-        """Tests outside `ran` have only this run to show that they pass, so it has to be above doubt."""
-        self._lab.venue.say(f"running the tests again with the excused failures expected, because {unseen}")
-        excused = self._job.excused
-        request = RunPlan(
-            expected=excused.expected,
-            without=excused.fatal,
-            skip=self._skips.head,
-            test_timeout=self._lab.venue.test_timeout,
-            cold=True,
+    def _gather(self, tests: Sequence[str]) -> list[Evidence]:
+        """The evidence on failed tests: the change, the lists, trunk history and reruns."""
+        job, launcher = self._job, self._launcher
+        job.config.say(f"investigating {_count(len(tests), 'failure')}, for up to {job.scheduler.seconds_left:.0f} s")
+        change = launcher.workspace.change()
+        job.writer.set_base(job.config.base.known)
+        history, known = _history(job, tests), []
+        for evidence in first_evidence(self._recording, tests):
+            evidence = replace(
+                evidence, history=history.of(evidence.test), listed=listed(self.first.lists, evidence.test)
+            )
+            if isinstance(change, NoBase):
+                evidence = replace(evidence, no_base=str(change))
+            elif launcher.base_lacks(evidence.test):
+                evidence = evidence.adding("alone", "base", [_ABSENT]).adding("in-order", "base", [_ABSENT])
+            known.append(evidence)
+        known = job.scheduler.perform(compare(self._recording, known, assessment.needs), self._slot)
+        variable = missing_variable(job.config, launcher.runner.env) if any(map(_only_reported, known)) else None
+        return [replace(each, missing_variable=variable) if _only_reported(each) else each for each in known]
+
+    def prove_claims(self) -> None:
+        job, lists = self._job, self.first.lists
+        tried = {claim.test for claim in job.writer.so_far.claims if claim.blocking or claim.status != "unproven"}
+        claimed = [
+            Evidence(test=test, first=attempt, listed=listed(lists, test))
+            for test, attempt in self._recording.attempts.items()
+            if test in lists.claimed and (attempt.failed or test not in tried)
+        ]
+        if not claimed:
+            return
+        job.config.say(f"testing the claimed fix of {_count(len(claimed), 'disabled test')}")
+        for evidence in job.scheduler.perform(
+            compare(self._recording, claimed, proof.needs, may_fork=False), self._slot
+        ):
+            job.writer.add_claim(proof.claim(evidence), overrule=True)
+            if failure(evidence):
+                _write_verdict(job, self._launcher, evidence)
+
+    def repeat_new_tests(self) -> None:
+        job, times = self._job, self._job.config.repeat_new
+        if isinstance(change := self._launcher.workspace.change(), NoBase):
+            job.writer.add_notes(f"No test was repeated for being new. {change}")
+            return
+        on_base = set(
+            job.scheduler.run(RunSpec(tree=BASE, context=CollectOnly()), self._slot).recording.collected or ()
         )
-        seen = self._lab.observe("head", request)
-        new = seen.recording.failures.keys() - excused.fatal
-        doubt = seen.doubt if seen.recording.attempts.keys() - ran else None
-        if seen.status is not None and (new or not (seen.recording.failures or seen.recording.unrun or doubt)):
-            self._resolve(seen.recording)
-            return seen.recording, seen.status
-        self._ledger.problems.append(
+        new = [
+            test
+            for test, attempt in self._recording.attempts.items()
+            if attempt.passed and test not in on_base and (on_base or self._launcher.base_lacks(test))
+        ]
+        if not new:
+            return
+        repeated = job.scheduler.perform(repeat_new(self._recording, new, times), self._slot)
+        fewest = min(score(each.reruns(assessment.repeats_of_new_test(each)).head).runs for each in repeated)
+        job.writer.add_notes(
+            f"New tests: {len(new)}, each repeated {'' if fewest >= times else 'as few as '}{fewest} times."
+        )
+        for evidence in filter(failure, repeated):
+            _write_verdict(job, self._launcher, evidence)
+
+    def add_failures(self, excused: Excused) -> Excused:
+        recording = self._recording
+        failures = recording.failures.keys() - set(self._loads_after_all())
+        fatal = {test for test in failures if recording.attempts[test].crashed} | (failures & set(recording.unloaded))
+        files = {str(self._launcher.runner.source(test)[0]) for test in fatal if "::" not in test}
+        return Excused(excused.expected | (failures - fatal), excused.fatal | fatal, excused.fatal_files | files)
+
+    def _loads_after_all(self) -> list[str]:
+        """The files that failed to load only by chance, so that their tests have still to run."""
+        flaky = {finding.test for finding in self._job.writer.so_far.findings if finding.alibi == "flaky"}
+        return [file for file in self._recording.unloaded if file in flaky]
+
+    def account_for_the_rest(self, excused: Excused, ran: Iterable[str]) -> FirstRun | None:
+        """Write what else was wrong with the run. Returns a second run, if the failures hid something."""
+        writer, recording = self._job.writer, self._recording
+        writer.add_problems(rest_of_run.unexplained(recording, self.first.status))
+        gates = [*recording.gates, *(f"the tests in {file}" for file in self._loads_after_all())]
+        if not (unseen := rest_of_run.unseen(replace(recording, gates=gates))):
+            return None
+        if writer.blocking and recording.unrun:
+            writer.add_notes(f"{unseen.capitalize()}.")
+        return None if writer.blocking or self.first.rest_comes_later else self._again(unseen, excused, set(ran))
+
+    def _again(self, unseen: str, excused: Excused, ran: set[str]) -> FirstRun | None:
+        """Tests outside `ran` have only this run to show that they pass, so it has to be above doubt."""
+        job = self._job
+        job.config.say(f"running the tests again with the excused failures expected, because {unseen}")
+        spec = RunSpec(tree=HEAD, context=WholeSuite(excused.expected, excused.fatal, cold=True))
+        result = job.scheduler.run(spec, self._slot)
+        again = result.recording
+        new_failures = again.failures.keys() - excused.fatal
+        doubt = result.doubt if again.attempts.keys() - ran else None
+        if result.status is not None and (new_failures or not (again.failures or again.unrun or doubt)):
+            same = again.tests == self._recording.tests
+            lists = self.first.lists if same else job.lists.resolve(self._launcher.runner, again.tests)
+            return FirstRun(recording=again, lists=lists, launcher=self._launcher, status=result.status)
+        job.writer.add_problems(
             Problem(
                 message=f"Every failure has an alibi, but {unseen}, and a second run could not make up for that.",
-                excerpt=doubt.text if doubt else seen.trouble,
-                remedy=findings.MORE_TIME if seen.status is None else "",
+                excerpt=doubt.text if doubt else result.trouble,
+                remedy=findings.MORE_TIME if result.status is None else "",
             )
         )
         return None
 
-    def _judge(self, recording: Recording) -> None:
-        lists, excused = self._lists, self._job.excused
-        failures, unloaded = recording.failures, set(recording.unloaded)
-        self._ledger.suspect(findings.unexamined(test, attempt) for test, attempt in failures.items())
-        sampler = Sampler(self._lab, recording, self._skips)
-        listed = lists.off.keys() | lists.claimed.keys() | lists.claimed_elsewhere.keys()
-        self._investigate(sampler, {test: attempt for test, attempt in failures.items() if test not in listed})
-        for test in (test for test in failures if test in lists.off or test in lists.claimed_elsewhere):
-            self._decide(by_the_lists(lists, findings.unexamined(test, failures[test])))
-        self._prove(sampler, recording)
-        if self._repeats and not (recording.unrun and failures):
-            for finding in repeat_new_tests(self._job, sampler, self._repeats):
-                self._decide(finding)
-            self._repeats = 0
-        for test, attempt in failures.items():
-            if test in unloaded and self._ledger.findings[test].alibi == "flaky":
-                recording.gates.append(f"the tests in {test}")  # It can load, so they have to run.
-            else:
-                (excused.fatal if attempt.crashed or test in unloaded else excused.expected).add(test)
-        excused.fatal_files.update(str(self._lab.runner.source(test)[0]) for test in excused.fatal if "::" not in test)
-        self._ledger.save()
-
-    def _investigate(self, sampler: Sampler, failures: Mapping[str, Attempt]) -> None:
-        if not failures:
-            return
-        venue = self._lab.venue
-        venue.say(
-            f"investigating {len(failures)} failure{'s' * (len(failures) > 1)}, for up to {venue.budget.left:.0f} s"
-        )
-        cases = open_cases(sampler, failures)
-        self._ledger.base = venue.base.known
-        past = recall(self._job, failures)
-        for case in cases:
-            case.past = past.of(case.test)
-        investigate(sampler, cases, assessment.needs)
-        judged = []
-        for case in cases:
-            finding = findings.finding(case, assessment.conclude(case))
-            if never_seen_here(case, finding) and self._missing_variable:
-                finding = not_comparable(finding, self._missing_variable)
-            if entry := self._lists.recently_fixed.get(case.test):
-                finding = _turned_back_on(finding, entry)
-            judged.append((case, self._decide(finding, whole_run=collides(sampler, case))))
-        self._judged.append((sampler, judged))
-
-    @cached_property
-    def _missing_variable(self) -> str | None:
-        return missing_variable(self._lab.venue, self._lab.runner.env)
-
-    def _prove(self, sampler: Sampler, recording: Recording) -> None:
-        tried = {test for test, claim in self._ledger.claims.items() if claim.blocking or claim.status != "unproven"}
-        cases = [
-            Evidence(test=test, first=attempt, quick_replay=False)
-            for test, attempt in recording.attempts.items()
-            if test in self._lists.claimed and (attempt.failed or test not in tried)
-        ]
-        if cases:
-            self._lab.venue.say(f"testing the claimed fix of {len(cases)} disabled test{'s' * (len(cases) > 1)}")
-        investigate(sampler, cases, proof.needs, may_fork=False)
-        for case in cases:
-            claim, finding = proof.judge(case, self._lists.claimed[case.test].issue)
-            self._ledger.claims[case.test] = claim
-            if finding:
-                self._decide(finding)
-
-    def _decide(self, finding: Finding, *, whole_run: bool = False) -> Finding:
-        times = rule.QUIET_RUNS if finding.kind == "flaky" else 1
-        command = self._lab.reproduce([finding.test], times=times)
-        if whole_run:
-            command = self._lab.reproduce([])
-            finding = replace(finding, reason=f"{finding.reason} Those reruns were parallel, like the first run.")
-        finding = replace(finding, reproduce=command)
-        self._ledger.decide(finding)
-        return finding
+    def find_causes(self) -> None:
+        verdicts = {finding.test: finding for _, finding in self._judged}
+        for finding, order in self._job.scheduler.perform(name_culprits(self._recording, self._judged), self._slot):
+            explained = replace(finding, reproduce=self._launcher.reproduce(order)) if order else finding
+            self._job.writer.amend(verdicts[finding.test], explained)
 
 
-def _turned_back_on(finding: Finding, entry: Entry) -> Finding:
-    news = "It runs again because the issue that disabled it was closed lately."
-    advice = "If this branch was cut before the fix landed, merge or rebase to get the fix."
-    return replace(
-        finding, issue=entry.issue, reason=f"{finding.reason} {news}", remedy=f"{advice} {finding.remedy}".strip()
+def _write_verdict(job: Job, launcher: Launcher, evidence: Evidence) -> Finding:
+    finding = judge(evidence)
+    times = rule.QUIET_RUNS if finding.kind == "flaky" else 1
+    command = (
+        launcher.reproduce([]) if evidence.fails_only_in_parallel else launcher.reproduce([finding.test], times=times)
     )
+    job.writer.add_finding(finding := replace(finding, reproduce=command))
+    return finding
+
+
+def _judge_without_reruns(job: Job, first: FirstRun, why: NotRerun) -> None:
+    for test, entry in first.lists.claimed.items():
+        job.writer.add_claim(proof.not_tried(test, entry.issue, f"{why.reason} {why.remedy}".strip()))
+    failures = first.recording.failures
+    # History cannot tell namesakes apart.
+    history = _history(job, [test for test in failures if test not in first.namesakes]) if failures else JobHistory()
+    for test, attempt in failures.items():
+        evidence = Evidence(
+            test=test,
+            first=attempt,
+            not_rerun=why,
+            seems_new=test in first.seems_new,
+            history=history.of(test),
+            listed=listed(first.lists, test),
+        )
+        job.writer.add_finding(judge(evidence))
+
+
+def _resumed(job: Job, launcher: Launcher, first: FirstRun) -> FirstRun:
+    """The run, with the tests that a crash cut off."""
+    last = first.recording.attempts
+    while (unrun := first.recording.unrun) and any(attempt.crashed for attempt in last.values()):
+        job.config.say(f"resuming after a crash, with {len(unrun)} tests to go")
+        spec = RunSpec(tree=HEAD, context=InOrder(tuple(unrun), load_all=True))
+        result = job.scheduler.run(spec, _slot(job, launcher, first))
+        # The passes of a doubted run do not count, so those tests have still to run.
+        last = result.recording.failures if result.doubt else result.recording.attempts
+        if last.keys().isdisjoint(unrun):
+            break
+        first = replace(first, recording=first.recording.continued_by(replace(result.recording, attempts=last)))
+        job.writer.count(first.recording)
+    return first
+
+
+def _slot(job: Job, launcher: Launcher, first: FirstRun) -> CheckoutSlot:
+    """The base runs what the change disables, and skips what the change claims to fix."""
+    lists, added = first.lists, job.lists.policy.changes.rewritten
+    on_base = {test: entry for test, entry in lists.off.items() if entry not in added} | lists.claimed
+    skips = Skips(*({test: entry.skip_reason for test, entry in off.items()} for off in (lists.off, on_base)))
+    return CheckoutSlot(launcher, first.recording, skips)
+
+
+def _history(job: Job, tests: Sequence[str]) -> JobHistory:
+    base, result = job.config.base, job.writer.so_far
+    if not (base.repository and base.repository.ask("remote")):
+        return JobHistory(absent=True)
+    commit = None
+    with suppress(NoBase):
+        commit = None if base.is_tested_tree() else base.commit()
+    workflow = result.github.workflow if result.github else None
+    history = look_up(base.repository, job.config.scratch, result.job, commit, tests, workflow, result.platforms)
+    job.writer.add_notes(*history.warnings)
+    return history
+
+
+def _only_reported(evidence: Evidence) -> bool:
+    """Only a report says that the test fails."""
+    reported = any(each.body is not None for each in evidence.first.failures)
+    return reported and not any(tally.failed for tally in findings.tallies(evidence))
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"

@@ -9,33 +9,53 @@ from dataclasses import replace
 from pathlib import Path
 
 from ci_alibi.model.recording import Recording
-from ci_alibi.model.result import Claim, Counts, Finding, Problem, Rerun, Result
+from ci_alibi.model.result import Claim, Counts, Finding, ListChange, Problem, Rerun, Result
 from ci_alibi.system.masking import masked
 from ci_alibi.system.result_file import write_json
+from ci_alibi.verdict.jobs import concluded
 
 
 class ResultWriter:
     def __init__(self, blank: Result, path: Path | None) -> None:
-        self._blank = blank
+        self._header = blank
+        """The fields that are no list of findings, problems, notes or claims."""
         self._path = path
         self._start = time.monotonic()
         self._outcomes: dict[str, str] = {}
-        self.job = blank.job
-        self.workflow = blank.github.workflow if blank.github else None
-        self.base = blank.base
-        self.platforms = blank.platforms
-        self.list_changes = blank.list_changes
-        self.counts = Counts()
-        self.findings: dict[str, Finding] = {}
-        self.pending: dict[str, Finding] = {}
-        """Failures that are still under investigation. They block."""
-        self.problems: list[Problem] = []
-        self.notes: list[str] = []
-        self.claims: dict[str, Claim] = {}
-        self.reruns: list[Rerun] = []
-        self.disabled: set[str] = set()
+        self._findings: dict[str, Finding] = {}
+        self._pending: dict[str, Finding] = {}
+        self._problems: dict[Problem, None] = {}
+        self._notes: dict[str, None] = {}
+        self._claims: dict[str, Claim] = {}
+        self._disabled: set[str] = set()
+
+    @property
+    def platforms(self) -> tuple[str, ...]:
+        return self._header.platforms
+
+    @property
+    def so_far(self) -> Result:
+        """The result if the job were to end here, without the failures that await their verdict."""
+        return self._result(self._findings, complete=True)
+
+    @property
+    def blocking(self) -> bool:
+        return self.so_far.blocking
+
+    def set_platforms(self, platforms: tuple[str, ...]) -> None:
+        self._header = replace(self._header, platforms=platforms)
+
+    def set_base(self, base: str | None) -> None:
+        self._header = replace(self._header, base=base)
+
+    def set_list_changes(self, changes: tuple[ListChange, ...]) -> None:
+        self._header = replace(self._header, list_changes=changes)
+
+    def set_counts(self, counts: Counts) -> None:
+        self._header = replace(self._header, counts=counts)
 
     def count(self, first_run: Recording) -> None:
+        """Add a run's tests to the counts."""
         for test, attempt in first_run.attempts.items():
             ended = first_run.final.get(test, "failed")
             outcome = "flaky" if attempt.failed and ended == "passed" else ended
@@ -43,46 +63,61 @@ class ResultWriter:
                 self._outcomes[test] = outcome
         tally = Counter(self._outcomes.values())
         skipped = tally["skipped"] + tally["xfailed"]
-        self.counts = Counts(tests=len(self._outcomes), failed=tally["failed"], flaky=tally["flaky"], skipped=skipped)
+        self.set_counts(
+            Counts(tests=len(self._outcomes), failed=tally["failed"], flaky=tally["flaky"], skipped=skipped)
+        )
 
-    def suspect(self, findings: Iterable[Finding]) -> None:
-        self.pending.update({finding.test: finding for finding in findings})
+    def count_disabled(self, tests: Iterable[str]) -> None:
+        self._disabled.update(tests)
+
+    def add_pending(self, findings: Iterable[Finding]) -> None:
+        """Save these failures, which block until each has its verdict."""
+        self._pending.update({finding.test: finding for finding in findings})
         self.save()
 
-    def decide(self, finding: Finding) -> None:
+    def drop_pending(self) -> None:
+        """For a report's failures, which get their verdicts under other names."""
+        self._pending.clear()
+
+    def add_finding(self, finding: Finding) -> None:
         """A command can run one test twice, in two configurations. Then the worse verdict stands."""
-        self.pending.pop(finding.test, None)
-        earlier = self.findings.get(finding.test)
+        self._pending.pop(finding.test, None)
+        earlier = self._findings.get(finding.test)
         if earlier is None or not earlier.blocking:
-            self.findings[finding.test] = finding
+            self._findings[finding.test] = finding
 
     def amend(self, old: Finding, new: Finding) -> None:
-        if self.findings.get(old.test) == old:
-            self.findings[old.test] = new
+        if self._findings.get(old.test) == old:
+            self._findings[old.test] = new
 
-    @property
-    def blocking(self) -> bool:
-        unproven = any(claim.blocking for claim in self.claims.values())
-        return bool(self.problems or unproven or any(finding.blocking for finding in self.findings.values()))
+    def add_problems(self, *problems: Problem | None) -> None:
+        self._problems |= dict.fromkeys(filter(None, problems))
+
+    def add_notes(self, *notes: str) -> None:
+        self._notes |= dict.fromkeys(notes)
+
+    def add_claim(self, claim: Claim, *, overrule: bool = False) -> None:
+        if overrule or claim.test not in self._claims:
+            self._claims[claim.test] = claim
+
+    def add_rerun(self, rerun: Rerun) -> None:
+        self._header = replace(self._header, reruns=(*self._header.reruns, rerun))
 
     def save(self, *, complete: bool = False) -> Result:
-        result = replace(
-            self._blank,
-            base=self.base,
-            platforms=self.platforms,
-            blocking=self.blocking or bool(self.pending) or not complete,
-            complete=complete,
-            counts=self.counts,
-            findings=tuple((self.findings | self.pending).values()),
-            problems=tuple(dict.fromkeys(self.problems)),
-            notes=tuple(dict.fromkeys(self.notes)),
-            disabled=len(self.disabled),
-            list_changes=self.list_changes,
-            claims=tuple(self.claims.values()),
-            reruns=tuple(self.reruns),
-            seconds=round(time.monotonic() - self._start, 2),
-        )
-        result = masked(result)
+        result = masked(self._result(self._findings | self._pending, complete=complete))
         if self._path:
             write_json(result, self._path)
         return result
+
+    def _result(self, findings: dict[str, Finding], *, complete: bool) -> Result:
+        result = replace(
+            self._header,
+            complete=complete,
+            findings=tuple(findings.values()),
+            problems=tuple(self._problems),
+            notes=tuple(self._notes),
+            disabled=len(self._disabled),
+            claims=tuple(self._claims.values()),
+            seconds=round(time.monotonic() - self._start, 2),
+        )
+        return concluded(result)

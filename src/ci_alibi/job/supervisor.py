@@ -48,9 +48,9 @@ class Session:
 
 
 class Supervised:
-    def __init__(self, venue: JobConfig, tree: ProcessTree, folder: Path) -> None:
-        self._venue = venue
-        self._tree = tree
+    def __init__(self, config: JobConfig, process: ProcessTree, folder: Path) -> None:
+        self._config = config
+        self._command = process
         self.folder = folder
         self._folders = [folder, *filter(Path.is_dir, [folder / "gates"])]
         self._sessions: dict[str, Session] = {}
@@ -66,7 +66,7 @@ class Supervised:
             return bool(asked)
 
         while self.status is None:
-            self.status = self._tree.wait(tick=any_asked)
+            self.status = self._command.wait(tick=any_asked)
             while asked:
                 question = asked.pop(0)
                 if question.process.parent != self.folder:
@@ -88,16 +88,18 @@ class Supervised:
             from ci_alibi.runners.shim.runner import Shimmed
 
             if start := read_start(process):
-                runner = Shimmed(start, self._venue.home, lists_base=bool(self._venue.repeat_new))
-                self._sessions[process.name] = Session(runner, start.pid == self._tree.pid, self._wrapper(start.argv))
+                runner = Shimmed(start, self._config.home, lists_base=bool(self._config.repeat_new))
+                self._sessions[process.name] = Session(
+                    runner, start.pid == self._command.pid, self._wrapper(start.argv)
+                )
         return [self._sessions[process.name] for process in processes if process.name in self._sessions]
 
     def _wrapper(self, args: list[str]) -> str:
-        return " ".join(word for word in " ".join(self._venue.command).split() if word.strip("'\";") not in args)
+        return " ".join(word for word in " ".join(self._config.command).split() if word.strip("'\";") not in args)
 
     def _session(self, invocation: Invocation) -> Session:
         if invocation.process.name not in self._sessions:
-            direct = invocation.pid == self._tree.pid and invocation.is_main
+            direct = invocation.pid == self._command.pid and invocation.is_main
             self._sessions[invocation.process.name] = Session(
                 Pytest(invocation), direct, self._wrapper(invocation.args)
             )
@@ -108,21 +110,21 @@ class Supervised:
 
 
 @contextmanager
-def supervise(venue: JobConfig, *, quiet: bool = False, first: bool = True, **plan: object) -> Iterator[Supervised]:
+def supervise(config: JobConfig, *, quiet: bool = False, first: bool = True, **plan: object) -> Iterator[Supervised]:
     """With `quiet` the output goes to a file. A run that is not the `first` keeps its coverage data to itself."""
-    folder = subfolder(venue.scratch, "command")
+    folder = subfolder(config.scratch, "command")
     # Python would draw a hash seed of its own. Drawing it for Python lets a rerun use the same one.
-    env = probe.inject(venue.env, folder, str(randrange(1, 2**32)), home=venue.home, **plan)
+    env = probe.inject(config.env, folder, str(randrange(1, 2**32)), home=config.home, **plan)
     if not first:
         env["COVERAGE_FILE"] = str(folder / "coverage")
-    launch = Launch(argv=list(map(_keeping_probe, venue.command)), cwd=Path.cwd(), env=env)
-    if not _ONLY_PYTEST.fullmatch(" ".join(venue.command).strip()):
+    launch = Launch(argv=list(map(_keeping_probe, config.command)), cwd=Path.cwd(), env=env)
+    if not _ONLY_PYTEST.fullmatch(" ".join(config.command).strip()):
         from ci_alibi.runners.shim.entrance import guarded
 
         launch = guarded(launch, folder)
-    with ProcessTree(launch, folder / "log" if quiet else None) as tree:
-        yield Supervised(venue, tree, folder)
-    check_room(venue.scratch)  # Without room the probe's record has gaps.
+    with ProcessTree(launch, folder / "log" if quiet else None) as process:
+        yield Supervised(config, process, folder)
+    check_room(config.scratch)  # Without room the probe's record has gaps.
 
 
 def _keeping_probe(word: str) -> str:
@@ -134,17 +136,17 @@ def _keeping_probe(word: str) -> str:
 
 
 @contextmanager
-def first_session(venue: JobConfig, *, brief: bool) -> Iterator[Session]:
+def first_session(config: JobConfig, *, brief: bool) -> Iterator[Session]:
     """Start the command, and hold it where its first test runner is about to begin.
 
     A `brief` start may end before pytest's import. Its rootdir is then known only from the first rerun.
     """
     plan = {"questions": ["start"], "before_conftests": True, "before_import": brief}
-    with supervise(venue, quiet=True, first=False, **plan) as command:
+    with supervise(config, quiet=True, first=False, **plan) as command:
         for question, session in command.questions():
             if session.direct:
                 question.answer(status=0)
             yield session
             return
         cause = "The test runner could not start." if command.sessions() else f"No test runner was seen. {NO_PROBE}"
-        raise AlibiError(f"`{shlex.join(venue.command)}`: {cause}\n{command.last_words()}".strip())
+        raise AlibiError(f"`{shlex.join(config.command)}`: {cause}\n{command.last_words()}".strip())

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from math import inf
 from typing import Literal
 
@@ -87,17 +88,17 @@ PASSED = Attempt("passed")
 UNTOLD = Doubt("untold", "The test says nothing about how it failed, so the two failures cannot be compared.")
 
 
-@dataclass
+@dataclass(frozen=True)
 class Reruns:
     """The reruns of one test in one setting."""
 
-    head: list[Attempt] = field(default_factory=list)
-    base: list[Attempt] = field(default_factory=list)
+    head: tuple[Attempt, ...] = ()
+    base: tuple[Attempt, ...] = ()
     seconds: float = 0.0
     least: int = 1
     """The replays that confirm runs alone, however long they take."""
 
-    def on(self, side: Side) -> list[Attempt]:
+    def on(self, side: Side) -> tuple[Attempt, ...]:
         return self.head if side == "head" else self.base
 
     @property
@@ -105,25 +106,62 @@ class Reruns:
         return self.seconds / max(len(self.head) + len(self.base), 1)
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
+class Listed:
+    """What the disabled lists say of a test."""
+
+    status: Literal["disabled", "claimed", "claimed-elsewhere", "recently-fixed"]
+    """`claimed`: the change claims to fix it. `claimed-elsewhere`: the same, but it is off only on other platforms."""
+    issue: str | None = None
+    reason: str = ""
+    entry: tuple[str, ...] = ()
+    """Tells the lists' entries apart."""
+
+
+@dataclass(frozen=True)
+class NotRerun:
+    """Why a reported failure cannot be rerun."""
+
+    reason: str
+    remedy: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Evidence:
-    """Everything that is known about one failed test."""
+    """Everything that is known about one test."""
 
     test: str
     first: Attempt
-    quick_replay: bool
+    """Its attempt in the first run."""
+    why_rerun: Literal["failed", "new", "requested"] = "failed"
+    """`new`: it passed, and `repeat-new` is on. `requested`: `alibi rerun` names it."""
+    alone: Reruns = Reruns()
+    in_order: Reruns = Reruns()
+    quick_replay: bool = False
     """Replaying the tests before it costs little more than running it alone."""
-    no_base: str | None = None
-    """Why there is no base to compare with."""
-    past: TestHistory = field(default_factory=TestHistory)
-    alone: Reruns = field(default_factory=Reruns)
-    in_order: Reruns = field(default_factory=Reruns)
     seconds_left: float = inf
     """Its share of what is left of the budget."""
+    no_base: str | None = None
+    """Why there is no base to compare with."""
+    history: TestHistory = field(default_factory=TestHistory)
+    listed: Listed | None = None
+    not_rerun: NotRerun | None = None
+    seems_new: bool = False
+    """For a test that cannot be rerun: the change adds to the places that name it."""
+    missing_variable: str | None = None
+    """One that the reported run may have had, and that the reruns lack."""
+    fails_only_in_parallel: bool = False
+    broken_gpu: bool = False
 
-    def trial(self, setting: Setting) -> Reruns:
+    def reruns(self, setting: Setting) -> Reruns:
         return self.alone if setting == "alone" else self.in_order
 
-    def runs_left(self, trial: Reruns) -> int:
+    def adding(self, setting: Setting, side: Side, attempts: Sequence[Attempt], seconds: float = 0.0) -> Evidence:
+        old = self.reruns(setting)
+        head, base = ((*old.head, *attempts), old.base) if side == "head" else (old.head, (*old.base, *attempts))
+        new = Reruns(head, base, old.seconds + seconds, old.least)
+        return replace(self, alone=new) if setting == "alone" else replace(self, in_order=new)
+
+    def runs_left(self, reruns: Reruns) -> int:
         """How many more such runs the budget pays for, up to a million."""
-        return int(min(max(self.seconds_left, 0) / (trial.seconds_a_run or 1e-9), 10**6))
+        return int(min(max(self.seconds_left, 0) / (reruns.seconds_a_run or 1e-9), 10**6))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
@@ -44,6 +45,8 @@ class Recording:
     """Tests that were asked for and not found."""
     files: dict[str, Path] = field(default_factory=dict)
     """The file behind the part of a test's name that comes before `::`."""
+    folders: frozenset[str] = frozenset()
+    """Those of `files` that are folders."""
     shuffled: bool = False
     distributed: bool = False
     """Its tests were dealt out to processes, each of which `orders` lists."""
@@ -76,3 +79,40 @@ class Recording:
         """The files that failed to load."""
         collected = set(self.collected or ())
         return [test for test in self.failures if test not in collected]
+
+    @property
+    def tests(self) -> list[str]:
+        """Every name that a disabled list could cover."""
+        return [*(self.collected or ()), *self.unloaded]
+
+    def continued_by(self, rest: Recording) -> Recording:
+        """With the tests that another process ran after this one crashed."""
+        return replace(
+            self,
+            attempts=rest.attempts | self.attempts,
+            final=rest.final | self.final,
+            seconds=self.seconds | rest.seconds,
+            orders=self.orders + rest.orders,
+        )
+
+
+class RunOrder:
+    """Which tests came before which in a run."""
+
+    def __init__(self, recording: Recording) -> None:
+        self._orders = recording.orders
+        self._process = {test: number for number, order in enumerate(recording.orders) for test in order}
+        self.starts: dict[str, float] = {}
+        """For each test, how long the tests before it took."""
+        for order in recording.orders:
+            seconds = (recording.seconds.get(test, 0.0) for test in order)
+            self.starts.update(zip(order, accumulate(seconds, initial=0.0), strict=False))
+
+    def process(self, test: str) -> int:
+        """Tests with the same number can share a replay. A file that failed to load has -1."""
+        return self._process.get(test, -1)
+
+    def before(self, test: str) -> list[str]:
+        """What ran before the test in its process."""
+        order = self._orders[self._process[test]] if test in self._process else [test]
+        return order[: order.index(test)]

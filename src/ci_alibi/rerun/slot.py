@@ -1,18 +1,31 @@
-"""Reruns a first run's tests, alone or after the tests that came before them."""
+"""Turns a `RunSpec` into starts of the test runner, with what the first run showed of the tests and their order."""
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 from ci_alibi.model.evidence import Attempt, Conditions, Doubt
-from ci_alibi.model.recording import Recording
-from ci_alibi.model.result import Side
-from ci_alibi.rerun.launcher import Lab
-from ci_alibi.rerun.observation import Observation
-from ci_alibi.rerun.shortcuts import FastPath
+from ci_alibi.model.recording import Recording, RunOrder
+from ci_alibi.model.run import (
+    HEAD,
+    Alone,
+    CollectOnly,
+    InOrder,
+    ParallelReplay,
+    Replay,
+    ReplayOrder,
+    RunResult,
+    RunSpec,
+    Start,
+    Tree,
+    WholeSuite,
+)
+from ci_alibi.rerun.launcher import Launcher
+from ci_alibi.rerun.shortcuts import Shortcuts
 from ci_alibi.runners.interface import RunPlan
+from ci_alibi.system.process import Deadline
 from ci_alibi.verdict.gpu import spoils_process
 
 _MOST_CRASHES = 5
@@ -27,184 +40,207 @@ class Skips:
     head: Mapping[str, str] = field(default_factory=dict)
     base: Mapping[str, str] = field(default_factory=dict)
 
-    def on(self, side: Side, *, but: Sequence[str]) -> dict[str, str]:
-        skip = self.head if side == "head" else self.base
-        return {test: skip[test] for test in skip.keys() - set(but)}
+    def of(self, spec: RunSpec) -> dict[str, str]:
+        skip = self.head if spec.tree.side == "head" else self.base
+        return {test: skip[test] for test in skip.keys() - set(spec.tests)}
 
 
-class Sampler:
-    def __init__(self, lab: Lab, first: Recording, skips: Skips) -> None:
-        self.lab = lab
-        self.first = first
-        self.fast = FastPath(lab)
-        self.fast.learn("head", RunPlan(), first)
-        self._skips = skips
+class CheckoutSlot:
+    """Performs runs in the launcher's checkouts. It remembers each tree's tests, and which of them crash there."""
+
+    def __init__(self, launcher: Launcher, first: Recording | None = None, skips: Skips | None = None) -> None:
+        self._launcher = launcher
+        self._first = first = first or Recording()
+        self._order = RunOrder(first)
+        self._skips = skips or Skips()
+        self._shortcuts = Shortcuts(launcher)
+        self._shortcuts.learn(HEAD, RunPlan(), first)
         # One hanging rerun must not take the whole budget from the other failures.
-        self._timeout = lab.venue.test_timeout or _LEAST_TIMEOUT_S + 2 * sum(first.seconds.values())
-        self._process = {test: number for number, order in enumerate(first.orders) for test in order}
-        self._collected = {*self._process, *(first.collected or ())}
-        crashers = {test for test, attempt in first.attempts.items() if attempt.crashed}
-        self._crashers: dict[Side, set[str]] = {"head": crashers, "base": set()}
+        self._timeout = launcher.config.test_timeout or _LEAST_TIMEOUT_S + 2 * sum(first.seconds.values())
+        self._collected = {*self._order.starts, *(first.collected or ())}
+        self._collections: dict[RunSpec, RunResult] = {}
+        self._crashers: dict[Tree, set[str]] = defaultdict(set)
+        self._crashers[HEAD] = {test for test, attempt in first.attempts.items() if attempt.crashed}
 
-    def process(self, test: str) -> int:
-        """Tests with the same number can share a replay. A file that failed to load has -1."""
-        return self._process.get(test, -1)
+    def run(self, spec: RunSpec, deadline: Deadline) -> RunResult:
+        if spec.prepare_only:
+            return RunResult(
+                tree=spec.tree, can_fork=self._launcher.start_server(spec.tree, self._forked(spec), deadline)
+            )
+        return replace(self._run(spec, deadline), can_fork=self._launcher.servers.any_has_imported)
 
-    def before(self, test: str) -> list[str]:
-        """What ran before the test in its process."""
-        order = self.first.orders[self.process(test)] if test in self._process else [test]
-        return order[: order.index(test)]
+    def _run(self, spec: RunSpec, deadline: Deadline) -> RunResult:
+        match spec.context:
+            case Alone():
+                return self._alone(spec, deadline)
+            case Replay():
+                return self._replay(spec, deadline)
+            case ParallelReplay():
+                return self._parallel_replay(spec, deadline)
+            case ReplayOrder():
+                return RunResult(tree=spec.tree, recording=Recording(collected=self._replay_order(spec, deadline)))
+            case InOrder():
+                return self._in_one_process(spec, deadline)
+            case CollectOnly():
+                return self._collect(spec, deadline)
+            case WholeSuite(expected, without, cold):
+                timeout, skip = self._launcher.config.test_timeout, self._skips.of(spec)
+                plan = RunPlan(expected=expected, without=without, skip=skip, test_timeout=timeout, cold=cold)
+                return self._launcher.run(spec.tree, replace(plan, conditions=spec.conditions), deadline)
 
-    def request(
-        self, side: Side, order: Sequence[str], targets: Sequence[str], *, load_all: bool, draw: int
-    ) -> RunPlan:
-        """To run `order` in one process. A file in it is only loaded. A disabled test runs only as a target."""
-        files = self.first.loaded | self.first.attempts.keys()
+    def _plan(self, spec: RunSpec) -> RunPlan:
+        """For a fresh process. A spec without an order of its own runs only its tests."""
+        context = spec.context if isinstance(spec.context, InOrder) else InOrder(spec.tests)
+        files = self._first.loaded | self._first.attempts.keys()
         return RunPlan(
-            select=[test for test in order if test in self._collected or test not in files],
-            load=None if load_all else order,
-            skip=self._skips.on(side, but=targets),
-            conditions=Conditions(draw),
+            select=[test for test in context.order if test in self._collected or test not in files],
+            load=None if context.load_all else context.order,
+            skip=self._skips.of(spec),
+            conditions=spec.conditions,
             test_timeout=self._timeout,
+            leaks=context.leaks,
         )
 
-    def run(
-        self, side: Side, order: Sequence[str], targets: Sequence[str], *, load_all: bool, draw: int, fork: bool = False
-    ) -> Observation:
-        request = self.request(side, order, targets, load_all=load_all, draw=draw)
-        return self._with_subtests(self.fast.observe(side, request, targets, fork=fork), targets)
+    def _forked(self, spec: RunSpec) -> RunPlan:
+        """With the head start that the spec allows. A search's server imports what the whole first run did."""
+        plan = self._plan(spec)
+        if spec.start is Start.FRESH:
+            return plan
+        if spec.start is Start.FORK_AFTER_IMPORTS:
+            return replace(plan, preload=self._shortcuts.preload(spec.tree, plan if spec.is_evidence else RunPlan()))
+        return replace(plan, hold="fork" if spec.start is Start.FORK_AFTER_COLLECTION else "itself")
 
-    def _with_subtests(self, seen: Observation, targets: Sequence[str]) -> Observation:
+    def _in_one_process(self, spec: RunSpec, deadline: Deadline) -> RunResult:
+        if not spec.is_evidence:
+            return self._launcher.run(spec.tree, self._forked(spec), deadline)
+        fork = spec.start is Start.FORK_AFTER_IMPORTS
+        result = self._shortcuts.run(spec.tree, self._plan(spec), spec.tests, deadline, fork=fork)
+        return self._with_subtests(result, spec.tests)
+
+    def _with_subtests(self, result: RunResult, tests: Sequence[str]) -> RunResult:
         """A test that failed before it declared its subtests answers for them."""
-        attempts = seen.recording.attempts
-        for name, failed in seen.recording.failures.items():
-            for test in targets if name not in self.first.attempts and name not in self._collected else ():
+        attempts = dict(result.recording.attempts)
+        for name, failed in result.recording.failures.items():
+            for test in tests if name not in self._first.attempts and name not in self._collected else ():
                 if name.startswith((f"{test}::", f"{test}/")):
                     own = attempts[test].failures if test in attempts and not attempts[test].passed else ()
                     attempts[test] = replace(failed, failures=(*own, *failed.failures))
-        return seen
+        return replace(result, recording=replace(result.recording, attempts=attempts))
 
-    def alone(
-        self, side: Side, tests: Sequence[str], draw: int, *, fork: bool = False
-    ) -> tuple[dict[str, Attempt], float]:
+    def _alone(self, spec: RunSpec, deadline: Deadline) -> RunResult:
         attempts: dict[str, Attempt] = {}
         seconds = 0.0
-        while waiting := [test for test in tests if test not in attempts]:
-            seen = self.run(side, waiting, waiting, load_all=False, draw=draw, fork=fork)
-            seconds += seen.seconds
+        while waiting := tuple(test for test in spec.tests if test not in attempts):
+            result = self._in_one_process(replace(spec, tests=waiting), deadline)
+            seconds += result.seconds
             # The tests after one that killed or spoiled the process get another.
-            ran = [test for test in seen.recording.attempts if test in waiting]
-            last = next(
-                (test for test in ran if seen.attempt(test).crashed or spoils_process(seen.attempt(test))), None
-            )
-            attempts |= {test: seen.attempt(test) for test in (ran[: ran.index(last) + 1] if last else waiting)}
-        return attempts, seconds
+            ran = [test for test in result.recording.attempts if test in waiting]
+            last = next((test for test in ran if _ends_process(result.attempt(test))), None)
+            attempts |= {test: result.attempt(test) for test in (ran[: ran.index(last) + 1] if last else waiting)}
+        return RunResult(tree=spec.tree, attempts=attempts, seconds=seconds)
 
-    def in_order(
-        self, side: Side, tests: Sequence[str], draw: int, *, fork: bool = False
-    ) -> tuple[dict[str, Attempt], float]:
-        """One replay serves all of `tests`, which share a process."""
+    def _replay(self, spec: RunSpec, deadline: Deadline) -> RunResult:
+        """An earlier test that crashes is left out, and the replay starts again."""
         attempts: dict[str, Attempt] = {}
-        seconds = 0.0
+        seconds, known_crashers = 0.0, self._crashers[spec.tree]
         for crashes in range(_MOST_CRASHES + 1):
-            waiting = [test for test in tests if test not in attempts]
-            order = [test for test in self.order(side, waiting) if test in waiting or test not in self._crashers[side]]
-            seen = self._whole(self.run(side, order, waiting, load_all=True, draw=draw, fork=fork), waiting)
-            seconds += seen.seconds
-            attempts |= self._struck(seen, waiting)
-            waiting = [test for test in waiting if test not in attempts]
-            crashers = {test for test, attempt in seen.recording.attempts.items() if attempt.crashed}
-            self._crashers[side] |= crashers
+            rest = replace(spec, tests=tuple(test for test in spec.tests if test not in attempts))
+            order = [
+                test for test in self._replay_order(rest, deadline) if test in rest.tests or test not in known_crashers
+            ]
+            result = self._in_one_process(replace(rest, context=InOrder(tuple(order), load_all=True)), deadline)
+            result = _doubted_if_incomplete(result, rest.tests)
+            seconds += result.seconds
+            attempts |= self._struck(result, rest.tests)
+            crashers = {test for test, attempt in result.recording.attempts.items() if attempt.crashed}
+            known_crashers |= crashers
             again = crashers and crashes < _MOST_CRASHES
-            attempts |= {test: seen.attempt(test) for test in waiting if not again or test in seen.recording.attempts}
-            if len(attempts) == len(tests):
+            for test in rest.tests:
+                if test not in attempts and (not again or test in result.recording.attempts):
+                    attempts[test] = result.attempt(test)
+            if len(attempts) == len(spec.tests):
                 break
-        return attempts, seconds
+        return RunResult(tree=spec.tree, attempts=attempts, seconds=seconds)
 
-    def together(self, side: Side, tests: Sequence[str], draw: int) -> tuple[dict[str, Attempt], float]:
-        """In parallel, as the first run was, but without the tests that started only after these had ended."""
-        starts = self.starts
-        end = max(starts.get(test, 0.0) + self.first.seconds.get(test, 0.0) for test in tests) + _OVERLAP_S
-        timed = self.first.distributed and not any(map(self._strayed, tests))
-        request = RunPlan(
+    def _parallel_replay(self, spec: RunSpec, deadline: Deadline) -> RunResult:
+        """Without the tests that started only after these had ended."""
+        starts, tests = self._order.starts, spec.tests
+        end = max(starts.get(test, 0.0) + self._first.seconds.get(test, 0.0) for test in tests) + _OVERLAP_S
+        timed = self._first.distributed and not any(map(self._strayed, tests))
+        plan = RunPlan(
             without=[test for test, start in starts.items() if start > end and timed],
-            skip=self._skips.on(side, but=tests),
-            conditions=Conditions(draw),
+            skip=self._skips.of(spec),
+            conditions=spec.conditions,
             test_timeout=self._timeout,
         )
-        seen = self._with_subtests(self.lab.observe(side, request), tests)
-        return {test: seen.attempt(test) for test in tests} | self._struck(seen, tests), seen.seconds
-
-    @cached_property
-    def starts(self) -> dict[str, float]:
-        """For each test, how long the tests before it took."""
-        seconds = {}
-        for order in self.first.orders:
-            total = 0.0
-            for test in order:
-                seconds[test] = total
-                total += self.first.seconds.get(test, 0.0)
-        return seconds
+        result = self._with_subtests(self._launcher.run(spec.tree, plan, deadline), tests)
+        attempts = {test: result.attempt(test) for test in tests} | self._struck(result, tests)
+        return RunResult(tree=spec.tree, attempts=attempts, seconds=result.seconds)
 
     def _strayed(self, test: str) -> bool:
-        return test in self.first.attempts and self.first.attempts[test].stray
+        return test in self._first.attempts and self._first.attempts[test].stray
 
-    def _struck(self, seen: Observation, tests: Sequence[str]) -> dict[str, Attempt]:
+    def _struck(self, result: RunResult, tests: Sequence[str]) -> dict[str, Attempt]:
         """A stray error counts against the test that it first struck, whichever one it strikes in a rerun."""
-        stray = next((seen.attempt(test) for test, each in seen.recording.attempts.items() if each.stray), None)
+        stray = next((result.attempt(test) for test, each in result.recording.attempts.items() if each.stray), None)
         return dict.fromkeys(filter(self._strayed, tests), stray) if stray else {}
 
-    def _whole(self, seen: Observation, targets: Sequence[str]) -> Observation:
-        """A pass in a replay that left out an earlier test may be a pass without the polluter."""
-        lost = [test for test in seen.recording.missing if test not in targets]
-        if lost and seen.side == "head":
-            return replace(
-                seen,
-                doubt=seen.doubt or Doubt("incomplete", f"The replay could not find {lost[0]}, which ran before it."),
-            )
-        return seen
+    def _collect(self, spec: RunSpec, deadline: Deadline) -> RunResult:
+        if spec not in self._collections:
+            plan = RunPlan(collect_only=True, conditions=spec.conditions)
+            if spec.start is Start.FORK_AFTER_COLLECTION:
+                plan = replace(plan, hold="fork")
+            self._collections[spec] = self._launcher.run(spec.tree, plan, deadline)
+        return self._collections[spec]
 
-    def order(self, side: Side, tests: Sequence[str]) -> list[str]:
-        """That commit's own order, up to the last of `tests`."""
-        if self.process(tests[0]) < 0:
-            return list(tests)
-        order = self.first.orders[self.process(tests[0])]
-        if side == "base":
-            order = self._base_order(order)
-        if any(map(self._strayed, tests)):
+    def _replay_order(self, spec: RunSpec, deadline: Deadline) -> list[str]:
+        """That tree's own order, up to the last of the tests."""
+        if (process := self._order.process(spec.tests[0])) < 0:
+            return list(spec.tests)
+        order = self._first.orders[process]
+        if spec.tree != HEAD:
+            order = self._order_on(spec.tree, order, deadline)
+        if any(map(self._strayed, spec.tests)):
             return list(order)
-        wanted = set(tests)
+        wanted = set(spec.tests)
         last = max((index for index, test in enumerate(order) if test in wanted), default=-1)
         return order[: last + 1]
 
-    @cached_property
-    def base_collection(self) -> Recording:
-        return self.lab.observe("base", RunPlan(collect_only=True)).recording
-
-    @cached_property
-    def _shuffled(self) -> bool:
-        return self.first.shuffled or self._order_is_unsteady(self.base_collection.collected or [])
-
-    def _base_order(self, ran: Sequence[str]) -> list[str]:
-        own = self.base_collection.collected
+    def _order_on(self, tree: Tree, ran: Sequence[str], deadline: Deadline) -> list[str]:
+        first = self._first
+        own = self._collect(RunSpec(tree=tree, context=CollectOnly()), deadline).recording.collected
         if own is None:
             return list(ran)
-        if len(self.first.orders) == 1 and not (self._shuffled or self.first.distributed):
+        shuffled = first.shuffled or self._order_is_unsteady(own, deadline)
+        if len(first.orders) == 1 and not (shuffled or first.distributed):
             return own
-        # The base has no one order, so it gets this process's, and the tests that the change removed go first.
+        # That tree has no one order, so it gets this process's, and the tests that the change removed go first.
         place = {test: index for index, test in enumerate(ran)}
-        here = set(self.first.collected or ())
+        here = set(first.collected or ())
         kept = [test for test in own if test in place or test not in here]
-        if self._shuffled:
+        if shuffled:
             return sorted(kept, key=lambda test: place.get(test, -1))
         files = {test.partition("::")[0]: index for test, index in reversed(place.items())}
         return sorted(kept, key=lambda test: files.get(test.partition("::")[0], -1))
 
-    def _order_is_unsteady(self, on_base: Sequence[str]) -> bool:
-        """If the two commits collect in different orders, find out whether the change or chance is the cause."""
-        here = self.first.collected or []
-        common = set(here) & set(on_base)
-        if [test for test in here if test in common] == [test for test in on_base if test in common]:
+    def _order_is_unsteady(self, there: Sequence[str], deadline: Deadline) -> bool:
+        """If two trees collect in different orders, find out whether the change or chance is the cause."""
+        here = self._first.collected or []
+        common = set(here) & set(there)
+        if [test for test in here if test in common] == [test for test in there if test in common]:
             return False
-        again = self.lab.observe("head", RunPlan(collect_only=True, conditions=Conditions(1))).recording.collected
+        reseeded = RunSpec(tree=HEAD, context=CollectOnly(), conditions=Conditions(seed=1))
+        again = self._collect(reseeded, deadline).recording.collected
         return again is not None and again != here and sorted(again) == sorted(here)
+
+
+def _ends_process(attempt: Attempt) -> bool:
+    return attempt.crashed or spoils_process(attempt)
+
+
+def _doubted_if_incomplete(result: RunResult, tests: Sequence[str]) -> RunResult:
+    """A pass in a replay that left out an earlier test may be a pass without the polluter."""
+    lost = [test for test in result.recording.missing if test not in tests]
+    if lost and result.tree.side == "head" and not result.doubt:
+        return replace(result, doubt=Doubt("incomplete", f"The replay could not find {lost[0]}, which ran before it."))
+    return result

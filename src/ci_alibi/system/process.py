@@ -38,6 +38,18 @@ class Launch:
     """The command of a fork server, which imports or collects ahead and then forks for runs like this one."""
 
 
+@dataclass(frozen=True)
+class Deadline:
+    """When a run has to have ended."""
+
+    at: float
+    clock: Callable[[], float] = time.monotonic
+
+    @property
+    def left(self) -> float:
+        return self.at - self.clock()
+
+
 class ProcessTree:
     """A running command. Leaving the `with` block ends it with all its descendants.
 

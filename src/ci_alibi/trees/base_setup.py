@@ -9,11 +9,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from ci_alibi.rerun.scheduler import Budget
 from ci_alibi.runners import node_modules
 from ci_alibi.runners.interface import CheckoutPaths
 from ci_alibi.system import masking
-from ci_alibi.system.process import Launch, ProcessTree, log_end, shell
+from ci_alibi.system.process import Deadline, Launch, ProcessTree, log_end, shell
 from ci_alibi.trees import inputs
 from ci_alibi.trees.base import NoBase
 from ci_alibi.trees.change import Change
@@ -31,7 +30,7 @@ _BIN = "Scripts" if os.name == "nt" else "bin"
 class Build:
     """The base's checkout as its set-up left it."""
 
-    mirror: Checkout
+    checkout: Checkout
     sources: Mapping[str, Path]
     variables: dict[str, str]
     borrowed: list[str]
@@ -45,9 +44,9 @@ class OwnEnvironment:
     If the change touches dependencies, it starts empty: an installer would take the change's versions as satisfying.
     """
 
-    def __init__(self, python: str, folder: Path, change: Change, env: Mapping[str, str], budget: Budget) -> None:
+    def __init__(self, python: str, folder: Path, change: Change, env: Mapping[str, str], deadline: Deadline) -> None:
         self._env = env
-        self._budget = budget
+        self._deadline = deadline
         self._shared_python = python
         self._folder = folder
         self._change = change
@@ -85,7 +84,12 @@ class OwnEnvironment:
     def _output(self, *argv: str, check: bool = True) -> str:
         try:
             done = subprocess.run(
-                argv, cwd=self._folder.parent, env=self._env, capture_output=True, text=True, timeout=self._budget.left
+                argv,
+                cwd=self._folder.parent,
+                env=self._env,
+                capture_output=True,
+                text=True,
+                timeout=self._deadline.left,
             )
         except subprocess.TimeoutExpired:
             raise NoBase(_OUT_OF_TIME) from None
@@ -96,19 +100,19 @@ class OwnEnvironment:
         return done.stdout.strip()
 
 
-def own_node_modules(site: CheckoutPaths, script: str) -> None:
+def own_node_modules(paths: CheckoutPaths, script: str) -> None:
     """Through the copy's link, `npm ci` would empty the user's node_modules, and a build would read the change."""
     if _INSTALLS_PACKAGES.search(script):
-        for link in node_modules.borrowed(site):
+        for link in node_modules.borrowed(paths):
             link.unlink()
-    node_modules.link_workspaces(site)
+    node_modules.link_workspaces(paths)
 
 
 def run_setup(script: str, cwd: Path, env: dict[str, str], log: Path, limit: float) -> None:
     if not cwd.is_dir():
         raise NoBase(f"The base has no folder {cwd.name} to run its set-up in.")
-    with ProcessTree(Launch(argv=shell(script), cwd=cwd, env=env), log) as tree:
-        status = tree.wait(limit)
+    with ProcessTree(Launch(argv=shell(script), cwd=cwd, env=env), log) as process:
+        status = process.wait(limit)
     last = masking.first(log_end(log).rpartition("\n")[2], 200)
     if status is None:
         raise NoBase(_OUT_OF_TIME)

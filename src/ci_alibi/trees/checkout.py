@@ -17,17 +17,17 @@ Stamp = tuple[int, int, int] | None
 
 
 class Checkout:
-    def __init__(self, site: CheckoutPaths, sources: dict[str, Path], folders: list[str]) -> None:
-        self.site = site
+    def __init__(self, paths: CheckoutPaths, sources: dict[str, Path], folders: list[str]) -> None:
+        self.paths = paths
         self.sources = sources
         """Each file, and where its content comes from."""
         self._folders = folders
-        self._shared = {folder.relative_to(site.home).as_posix(): folder for folder in site.shared}
+        self._shared = {folder.relative_to(paths.home).as_posix(): folder for folder in paths.shared}
         self._stamps: dict[str, Stamp] = {}
 
     def restore(self) -> bool:
         """Whether it had changed."""
-        root = self.site.root
+        root = self.paths.root
         root.mkdir(parents=True, exist_ok=True)
         names = [*self.sources, *self._shared]
         needed = _with_parents({*self._folders, *(name.rpartition("/")[0] for name in names)})
@@ -56,21 +56,21 @@ class Checkout:
 
     def reset_bytecode(self, since: float) -> None:
         """Keep only what Python had compiled, before `since`, from the files that are the user's own."""
-        home = self.site.home
+        home = self.paths.home
         for folder in {name.rpartition("/")[0] for name in self.sources if name.endswith(".py")}:
-            remove(self.site.root / folder / "__pycache__")
+            remove(self.paths.root / folder / "__pycache__")
             for compiled in (home / folder / "__pycache__").glob("*.pyc"):
                 name = Path(folder, compiled.name.partition(".")[0] + ".py").as_posix()
                 if self.sources.get(name) == home / name and last_change(compiled.lstat()) < since:
                     # pytest's hold the path that they were compiled at, so only the probe may use them.
                     lent = compiled.with_suffix(".lent.pyc") if "-pytest-" in compiled.name else compiled
                     with suppress(OSError):
-                        (self.site.root / folder / "__pycache__").mkdir(parents=True, exist_ok=True)
-                        shutil.copy2(compiled, self.site.root / folder / "__pycache__" / lent.name)
+                        (self.paths.root / folder / "__pycache__").mkdir(parents=True, exist_ok=True)
+                        shutil.copy2(compiled, self.paths.root / folder / "__pycache__" / lent.name)
 
     def adopt(self, keep: Path) -> None:
         """Make the checkout's present state, after a build, the one to go back to."""
-        present = dict(self._walk(self.site.root, ""))
+        present = dict(self._walk(self.paths.root, ""))
         self.sources = {name: source for name, source in self.sources.items() if name in present}
         for name, entry in present.items():
             if entry.is_dir(follow_symlinks=False):
@@ -96,7 +96,7 @@ class Checkout:
                 yield from self._walk(Path(entry.path), f"{name}/")
 
     def _place(self, name: str) -> None:
-        target = self.site.root / name
+        target = self.paths.root / name
         if name in self._shared:
             target.symlink_to(self._shared[name], target_is_directory=True)
             return
@@ -110,9 +110,9 @@ class Checkout:
 
     def _link_target(self, name: str, link: str) -> str:
         if os.path.isabs(link):
-            return self.site.moved(link)
-        reached = Path(os.path.normpath((self.site.home / name).parent / link))
-        return link if reached.is_relative_to(self.site.home) else str(reached)
+            return self.paths.moved(link)
+        reached = Path(os.path.normpath((self.paths.home / name).parent / link))
+        return link if reached.is_relative_to(self.paths.home) else str(reached)
 
 
 def _with_parents(folders: set[str]) -> set[str]:

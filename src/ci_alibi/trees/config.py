@@ -1,4 +1,4 @@
-"""What all the experiments of one job share."""
+"""What a job was asked to do, and where it works."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ci_alibi.rerun.scheduler import Budget
+from ci_alibi.model.run import Tree
 from ci_alibi.system.scratch import Copies
 from ci_alibi.trees.base import Base, NoBase
 
@@ -23,17 +23,14 @@ class JobConfig:
     scratch: Path
     copies: Copies
     base: Base
-    budget: Budget
     command: Sequence[str]
     env: Mapping[str, str]
     """The command's environment, which holds no token of ours."""
     base_setup: str | None = None
     test_timeout: float | None = None
     repeat_new: int = 0
-    builds: dict[str | None, Build | NoBase] = field(default_factory=dict)
-    """What `base_setup` made, for each interpreter that runs tests."""
+    builds: dict[Tree, dict[str | None, Build | NoBase]] = field(default_factory=dict)
+    """What `base_setup` made, for each tree and each interpreter that runs tests."""
     closing: ExitStack
     """What has to end before the scratch folder goes."""
     say: Callable[[str], None]
-    progress: Callable[[str], None]
-    """Like `say`, for lines of which one now and then is enough."""

@@ -59,20 +59,17 @@ class HeadCheck:
     """Alibi's own folders."""
     env: Mapping[str, str]
     in_repository: Callable[[str], bool]
-    setup_time: tuple[float, float] = (0.0, 0.0)
-    """When the base's set-up ran. It may have installed the base over the head."""
+    setup_times: list[tuple[float, float]] = field(default_factory=list)
+    """When the set-ups of other trees began and ended. One may have installed its tree over the head."""
 
-    def doubt(self, uses: Sequence[Use], started: float, base_root: Path) -> Doubt | None:
-        on_base = f"{base_root}{os.sep}"
-        for use in _consulted(uses):
-            if use.path.startswith(on_base):
-                return Doubt(
-                    "setup", f"It loaded {Path(use.path).relative_to(base_root).as_posix()} from the base's checkout."
-                )
-        for path, by_setup in self._recent(uses, started):
+    def doubt(self, uses: Sequence[Use], started: float, other_roots: Sequence[Path]) -> Doubt | None:
+        for root in other_roots:
+            if path := next((use.path for use in _consulted(uses) if use.path.startswith(f"{root}{os.sep}")), None):
+                return Doubt("setup", f"It loaded {Path(path).relative_to(root).as_posix()} from the base's checkout.")
+        for file, by_setup in self._recent(uses, started):
             if by_setup:
-                return Doubt("setup", f"It used {path}, which the base's set-up wrote.")
-            return Doubt("leftover", f"It passed with {path} in place, which an earlier run left behind.")
+                return Doubt("setup", f"It used {file}, which the base's set-up wrote.")
+            return Doubt("leftover", f"It passed with {file} in place, which an earlier run left behind.")
         return None
 
     def doubt_on_base(self, uses: Sequence[Use], started: float) -> Doubt | None:
@@ -89,7 +86,7 @@ class HeadCheck:
         for use in _consulted(uses):
             recent = self.since <= use.changed < started and not use.path.endswith(".pyc")
             if recent and not any(map((real := Path(os.path.realpath(use.path))).is_relative_to, self.ours)):
-                by_setup = self.setup_time[0] <= use.changed <= self.setup_time[1]
+                by_setup = any(began <= use.changed <= ended for began, ended in self.setup_times)
                 if by_setup or not self._shared_on_purpose(real):
                     yield real, by_setup
 

@@ -1,18 +1,21 @@
-"""The two throwaway checkouts in which reruns happen: one of the tested tree, one of the base."""
+"""The throwaway checkouts in which reruns happen, one for each tree."""
 
 from __future__ import annotations
 
 import re
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from ci_alibi.model.result import Side
+from ci_alibi.model.evidence import Doubt
+from ci_alibi.model.run import BASE, HEAD, Tree
 from ci_alibi.runners import probe
 from ci_alibi.runners.interface import CheckoutPaths, Runner
 from ci_alibi.system.git import GitError
+from ci_alibi.system.process import Deadline
 from ci_alibi.system.scratch import remove, subfolder
 from ci_alibi.trees import inputs
 from ci_alibi.trees.base import NoBase
@@ -23,134 +26,148 @@ from ci_alibi.trees.checkout import Checkout
 from ci_alibi.trees.config import JobConfig
 from ci_alibi.trees.installed import InstalledCopies
 from ci_alibi.trees.inventory import Inventory, take_inventory, undo_first_run
-from ci_alibi.trees.verify import BaseCheck, HeadCheck
+from ci_alibi.trees.opened_files import Opened
+from ci_alibi.trees.verify import BaseCheck, HeadCheck, Use
 
 # Files through which a step speaks to the runner. A rerun has nothing to tell it.
 _RUNNER_FILES = ("GITHUB_OUTPUT", "GITHUB_ENV", "GITHUB_PATH", "GITHUB_STATE", "GITHUB_STEP_SUMMARY")
 _SOURCE = re.compile(r"\.(py|[cm]?[jt]sx?|go|rs|java|kt|rb|c|cc|cpp|h)$")
 
 
-@dataclass
+@dataclass(frozen=True, eq=False)
 class PreparedTree:
-    mirror: Checkout
-    moves: list[tuple[Path, Path]] = field(default_factory=list)
+    """A tree that is checked out and set up."""
+
+    tree: Tree
+    checkout: Checkout
+    moves: Sequence[tuple[Path, Path]] = ()
     """Installed copies of the project, and their stand-ins."""
     variables: dict[str, str] = field(default_factory=dict)
+    check: BaseCheck | None = None
+    """For every tree but the head."""
 
     @property
-    def site(self) -> CheckoutPaths:
-        return self.mirror.site
+    def paths(self) -> CheckoutPaths:
+        return self.checkout.paths
 
 
 class Workspace:
-    def __init__(self, venue: JobConfig, runner: Runner, since: float | None, wrapper: str) -> None:
-        self._venue = venue
+    """The checkouts for one start of a test runner in the user's command."""
+
+    def __init__(self, config: JobConfig, runner: Runner, since: float | None, wrapper: str) -> None:
+        self._config = config
         self._runner = runner
         self.since = since or time.time()
         self.after_a_run = since is not None
         self._wrapper = wrapper
-        self.folder = subfolder(venue.copies.folder, "w")
-        self.temp = venue.scratch / "t"  # Short, because a socket's path has at most about 100 characters.
-        self._ours = (venue.scratch, venue.copies.folder, probe.HOME)
-        self.head_check = HeadCheck(
-            since=self.since, ours=self._ours, env=runner.env, in_repository=venue.base.has_word
+        self.folder = subfolder(config.copies.folder, "w")
+        self.temp = config.scratch / "t"  # Short, because a socket's path has at most about 100 characters.
+        self._ours = (config.scratch, config.copies.folder, probe.HOME)
+        self._head_check = HeadCheck(
+            since=self.since, ours=self._ours, env=runner.env, in_repository=config.base.has_word
         )
-        self.base_check: BaseCheck | None = None
-
-    def root(self, side: Side) -> Path:
-        if side == "base" and self.base_check:  # An earlier runner of this job may have built it.
-            return self.base_check.root
-        return self.folder / side / self._venue.home.name
+        self._changes: dict[Tree, Change | NoBase] = {}
+        self._prepared: dict[Tree, PreparedTree | NoBase] = {}
 
     @cached_property
     def inventory(self) -> Inventory:
-        venue, repository = self._venue, self._venue.base.repository
-        found = take_inventory(venue.home, repository, self.since, venue.scratch)
+        config, repository = self._config, self._config.base.repository
+        found = take_inventory(config.home, repository, self.since, config.scratch)
         if repository and self.after_a_run:
-            undo_first_run(found, repository, self.since, venue.scratch)
+            undo_first_run(found, repository, self.since, config.scratch)
         return found
+
+    def change(self, tree: Tree = BASE) -> Change | NoBase:
+        """The files in which the head differs from `tree`."""
+        if tree not in self._changes:
+            try:
+                commit, repository = tree.commit or self._config.base.commit(), self._config.base.repository
+                assert repository
+                self._changes[tree] = read_change(repository, commit, self.inventory, subfolder(self.folder, "old"))
+            except NoBase as why:
+                self._changes[tree] = why
+        return self._changes[tree]
+
+    def prepared(self, tree: Tree, deadline: Deadline) -> PreparedTree:
+        """Made at the first call for each tree. Raises NoBase."""
+        if tree not in self._prepared:
+            try:
+                self._prepared[tree] = self._prepare_head() if tree == HEAD else self._prepare_other(tree, deadline)
+            except NoBase as why:
+                self._prepared[tree] = why
+        if isinstance(found := self._prepared[tree], NoBase):
+            raise found
+        return found
+
+    def fresh_env(self, prepared: PreparedTree) -> dict[str, str]:
+        """Put the checkout back as it was, and return the first run's environment as it applies there."""
+        prepared.checkout.restore()
+        remove(self.temp)
+        self.temp.mkdir(exist_ok=True)
+        env = {name: prepared.paths.moved(value) for name, value in self._runner.env.items()}
+        env |= dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(self.temp))
+        env |= {name: str(self.folder / name) for name in _RUNNER_FILES if name in env}
+        env["COVERAGE_FILE"] = str(self.folder / "coverage")
+        return env | self._caches.stand_ins(self.folder / "caches") | prepared.variables
+
+    def was_written(self, prepared: PreparedTree) -> bool:
+        """Whether a run has left something that `fresh_env` will take away."""
+        return prepared.checkout.restore() or any(self.temp.iterdir())
+
+    def doubt(self, prepared: PreparedTree, uses: Sequence[Use], started: float, opened: Opened) -> Doubt | None:
+        """Why a run that began at `started` may not have tested its tree."""
+        # File times come from a coarser clock than ours, so a file of this very run can seem a little older than it.
+        started -= 0.005
+        if prepared.check:
+            return prepared.check.doubt(uses, opened) or self._head_check.doubt_on_base(uses, started)
+        others = [each.paths.root for each in self._prepared.values() if isinstance(each, PreparedTree) and each.check]
+        return self._head_check.doubt(uses, started, others)
 
     @cached_property
     def _caches(self) -> Caches:
         env = self._runner.env if self.after_a_run else {}
-        return Caches(env, self.since, {self._venue.home, *self._ours})
+        return Caches(env, self.since, {self._config.home, *self._ours})
 
-    def checkout(self, side: Side) -> PreparedTree:
-        """Raises NoBase."""
-        found = self._head if side == "head" else self._base
-        if isinstance(found, NoBase):
-            raise found
-        return found
-
-    @cached_property
-    def change(self) -> Change | NoBase:
-        base = self._venue.base
-        try:
-            commit = base.commit()
-            assert base.repository
-            return read_change(base.repository, commit, self.inventory, subfolder(self.folder, "old"))
-        except NoBase as why:
-            return why
-
-    def fresh_env(self, checkout: PreparedTree) -> dict[str, str]:
-        """Put the checkout back as it was, and return the first run's environment as it applies there."""
-        checkout.mirror.restore()
-        remove(self.temp)
-        self.temp.mkdir(exist_ok=True)
-        env = {name: checkout.site.moved(value) for name, value in self._runner.env.items()}
-        env |= dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(self.temp))
-        env |= {name: str(self.folder / name) for name in _RUNNER_FILES if name in env}
-        env["COVERAGE_FILE"] = str(self.folder / "coverage")
-        return env | self._caches.stand_ins(self.folder / "caches") | checkout.variables
-
-    def was_written(self, side: Side) -> bool:
-        """Whether a run has left something that `fresh_env` will take away."""
-        return self.checkout(side).mirror.restore() or any(self.temp.iterdir())
-
-    def _mirror(self, side: Side, sources: dict[str, Path], commit: str | None) -> Checkout:
-        home, repository = self._venue.home, self._venue.base.repository
-        site = CheckoutPaths(
-            home=home, root=self.root(side), shared=tuple(home / name for name in self.inventory.shared)
-        )
-        site.root.mkdir(parents=True)
+    def _check_out(self, tree: Tree, sources: dict[str, Path], commit: str | None) -> Checkout:
+        home, repository = self._config.home, self._config.base.repository
+        # The names are equally long, as a message that is cut to a length can hold the path.
+        name = f"b{len(self._prepared):03}" if tree.commit else tree.side
+        shared = tuple(home / folder for folder in self.inventory.shared)
+        paths = CheckoutPaths(home=home, root=self.folder / name / home.name, shared=shared)
+        paths.root.mkdir(parents=True)
         if repository and commit:
             with suppress(GitError):
-                repository.borrow(site.root, commit)
-        mirror = Checkout(site, sources, list(self.inventory.folders))
-        mirror.reset_bytecode(self.since)
-        return mirror
+                repository.borrow(paths.root, commit)
+        checkout = Checkout(paths, sources, list(self.inventory.folders))
+        checkout.reset_bytecode(self.since)
+        return checkout
 
-    @cached_property
-    def _head(self) -> PreparedTree:
-        found, repository = self.inventory, self._venue.base.repository
+    def _prepare_head(self) -> PreparedTree:
+        found, repository = self.inventory, self._config.base.repository
         sources = found.ignored | found.untracked | found.tracked
-        return PreparedTree(self._mirror("head", sources, repository.head if repository else None))
+        return PreparedTree(HEAD, self._check_out(HEAD, sources, repository.head if repository else None))
 
-    @cached_property
-    def _base(self) -> PreparedTree | NoBase:
-        try:
-            return self.change if isinstance(self.change, NoBase) else self._make_base(self.change)
-        except NoBase as why:
-            return why
-
-    def _make_base(self, change: Change) -> PreparedTree:
-        found, venue = self.inventory, self._venue
-        copies, borrowed = InstalledCopies(change, found, self._runner.import_path), []
-        if venue.base_setup:
-            build = self._build(change, venue.base_setup)
-            build.mirror.sources, borrowed = dict(build.sources), build.borrowed
-            checkout, self.head_check.setup_time = PreparedTree(build.mirror, variables=build.variables), build.seconds
+    def _prepare_other(self, tree: Tree, deadline: Deadline) -> PreparedTree:
+        if isinstance(change := self.change(tree), NoBase):
+            raise change
+        found = self.inventory
+        copies = InstalledCopies(change, found, self._runner.import_path)
+        if script := self._config.base_setup:
+            build = self._build(tree, change, script, deadline)
+            checkout, variables, borrowed = build.checkout, build.variables, build.borrowed
+            checkout.sources = dict(build.sources)
+            self._head_check.setup_times.append(build.seconds)
         else:
-            checkout = self._unbuilt_base(change)
+            checkout, variables, borrowed = self._unbuilt(tree, change), {}, []
         # A file that git neither tracks nor ignores may be a part of the change that is not committed yet.
         products = found.ignored | {name: path for name, path in found.untracked.items() if not _is_source(name)}
-        lent = {name: path for name, path in products.items() if name not in checkout.mirror.sources}
-        checkout.mirror.sources |= lent
-        checkout.moves = copies.rewind(self.folder)
-        self.base_check = BaseCheck(
+        lent = {name: path for name, path in products.items() if name not in checkout.sources}
+        checkout.sources |= lent
+        moves = copies.rewind(self.folder)
+        check = BaseCheck(
             change=change,
             inventory=found,
-            root=checkout.site.root,
+            root=checkout.paths.root,
             ours=self._ours,
             since=self.since,
             lent=set(lent),
@@ -158,7 +175,7 @@ class Workspace:
             standing_doubt=self._standing_doubt(change),
             borrowed=borrowed,
         )
-        return checkout
+        return PreparedTree(tree, checkout, moves, variables, check)
 
     def _standing_doubt(self, change: Change) -> str | None:
         if scripts := inputs.wrappers(change, self._wrapper):
@@ -166,53 +183,52 @@ class Workspace:
         if settings := next(inputs.exported(change, self._runner.env), None):
             return f"The change touches {settings}, from which the job seems to set variables for the base's runs too."
         built = [name for name in inputs.build_inputs(change) if not self._runner.builds(name)]
-        if built and not self._venue.base_setup:
+        if built and not self._config.base_setup:
             return f"The change touches {built[0]}, which an earlier step may have built, installed or applied."
         return None
 
-    def _unbuilt_base(self, change: Change) -> PreparedTree:
+    def _unbuilt(self, tree: Tree, change: Change) -> Checkout:
         sources = {name: path for name, path in self.inventory.tracked.items() if name not in change}
         sources |= {name: versions.base for name, versions in change.items() if versions.base}
-        return PreparedTree(self._mirror("base", sources, self._venue.base.known))
+        return self._check_out(tree, sources, tree.commit or self._config.base.known)
 
-    def _build(self, change: Change, script: str) -> Build:
+    def _build(self, tree: Tree, change: Change, script: str, deadline: Deadline) -> Build:
         """Made once a job. Only another interpreter needs another, for an environment of its own."""
-        builds, python = self._venue.builds, self._runner.python
-        key = python or next(iter(builds), None)
+        builds = self._config.builds.setdefault(tree, {})
+        key = self._runner.python or next(iter(builds), None)
         if key not in builds:
             try:
-                builds[key] = self._set_up(self._unbuilt_base(change), change, script)
+                builds[key] = self._set_up(tree, change, script, deadline)
             except NoBase as why:
                 builds[key] = why
         if isinstance(build := builds[key], NoBase):
             raise build
         return build
 
-    def _set_up(self, checkout: PreparedTree, change: Change, script: str) -> Build:
-        venue, python = self._venue, self._runner.python
-        venue.say("setting up the base")
-        own = OwnEnvironment(python, self.folder / "env", change, venue.env, venue.budget) if python else None
+    def _set_up(self, tree: Tree, change: Change, script: str, deadline: Deadline) -> Build:
+        config, python, checkout = self._config, self._runner.python, self._unbuilt(tree, change)
+        config.say("setting up the base")
+        folder, variables = subfolder(self.folder, "setup"), {}
+        own = OwnEnvironment(python, folder / "env", change, config.env, deadline) if python else None
         if own:
-            checkout.variables = own.variables({"PATH": checkout.site.moved(self._runner.env.get("PATH", ""))})
-            checkout.mirror.site = replace(checkout.site, python=own.python)
-        # pip obeys PIP_PYTHON whichever environment's pip the script calls.
-        env = self.fresh_env(checkout) | ({"PIP_PYTHON": own.python} if own else {})
-        own_node_modules(checkout.site, script)
-        script = checkout.site.moved(own.adapt(script) if own else script)
-        cwd, start = Path(checkout.site.moved(str(Path.cwd()))), time.time()
+            variables = own.variables({"PATH": checkout.paths.moved(self._runner.env.get("PATH", ""))})
+            checkout.paths = replace(checkout.paths, python=own.python)
+        env = self.fresh_env(PreparedTree(tree, checkout, variables=variables))
+        if own:  # pip obeys this whichever environment's pip the script calls.
+            env["PIP_PYTHON"] = own.python
+        own_node_modules(checkout.paths, script)
+        script = checkout.paths.moved(own.adapt(script) if own else script)
+        cwd, began = Path(checkout.paths.moved(str(Path.cwd()))), time.time() - 0.01
         try:
-            run_setup(script, cwd, env, self.folder / "setup.log", venue.budget.left)
+            run_setup(script, cwd, env, folder / "log", deadline.left)
         finally:
-            self.head_check.setup_time = (start - 0.01, time.time())
-        checkout.mirror.adopt(subfolder(self.folder, "built"))
+            self._head_check.setup_times.append(seconds := (began, time.time()))
+        checkout.adopt(subfolder(folder, "built"))
         if own:
             own.complete()
+        borrowed = own.borrowed if own else []
         return Build(
-            mirror=checkout.mirror,
-            sources=dict(checkout.mirror.sources),
-            variables=checkout.variables,
-            borrowed=own.borrowed if own else [],
-            seconds=self.head_check.setup_time,
+            checkout=checkout, sources=dict(checkout.sources), variables=variables, borrowed=borrowed, seconds=seconds
         )
 
 

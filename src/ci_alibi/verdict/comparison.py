@@ -14,7 +14,7 @@ from ci_alibi.verdict.rule import Score
 from ci_alibi.verdict.signature import KnownFailures
 
 Sides = tuple[Side, ...]
-VOID_RUNS = 2
+INVALID_RUNS = 2
 
 
 class Conclusion(Enum):
@@ -54,71 +54,75 @@ def score(attempts: Sequence[Attempt]) -> Score:
     return Score(failed, failed + sum(attempt.passed for attempt in attempts))
 
 
-def ways(attempts: Sequence[Attempt]) -> KnownFailures:
+def failures_of(attempts: Sequence[Attempt]) -> KnownFailures:
     return KnownFailures(failure for attempt in attempts for failure in attempt.failures)
 
 
-def base_gap(trial: Reruns) -> Attempt | None:
+def base_gap(reruns: Reruns) -> Attempt | None:
     """The attempt which shows that the base does not run this test for real."""
-    gaps = [attempt for attempt in trial.base if attempt.outcome in ("absent", "skipped", "xfailed")]
-    if gaps and not score(trial.base).runs and (len(gaps) > 1 or gaps[0].outcome != "skipped"):
+    gaps = [attempt for attempt in reruns.base if attempt.outcome in ("absent", "skipped", "xfailed")]
+    if gaps and not score(reruns.base).runs and (len(gaps) > 1 or gaps[0].outcome != "skipped"):
         return gaps[0]
     return None
 
 
-def compare(case: Evidence, trial: Reruns, *, spent: bool, confirming: bool = False) -> Conclusion | Sides:
-    """With `spent`, no more runs can be had, and the answer is always a Conclusion.
+def compare(evidence: Evidence, reruns: Reruns, *, out_of_time: bool, confirming: bool = False) -> Conclusion | Sides:
+    """With `out_of_time`, no more runs can be had, and the answer is always a Conclusion.
 
     `confirming`: these are replays of a test that runs alone have cleared.
     """
-    if only_retries_differ(trial):
-        here, there = ([PASSED if each.recovered else each for each in side] for side in (trial.head, trial.base))
-        trial = replace(trial, head=here, base=there)
-    head = score(trial.head)
-    if _mostly_void(trial.head, head):
+    if only_retries_differ(reruns):
+        here, there = (
+            tuple(PASSED if each.recovered else each for each in side) for side in (reruns.head, reruns.base)
+        )
+        reruns = replace(reruns, head=here, base=there)
+    head = score(reruns.head)
+    if _mostly_invalid(reruns.head, head):
         return Conclusion.NO_RERUN
-    if base_gap(trial):
-        return Conclusion.NEW if spent or head.passed or head.runs >= rule.ALIKE_RUNS else ("head",)
-    on_base = _relevant(case, trial)
+    if base_gap(reruns):
+        return Conclusion.NEW if out_of_time or head.passed or head.runs >= rule.ALIKE_RUNS else ("head",)
+    on_base = _relevant(evidence, reruns)
     base = score(on_base)
-    has_base = not (case.no_base or _mostly_void(trial.base, base))
+    has_base = not (evidence.no_base or _mostly_invalid(reruns.base, base))
     lacks_base_run = has_base and not base.runs and (bool(head.failed) or not confirming)
     if not head.runs or lacks_base_run:
-        return Conclusion.NOT_SETTLED if spent else _lagging(head, base) if lacks_base_run else ("head",)
+        return Conclusion.NOT_SETTLED if out_of_time else _lagging(head, base) if lacks_base_run else ("head",)
     if not head.failed:
-        return _never_failed_again(case, trial, spent, confirming)
+        return _never_failed_again(evidence, reruns, out_of_time, confirming)
     if not has_base:
-        told = head.passed or head.runs >= rule.QUIET_RUNS or (head.runs > 1 and trial.seconds >= rule.SLOW_S)
-        return Conclusion.NO_BASE if spent or told else ("head",)
+        told = head.passed or head.runs >= rule.QUIET_RUNS or (head.runs > 1 and reruns.seconds >= rule.SLOW_S)
+        return Conclusion.NO_BASE if out_of_time or told else ("head",)
     if base.failed:
-        return _base_failed_too(case, trial, on_base, spent)
-    return _base_never_failed(case, trial, base, spent)
+        return _base_failed_too(evidence, reruns, on_base, out_of_time)
+    return _base_never_failed(evidence, reruns, base, out_of_time)
 
 
-def only_retries_differ(trial: Reruns) -> bool:
+def only_retries_differ(reruns: Reruns) -> bool:
     """Every first attempt fails, which would make it broken on the base, whatever the change did to its retries."""
-    if any(each.passed for each in [*trial.head, *trial.base]):
+    if any(each.passed for each in [*reruns.head, *reruns.base]):
         return False
-    return any(each.recovered for each in trial.base) and any(each.failed and not each.recovered for each in trial.head)
+    return any(each.recovered for each in reruns.base) and any(
+        each.failed and not each.recovered for each in reruns.head
+    )
 
 
-def cannot_finish(case: Evidence, trial: Reruns, passes: int) -> bool:
+def cannot_finish(evidence: Evidence, reruns: Reruns, passes: int) -> bool:
     """More waiting would not get the test these passes."""
-    return trial.seconds >= rule.LONG_S and case.runs_left(trial) < passes
+    return reruns.seconds >= rule.LONG_S and evidence.runs_left(reruns) < passes
 
 
-def _mostly_void(attempts: Sequence[Attempt], counted: Score) -> bool:
-    return len(attempts) - counted.runs >= counted.runs + VOID_RUNS
+def _mostly_invalid(attempts: Sequence[Attempt], counted: Score) -> bool:
+    return len(attempts) - counted.runs >= counted.runs + INVALID_RUNS
 
 
-def _relevant(case: Evidence, trial: Reruns) -> list[Attempt]:
+def _relevant(evidence: Evidence, reruns: Reruns) -> list[Attempt]:
     """An unverified base that fails in some other way may only lack what the change installs. That shows nothing."""
-    here = [case.first, *trial.head]
+    here = [evidence.first, *reruns.head]
     return [
         attempt
-        for attempt in trial.base
+        for attempt in reruns.base
         if not (attempt.failed and attempt.doubt)
-        or any(ways([attempt]).cover(own.failures) for own in here if own.failed)
+        or any(failures_of([attempt]).cover(own.failures) for own in here if own.failed)
     ]
 
 
@@ -126,93 +130,101 @@ def _lagging(head: Score, base: Score) -> Sides:
     return ("head", "base") if head.runs == base.runs else ("head",) if head.runs < base.runs else ("base",)
 
 
-def _is_short_of_time(case: Evidence, trial: Reruns) -> bool:
+def _is_short_of_time(evidence: Evidence, reruns: Reruns) -> bool:
     """The runs that tell a small rise from luck are out of reach, so those that are left go to the quickest verdict."""
-    return len(trial.head) + len(trial.base) + case.runs_left(trial) < rule.FEW_RUNS
+    return len(reruns.head) + len(reruns.base) + evidence.runs_left(reruns) < rule.FEW_RUNS
 
 
-def _never_failed_again(case: Evidence, trial: Reruns, spent: bool, confirming: bool) -> Conclusion | Sides:
-    runs, wanted = score(trial.head).runs, rule.QUIET_RUNS
-    if spent or trial.seconds >= rule.SLOW_S:
-        wanted = trial.least if confirming else rule.KNOWN_FLAKE_RUNS if history.is_known_flake(case) else wanted
+def _never_failed_again(evidence: Evidence, reruns: Reruns, out_of_time: bool, confirming: bool) -> Conclusion | Sides:
+    runs, wanted = score(reruns.head).runs, rule.QUIET_RUNS
+    if out_of_time or reruns.seconds >= rule.SLOW_S:
+        wanted = reruns.least if confirming else rule.KNOWN_FLAKE_RUNS if history.is_known_flake(evidence) else wanted
     if runs < wanted:
-        return Conclusion.NOT_SETTLED if spent or cannot_finish(case, trial, wanted - runs) else ("head",)
+        return Conclusion.NOT_SETTLED if out_of_time or cannot_finish(evidence, reruns, wanted - runs) else ("head",)
     may_end_short = (
-        not (spent or confirming or case.no_base) and case.runs_left(trial) and _is_short_of_time(case, trial)
+        not (out_of_time or confirming or evidence.no_base)
+        and evidence.runs_left(reruns)
+        and _is_short_of_time(evidence, reruns)
     )
     if may_end_short and rule.QUIET_RUNS <= runs < rule.SLOW_QUIET_RUNS:
         return ("head",)
-    failed_there = ways([attempt for attempt in trial.base if not attempt.doubt]).resemble(case.first.failures)
+    failed_there = failures_of([attempt for attempt in reruns.base if not attempt.doubt]).resemble(
+        evidence.first.failures
+    )
     return Conclusion.FLAKY_ON_BOTH if failed_there and not confirming else Conclusion.QUIET
 
 
-def _base_never_failed(case: Evidence, trial: Reruns, base: Score, spent: bool) -> Conclusion | Sides:
-    head = score(trial.head)
-    if history.flaky_as_on_trunk(case, trial, head, base, spent=spent):
+def _base_never_failed(evidence: Evidence, reruns: Reruns, base: Score, out_of_time: bool) -> Conclusion | Sides:
+    head = score(reruns.head)
+    if history.flaky_as_on_trunk(evidence, reruns, head, base, out_of_time=out_of_time):
         return Conclusion.FLAKY_ON_BOTH
     if rule.clearly_more_often(head, base):
         return Conclusion.WORSE
-    hurried = _is_short_of_time(case, trial)
+    hurried = _is_short_of_time(evidence, reruns)
     if rule.chance(head, base) > rule.LEANING_CHANCE:
-        rare = rule.chance_if_new(head) <= (rule.RARE_CHANCE_AT_THE_END if spent and hurried else rule.RARE_CHANCE)
-        if rare and (spent or hurried or base.runs >= rule.MOST_RUNS):
+        rare = rule.chance_if_new(head) <= (
+            rule.RARE_CHANCE_AT_THE_END if out_of_time and hurried else rule.RARE_CHANCE
+        )
+        if rare and (out_of_time or hurried or base.runs >= rule.MOST_RUNS):
             return Conclusion.RARE
-        hopeful = head.runs < rule.QUIET_RUNS or rule.may_show_rare(head, case.runs_left(trial))
-        if hurried and not spent and _looks_rare(head) and hopeful:
+        hopeful = head.runs < rule.QUIET_RUNS or rule.may_show_rare(head, evidence.runs_left(reruns))
+        if hurried and not out_of_time and _looks_rare(head) and hopeful:
             return ("head",)
-    return Conclusion.NOT_SETTLED if spent else _lagging(head, base)
+    return Conclusion.NOT_SETTLED if out_of_time else _lagging(head, base)
 
 
 def _looks_rare(head: Score) -> bool:
     return head.failed <= rule.NEW_FLAKE_RATE * max(head.runs, rule.QUIET_RUNS // 2) + bool(head.passed)
 
 
-def _base_failed_too(case: Evidence, trial: Reruns, on_base: Sequence[Attempt], spent: bool) -> Conclusion | Sides:
-    head, base, known = score(trial.head), score(on_base), ways(on_base)
-    seen = Counter(attempt.failures for attempt in trial.head if attempt.failed)
+def _base_failed_too(
+    evidence: Evidence, reruns: Reruns, on_base: Sequence[Attempt], out_of_time: bool
+) -> Conclusion | Sides:
+    head, base, known = score(reruns.head), score(on_base), failures_of(on_base)
+    seen = Counter(attempt.failures for attempt in reruns.head if attempt.failed)
     novel = sum(times for failures, times in seen.items() if not known.cover(failures))
-    if novel or not _accounts_for_first(case, known, head):
+    if novel or not _accounts_for_first(evidence, known, head):
         # The base may yet fail that way too, if the test has several ways to fail.
         sure = rule.clearly_more_often(Score(novel, head.runs), Score(0, base.runs))
         if sure or base.failed >= rule.QUIET_RUNS or base.runs >= rule.MOST_RUNS:
             return Conclusion.DIFFERENT
-        return Conclusion.NOT_SETTLED if spent else _lagging(head, base)
+        return Conclusion.NOT_SETTLED if out_of_time else _lagging(head, base)
     if rule.clearly_more_often(head, base):
         return Conclusion.WORSE
     if any(attempt.failed and attempt.doubt for attempt in on_base):
-        return _doubtful(case, trial, base, spent)
+        return _doubtful(evidence, reruns, base, out_of_time)
     if not head.passed:
         if min(head.runs, base.runs) >= (rule.MOST_RUNS if base.passed else rule.ALIKE_RUNS):
             return Conclusion.BROKEN_ON_BOTH
-        return Conclusion.NOT_SETTLED if spent else _lagging(head, base)
-    return _flaky_on_both(case, trial, base, spent)
+        return Conclusion.NOT_SETTLED if out_of_time else _lagging(head, base)
+    return _flaky_on_both(evidence, reruns, base, out_of_time)
 
 
-def _accounts_for_first(case: Evidence, known: KnownFailures, head: Score) -> bool:
+def _accounts_for_first(evidence: Evidence, known: KnownFailures, head: Score) -> bool:
     """The first failure is no sample. If it never comes back with those values, it is like any failure seen once."""
-    failures = case.first.failures
+    failures = evidence.first.failures
     if head.passed:
         return known.resemble(failures) or known.cover(failures)
     return known.cover(failures, any_size=head.runs >= rule.QUIET_RUNS)
 
 
-def _doubtful(case: Evidence, trial: Reruns, base: Score, spent: bool) -> Conclusion | Sides:
+def _doubtful(evidence: Evidence, reruns: Reruns, base: Score, out_of_time: bool) -> Conclusion | Sides:
     """The base's failures do not count, so only the trunk's own can stand in for them."""
-    head = score(trial.head)
-    if history.flaky_as_on_trunk(case, trial, head, Score(0, base.passed), spent=spent):
+    head = score(reruns.head)
+    if history.flaky_as_on_trunk(evidence, reruns, head, Score(0, base.passed), out_of_time=out_of_time):
         return Conclusion.FLAKY_ON_BOTH
     wanted = rule.QUIET_RUNS if head.passed or base.passed else rule.ALIKE_RUNS
-    return Conclusion.DOUBTFUL_BASE if spent or min(head.runs, base.runs) >= wanted else _lagging(head, base)
+    return Conclusion.DOUBTFUL_BASE if out_of_time or min(head.runs, base.runs) >= wanted else _lagging(head, base)
 
 
-def _flaky_on_both(case: Evidence, trial: Reruns, base: Score, spent: bool) -> Conclusion | Sides:
-    head, hurried = score(trial.head), spent or _is_short_of_time(case, trial)
-    fewest, alike = min(head.runs, base.runs), rule.LEANING_CHANCE if spent else rule.SUSPECT_CHANCE
+def _flaky_on_both(evidence: Evidence, reruns: Reruns, base: Score, out_of_time: bool) -> Conclusion | Sides:
+    head, hurried = score(reruns.head), out_of_time or _is_short_of_time(evidence, reruns)
+    fewest, alike = min(head.runs, base.runs), rule.LEANING_CHANCE if out_of_time else rule.SUSPECT_CHANCE
     enough = fewest >= rule.QUIET_RUNS or (hurried and head.runs >= rule.QUIET_RUNS and _looks_rare(head))
     if (enough and rule.chance(head, base) > alike) or fewest >= rule.MOST_RUNS:
         return Conclusion.FLAKY_ON_BOTH
-    if history.flaky_as_on_trunk(case, trial, head, base, spent=spent):
+    if history.flaky_as_on_trunk(evidence, reruns, head, base, out_of_time=out_of_time):
         return Conclusion.FLAKY_ON_BOTH
-    if spent:
+    if out_of_time:
         return Conclusion.NOT_SETTLED
     return ("head",) if hurried and head.runs < rule.QUIET_RUNS and _looks_rare(head) else _lagging(head, base)

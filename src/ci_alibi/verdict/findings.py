@@ -1,15 +1,15 @@
-"""Puts a verdict into words."""
+"""Puts each kind of verdict into words. `judge` chooses among them."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 from math import ceil
 
-from ci_alibi.model.evidence import UNTOLD, Attempt, Doubt, Evidence, Reruns
+from ci_alibi.model.evidence import UNTOLD, Attempt, Doubt, Evidence, Listed, NotRerun, Reruns
 from ci_alibi.model.result import Finding, Origin, Setting, Side, Tally
 from ci_alibi.verdict import history, rule, signature
-from ci_alibi.verdict.assessment import Verdict, kind, masked_on_base
-from ci_alibi.verdict.comparison import Conclusion, base_gap, only_retries_differ, score, ways
+from ci_alibi.verdict.assessment import Assessment, kind, masked_on_base
+from ci_alibi.verdict.comparison import Conclusion, base_gap, failures_of, only_retries_differ, score
 
 MORE_TIME = "Raise `budget` (`--budget SECONDS`) to allow more runs."
 _SETTINGS: tuple[Setting, ...] = ("alone", "in-order")
@@ -45,94 +45,151 @@ def unexamined(test: str, first: Attempt, reason: str = "", remedy: str = "") ->
     )
 
 
-def finding(case: Evidence, verdict: Verdict) -> Finding:
-    shown = history.most_telling(case)
-    if verdict.reading is Conclusion.DIFFERENT:
-        shown = _new_error_first(shown, case.trial(verdict.setting))
-    draft = replace(unexamined(case.test, shown), kind=kind(case), evidence=tallies(case))
-    if verdict.reading is Conclusion.RECORDED:
-        recorded = history.on_record(case)
+def from_reruns(evidence: Evidence, assessment: Assessment) -> Finding:
+    shown = history.most_telling(evidence)
+    if assessment.conclusion is Conclusion.DIFFERENT:
+        shown = _new_error_first(shown, evidence.reruns(assessment.setting))
+    draft = replace(unexamined(evidence.test, shown), kind=kind(evidence), evidence=tallies(evidence))
+    if assessment.conclusion is Conclusion.RECORDED:
+        recorded = history.on_record(evidence)
         found = history.excused_by_record(
-            draft, case.past, recorded if recorded and recorded != "unknown" else draft.kind
+            draft, evidence.history, recorded if recorded and recorded != "unknown" else draft.kind
         )
-    elif verdict.reading.clears:
-        found = _excused(draft, case, verdict)
+    elif assessment.conclusion.clears:
+        found = _excused(draft, evidence, assessment)
     else:
-        origin, reason, remedy = _charge(case, verdict)
+        origin, reason, remedy = _charge(evidence, assessment)
         found = replace(draft, origin=origin, reason=reason, remedy=remedy)
-    return history.with_history(found, case.past)
+    return history.with_history(found, evidence.history)
 
 
-def tallies(case: Evidence) -> tuple[Tally, ...]:
-    scores = [(setting, side, score(case.trial(setting).on(side))) for setting in _SETTINGS for side in _SIDES]
+def from_report(evidence: Evidence, why: NotRerun) -> Finding:
+    """With no reruns, only the runner's own retry and history can excuse a failure."""
+    found = unexamined(evidence.test, evidence.first, why.reason, why.remedy)
+    if evidence.first.recovered and evidence.seems_new:
+        reason = "It passed only when it was retried. It seems to be new, and a new test has to pass."
+        found = replace(found, kind="flaky", origin="introduced", reason=reason, remedy="")
+    elif evidence.first.recovered:
+        reason = "It passed when the test runner retried it, on this very commit. It was not compared with the base."
+        found = replace(found, blocking=False, kind="flaky", alibi="flaky", reason=reason, remedy="")
+    return history.with_history(history.without_reruns(found, evidence.history), evidence.history)
+
+
+def from_repeats(evidence: Evidence, failure: Attempt) -> Finding:
+    """For a test that was run again for another reason than a failure, and failed."""
+    found = replace(unexamined(evidence.test, failure), evidence=tallies(evidence))
+    if evidence.why_rerun == "requested":
+        return replace(found, kind=kind(evidence), reason="It failed when it was rerun.")
+    reason = "This new test passed in the suite, and failed when it was repeated."
+    return replace(found, kind="flaky", origin="introduced", reason=reason)
+
+
+def from_bisect(test: str, alone: Attempt, in_order: Attempt) -> Finding:
+    """It blocks if the test does not pass in the command's order."""
+    return replace(unexamined(test, in_order if in_order.failed else alone), blocking=not in_order.passed)
+
+
+def disabled(finding: Finding, listed: Listed) -> Finding:
+    reason, cause = f"{listed.reason.rstrip('.')}.", signature.key(*listed.entry)
+    return replace(finding, blocking=False, alibi="disabled", issue=listed.issue, reason=reason, remedy="", cause=cause)
+
+
+def lacking_variable(finding: Finding, variable: str) -> Finding:
+    return replace(
+        finding,
+        blocking=True,
+        kind="unknown",
+        alibi=None,
+        reason=f"It passed every rerun, but without {variable}, which this workflow sets and the project uses.",
+        remedy=f"Set {variable} for Alibi's step as for the tests'. If the tests do not have it, set it to nothing.",
+    )
+
+
+def with_remarks(finding: Finding, evidence: Evidence) -> Finding:
+    """Adds what the reader should know, and what has no say in the verdict."""
+    if evidence.listed and evidence.listed.status == "recently-fixed":
+        advice = "If this branch was cut before the fix landed, merge or rebase to get the fix."
+        finding = replace(
+            finding,
+            issue=evidence.listed.issue,
+            reason=f"{finding.reason} It runs again because the issue that disabled it was closed lately.",
+            remedy=f"{advice} {finding.remedy}".strip(),
+        )
+    if evidence.fails_only_in_parallel:
+        finding = replace(finding, reason=f"{finding.reason} Those reruns were parallel, like the first run.")
+    return finding
+
+
+def tallies(evidence: Evidence) -> tuple[Tally, ...]:
+    scores = [(setting, side, score(evidence.reruns(setting).on(side))) for setting in _SETTINGS for side in _SIDES]
     return tuple(
         Tally(side=side, setting=setting, failed=failed, runs=runs) for setting, side, (failed, runs) in scores if runs
     )
 
 
-def _excused(draft: Finding, case: Evidence, verdict: Verdict) -> Finding:
-    trial = case.trial(verdict.setting)
+def _excused(draft: Finding, evidence: Evidence, assessment: Assessment) -> Finding:
+    reruns = evidence.reruns(assessment.setting)
     origin: Origin = "unknown"
     alibi = "flaky"
-    if verdict.reading is Conclusion.BROKEN_ON_BOTH:
+    if assessment.conclusion is Conclusion.BROKEN_ON_BOTH:
         polluted = draft.kind == "order-dependent"
         origin, alibi = "preexisting", "polluted-on-base" if polluted else "broken-on-base"
         reason = "It fails on the base in the same way."
         if polluted:
             reason = "It passes alone and fails after earlier tests, and the base does the same."
-    elif verdict.reading is Conclusion.FLAKY_ON_BOTH:
+    elif assessment.conclusion is Conclusion.FLAKY_ON_BOTH:
         origin, reason = "preexisting", "It passes on this very commit, and fails now and then on the base too."
-    elif verdict.reading is Conclusion.RARE:
+    elif assessment.conclusion is Conclusion.RARE:
         reason = (
             "It fails seldom on this very commit, and did not fail on the base. "
             f"The runs rule out a failure rate of {rule.NEW_FLAKE_RATE:.0%}, and not a smaller rise."
         )
     else:
         reason = "It failed once, and passed every rerun of this very commit."
-        if not score(trial.base).runs:
-            reason += f" {_why_no_base(case, trial)}"
+        if not score(reruns.base).runs:
+            reason += f" {_why_no_base(evidence, reruns)}"
     return replace(draft, blocking=False, origin=origin, alibi=alibi, reason=reason)
 
 
-def _charge(case: Evidence, verdict: Verdict) -> tuple[Origin, str, str]:
-    trial = case.trial(verdict.setting)
-    match verdict.reading:
+def _charge(evidence: Evidence, assessment: Assessment) -> tuple[Origin, str, str]:
+    reruns = evidence.reruns(assessment.setting)
+    match assessment.conclusion:
         case Conclusion.NEW:
-            gap = base_gap(trial)
+            gap = base_gap(reruns)
             assert gap
             return (*_GAPS[gap.outcome], "")
         case Conclusion.WORSE:
-            return "introduced", _how_worse(case, trial), ""
+            return "introduced", _how_worse(evidence, reruns), ""
         case Conclusion.DIFFERENT:
-            return "introduced", f"It fails on the base too, but {_on_base_only(case, trial)}", ""
+            return "introduced", f"It fails on the base too, but {_on_base_only(evidence, reruns)}", ""
         case Conclusion.NO_BASE:
-            how = _ONLY_A_SERIES if score(trial.head).passed else "It failed every rerun."
-            return "unknown", f"{how} {_why_no_base(case, trial)}", _COMPARE if score(trial.head).passed else ""
-        case Conclusion.DOUBTFUL_BASE if _doubt_on_base(trial) == UNTOLD:
+            how = _ONLY_A_SERIES if score(reruns.head).passed else "It failed every rerun."
+            return "unknown", f"{how} {_why_no_base(evidence, reruns)}", _COMPARE if score(reruns.head).passed else ""
+        case Conclusion.DOUBTFUL_BASE if _doubt_on_base(reruns) == UNTOLD:
             return "unknown", f"It fails on the base too. {UNTOLD.text}", "Have the test print what went wrong."
         case Conclusion.DOUBTFUL_BASE:
-            why = _why_no_base(case, trial)
-            remedy = _TIDY_UP if _doubt_on_base(trial).kind == "leftover" else _SET_UP
+            why = _why_no_base(evidence, reruns)
+            remedy = _TIDY_UP if _doubt_on_base(reruns).kind == "leftover" else _SET_UP
             return "unknown", f"It fails on the base in the same way, but that does not count. {why}", remedy
         case Conclusion.NO_RERUN:
-            last = next(attempt for attempt in reversed(trial.head) if not (attempt.passed or attempt.failed))
+            last = next(attempt for attempt in reversed(reruns.head) if not (attempt.passed or attempt.failed))
             why = "The rerun did not find it." if last.outcome == "absent" else "The rerun skipped it."
             why = last.doubt.text if last.doubt else why
             return "unknown", f"No rerun of it counts. {why}", ""
-    lacking, runs = _what_would_settle(case, verdict)
-    return "unknown", f"Not settled within the budget. {lacking}", more_time(trial, runs)
+    lacking, runs = _what_would_settle(evidence, assessment)
+    return "unknown", f"Not settled within the budget. {lacking}", more_time(reruns, runs)
 
 
-def _new_error_first(attempt: Attempt, trial: Reruns) -> Attempt:
-    known = ways(trial.base)
-    attempt = next((each for each in [attempt, *trial.head] if not known.cover(each.failures)), attempt)
+def _new_error_first(attempt: Attempt, reruns: Reruns) -> Attempt:
+    known = failures_of(reruns.base)
+    attempt = next((each for each in [attempt, *reruns.head] if not known.cover(each.failures)), attempt)
     return replace(attempt, failures=tuple(sorted(attempt.failures, key=lambda failure: known.cover([failure]))))
 
 
-def _on_base_only(case: Evidence, trial: Reruns) -> str:
+def _on_base_only(evidence: Evidence, reruns: Reruns) -> str:
     """The first line of the base's error that the one shown lacks."""
-    theirs = next(attempt.failures[0] for attempt in trial.base if attempt.failures)
-    ours = _new_error_first(history.most_telling(case), trial).failures[0].excerpt.splitlines()
+    theirs = next(attempt.failures[0] for attempt in reruns.base if attempt.failures)
+    ours = _new_error_first(history.most_telling(evidence), reruns).failures[0].excerpt.splitlines()
     lines = [*theirs.message.splitlines(), *reversed(theirs.excerpt.splitlines())]
     line = next(
         (line.strip() for line in lines if line not in ours and not any(map(line.count, (" at 0x", "@@ ")))), ""
@@ -140,39 +197,43 @@ def _on_base_only(case: Evidence, trial: Reruns) -> str:
     return f"in another way: {line[:200]}" if line else "with other values than here, which this message leaves out."
 
 
-def _how_worse(case: Evidence, trial: Reruns) -> str:
-    if masked_on_base(case):
+def _how_worse(evidence: Evidence, reruns: Reruns) -> str:
+    if masked_on_base(evidence):
         return "It fails alone on both commits. On the base an earlier test makes it pass, and here none does."
-    if only_retries_differ(trial):
+    if only_retries_differ(reruns):
         return "Its first attempt fails on both commits. On the base a retry passes, and here it does not."
-    if score(trial.base).failed:
+    if score(reruns.base).failed:
         return "It fails clearly more often here than on the base."
-    if kind(case) == "order-dependent":
+    if kind(evidence) == "order-dependent":
         return "It passes alone and fails after earlier tests. On the base it passes in order."
-    return "It fails now and then here, and never on the base." if kind(case) == "flaky" else "It passes on the base."
+    return (
+        "It fails now and then here, and never on the base." if kind(evidence) == "flaky" else "It passes on the base."
+    )
 
 
-def _doubt_on_base(trial: Reruns) -> Doubt:
-    return next((each.doubt for each in trial.base if each.doubt), Doubt("incomplete", "The base could not run it."))
+def _doubt_on_base(reruns: Reruns) -> Doubt:
+    return next((each.doubt for each in reruns.base if each.doubt), Doubt("incomplete", "The base could not run it."))
 
 
-def _why_no_base(case: Evidence, trial: Reruns) -> str:
-    return case.no_base or _doubt_on_base(trial).text
+def _why_no_base(evidence: Evidence, reruns: Reruns) -> str:
+    return evidence.no_base or _doubt_on_base(reruns).text
 
 
-def _what_would_settle(case: Evidence, verdict: Verdict) -> tuple[str, int]:
+def _what_would_settle(evidence: Evidence, assessment: Assessment) -> tuple[str, int]:
     """In words, and as a number of runs."""
-    trial = case.trial(verdict.setting)
-    head, base = score(trial.head), score(trial.base)
-    if verdict.setting == "in-order" and not (case.quick_replay or head.failed):
-        return "Runs alone cannot clear it without a replay of the tests before it.", trial.least
+    reruns = evidence.reruns(assessment.setting)
+    head, base = score(reruns.head), score(reruns.base)
+    if assessment.setting == "in-order" and not (evidence.quick_replay or head.failed):
+        return "Runs alone cannot clear it without a replay of the tests before it.", reruns.least
     if head.passed and not head.failed:
         missing = max(rule.QUIET_RUNS - head.runs, 1)
         return f"It passed {head.runs} of the {rule.QUIET_RUNS} reruns in a row that would clear it.", missing
     seen = ""
     if head.failed and base.runs and not base.failed:
         seen = "It failed again here, and never on the base. "
-    elif base.failed and not all(ways(trial.base).cover(each.failures) for each in [case.first, *trial.head]):
+    elif base.failed and not all(
+        failures_of(reruns.base).cover(each.failures) for each in [evidence.first, *reruns.head]
+    ):
         seen = "So far it fails on the base in another way. "
     fewest = min(head.runs, base.runs)
     wanted = rule.QUIET_RUNS if head.passed or (base.passed and base.failed) else rule.ALIKE_RUNS + 1
@@ -181,9 +242,9 @@ def _what_would_settle(case: Evidence, verdict: Verdict) -> tuple[str, int]:
     return f"{seen}About {wanted} runs on each commit should settle it.", runs
 
 
-def more_time(trial: Reruns, runs: int) -> str:
+def more_time(reruns: Reruns, runs: int) -> str:
     """The remedy for a budget that did not pay for `runs` more."""
-    if not trial.seconds:
+    if not reruns.seconds:
         return MORE_TIME
-    seconds = 10 * ceil(1.2 * (trial.seconds + runs * trial.seconds_a_run) / 10)
+    seconds = 10 * ceil(1.2 * (reruns.seconds + runs * reruns.seconds_a_run) / 10)
     return f"Raise `budget` (`--budget SECONDS`): the runs of this test need about {seconds:,} s."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from signal import Signals
 
 from ci_alibi.model.recording import Recording
@@ -14,6 +15,11 @@ def status_in_words(status: int) -> str:
     if status < 0:
         return f"signal {names.get(-status, -status)}"
     return f"exit status {status}" + (f" ({names[status - 128]})" if status - 128 in names else "")
+
+
+def explains(status: int, *, failed: bool, statuses: Container[int] = (1,)) -> bool:
+    """Whether the tests account for an exit status. With `statuses` the runner says that some failed."""
+    return status == 0 or (failed and status in statuses)
 
 
 def unexplained(recording: Recording, status: int | None) -> Problem | None:

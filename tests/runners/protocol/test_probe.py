@@ -3,10 +3,12 @@
 import sys
 
 import pytest
-from benches import linux, posix
-
+from benches import linux, posix, within
 from ci_alibi.job.live import run_command
-from ci_alibi.rerun.launcher import Lab
+
+from ci_alibi.model.evidence import Conditions
+from ci_alibi.model.run import HEAD
+from ci_alibi.rerun.launcher import Launcher
 from ci_alibi.runners import probe
 from ci_alibi.runners.interface import RunPlan
 from ci_alibi.runners.pytest.invocation import invocations
@@ -168,8 +170,8 @@ def test_an_excuse_holds_only_for_its_test_and_in_the_first_configuration(bench)
 
 def test_a_rerun_follows_its_order_past_failures_and_names_what_it_lost(bench):
     bench.pull_request({"test_a.py": f"{FAILS}def test_b(): assert 0\n", "test_b.py": "import gone"})
-    lab, _ = bench.pytest_lab("-x")
-    recording = lab.observe("head", RunPlan(select=[B, "test_a.py::test_lost", A])).recording
+    launcher, _ = bench.pytest_launcher("-x")
+    recording = launcher.run(HEAD, RunPlan(select=[B, "test_a.py::test_lost", A]), within()).recording
     assert (recording.orders, recording.missing) == ([[B, A]], ["test_a.py::test_lost"])
 
 
@@ -179,8 +181,11 @@ def test_a_rerun_has_the_first_runs_options_and_at_first_its_seeds(bench):
     folder, _ = bench.probed([sys.executable, "-O", "-m", "pytest", "-p", "pytest_randomly"])
     runner = Pytest(invocations(folder)[0])
     first = runner.first_run(None, bench.site, bench.site.noise({}))
-    lab = Lab(bench.job().venue, runner, runner.invocation.since)
-    runs = [first, *(lab.observe("head", RunPlan(select=[A], draw=draw)).recording for draw in (0, 1))]
+    launcher = Launcher(bench.job().config, runner, runner.invocation.since)
+    runs = [
+        first,
+        *(launcher.run(HEAD, RunPlan(select=[A], conditions=Conditions(seed)), within()).recording for seed in (0, 1)),
+    ]
     values = [each.attempts[A].failures[0].message.split(",") for each in runs]
     assert values[0] == values[1]
     assert [old == new for old, new in zip(values[0], values[2], strict=True)] == [True, False, False]
@@ -188,8 +193,8 @@ def test_a_rerun_has_the_first_runs_options_and_at_first_its_seeds(bench):
 
 def test_a_rerun_of_everything_answers_for_the_interpreters_shutdown(bench):
     thread = "threading.Thread(target=lambda: (threading.main_thread().join(), os._exit(9))).start()"
-    lab, _ = bench.pull_request({"test_a.py": f"import os, threading\ndef test_a(): {thread}"}).pytest_lab()
-    assert lab.observe("head", RunPlan()).status == 9
+    launcher, _ = bench.pull_request({"test_a.py": f"import os, threading\ndef test_a(): {thread}"}).pytest_launcher()
+    assert launcher.run(HEAD, RunPlan(), within()).status == 9
 
 
 @linux
@@ -204,8 +209,8 @@ def test_forks_do_not_share_the_random_state_of_numpy_or_torch(bench):
     bench.write({site / name: text for name, text in files.items()})
     test = "import numpy.random, generator\ndef test_a(): raise ValueError(numpy.random.state, generator.state)"
     bench.pull_request({"test_a.py": test}).env["PYTHONPATH"] = str(site)
-    lab, _ = bench.pytest_lab()
-    runs = [lab.observe("head", RunPlan(select=[A], preload=("numpy.random", "torch"))) for _ in range(2)]
+    launcher, _ = bench.pytest_launcher()
+    runs = [launcher.run(HEAD, RunPlan(select=[A], preload=("numpy.random", "torch")), within()) for _ in range(2)]
     one, other = (each.attempt(A).failures[0].message.split(",") for each in runs)
     assert [each.forked for each in runs] == [True, True]
     assert set(one).isdisjoint(other)

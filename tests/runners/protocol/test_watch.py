@@ -4,8 +4,9 @@ import os
 import sys
 
 import pytest
-from benches import linux, moment
+from benches import linux, moment, within
 
+from ci_alibi.model.run import Tree
 from ci_alibi.runners.interface import CheckoutPaths, RunPlan
 from ci_alibi.runners.shim.watch import watching
 from ci_alibi.runners.tools.tool import Tool
@@ -20,9 +21,9 @@ sys.meta_path.append(Finder)
 """
 
 
-def python(lab, side, script):
-    lab.runner.argv = [sys.executable, "-c", script]
-    return lab.observe(side, RunPlan())
+def python(launcher, side, script):
+    launcher.runner.argv = [sys.executable, "-c", script]
+    return launcher.run(Tree(side), RunPlan(), within())
 
 
 @pytest.mark.parametrize(
@@ -40,10 +41,10 @@ def python(lab, side, script):
     ],
 )
 def test_each_way_to_use_a_leftover_is_seen(bench, script, doubted):
-    lab = bench.pull_request({}).lab()
+    launcher = bench.pull_request({}).launcher()
     (memo := bench.outside / "memo.py").touch()
     moment()
-    assert bool(python(lab, "head", f"import os, sys; memo = {str(memo)!r}; {script}").doubt) is doubted
+    assert bool(python(launcher, "head", f"import os, sys; memo = {str(memo)!r}; {script}").doubt) is doubted
 
 
 @pytest.mark.parametrize(
@@ -56,9 +57,9 @@ def test_each_way_to_use_a_leftover_is_seen(bench, script, doubted):
     ],
 )
 def test_a_child_that_escapes_the_probe_is_noted(bench, options, env, doubted):
-    lab = bench.pull_request({"gone.py": ""}, {"gone.py": None}).lab()
+    launcher = bench.pull_request({"gone.py": ""}, {"gone.py": None}).launcher()
     script = f"import os, subprocess; subprocess.run({[sys.executable, *options, '-c', '']}, env={env})"
-    assert bool(python(lab, "base", script).doubt) is doubted
+    assert bool(python(launcher, "base", script).doubt) is doubted
 
 
 @pytest.mark.parametrize(
@@ -72,23 +73,25 @@ def test_a_child_that_escapes_the_probe_is_noted(bench, options, env, doubted):
     ids=["module", "package", "a module became a package", "namespace"],
 )
 def test_an_editable_install_of_the_change_imports_the_base(bench, base, head, module):
-    lab = bench.pull_request({f"src/{base}": "exit(7)"}, {f"src/{base}": None} | {f"src/{head}": "exit(8)"}).lab()
-    seen = python(lab, "base", f"{FINDER.format(str(bench.root / 'src'))}import {module}")
+    launcher = bench.pull_request(
+        {f"src/{base}": "exit(7)"}, {f"src/{base}": None} | {f"src/{head}": "exit(8)"}
+    ).launcher()
+    seen = python(launcher, "base", f"{FINDER.format(str(bench.root / 'src'))}import {module}")
     assert (seen.status, seen.doubt) == (7, None)
 
 
 def test_a_module_that_the_change_adds_is_missing_on_the_base(bench):
-    lab = bench.pull_request({}, {"src/calc.py": "exit(8)"}).lab()
+    launcher = bench.pull_request({}, {"src/calc.py": "exit(8)"}).launcher()
     script = f"{FINDER.format(str(bench.root / 'src'))}try: import calc\nexcept ModuleNotFoundError: exit(7)"
-    assert python(lab, "base", script).status == 7
+    assert python(launcher, "base", script).status == 7
 
 
 def test_an_installed_copy_of_the_change_imports_the_base(bench):
     bench.pull_request({"src/calc.py": "exit(7)"}, {"src/calc.py": "exit(8)"}).env["PYTHONPATH"] = str(bench.outside)
     (bench.outside / "calc.py").write_text("exit(8)")
-    lab = bench.lab()
-    lab.runner.import_path = [str(bench.outside)]
-    seen = python(lab, "base", "import calc")
+    launcher = bench.launcher()
+    launcher.runner.import_path = [str(bench.outside)]
+    seen = python(launcher, "base", "import calc")
     assert (seen.status, seen.doubt) == (7, None)
 
 

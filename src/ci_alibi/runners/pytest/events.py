@@ -34,7 +34,7 @@ def read_recording(
     for each in [*workers, main]:
         own = replace(translator, noise=replace(translator.noise, pid=each.pid))
         _Reader(recording, own, restore, is_main=each is main).read(each.process, status if each is main else None)
-    return recording
+    return replace(recording, folders=frozenset(name for name, path in recording.files.items() if path.is_dir()))
 
 
 class _Reader:

@@ -1,0 +1,131 @@
+"""Runs the user's command, and settles each test runner in it before the next step sees its exit status."""
+
+from __future__ import annotations
+
+import shlex
+
+from ci_alibi.job.first_run import Excused, FirstRun
+from ci_alibi.job.job import Job
+from ci_alibi.job.supervisor import Session, Supervised, supervise
+from ci_alibi.model.recording import Recording
+from ci_alibi.model.result import Problem
+from ci_alibi.runners.interface import CheckoutPaths
+from ci_alibi.runners.probe import Question
+from ci_alibi.runners.pytest.events import collected_by
+from ci_alibi.verdict import rest_of_run
+from ci_alibi.verdict.findings import MORE_TIME
+
+
+def run_command(job: Job) -> int | None:
+    """Returns the command's exit status if no test runner was seen in it, so that it is still to be accounted for."""
+    run = _CommandRun(job, Excused(), first=True)
+    status = run.perform()
+    if not run.settled:
+        return status
+    if run.died and not job.writer.blocking:
+        run_again(job, run.excused, "the test runner crashed before the rest of the command")
+    elif not job.writer.so_far.counts.tests and not job.writer.blocking:
+        job.writer.add_problems(rest_of_run.NO_TESTS)
+    return None
+
+
+def run_again(job: Job, excused: Excused, because: str) -> None:
+    """Run the whole command with the excused failures expected, to learn what its other steps make of them."""
+    while not job.writer.blocking:
+        if job.scheduler.seconds_left <= 0:
+            message = f"Every failure has an alibi, but {because}, and the budget ended before it could run again."
+            job.writer.add_problems(Problem(message=message, remedy=MORE_TIME))
+            return
+        # The budget does not stop it: its later steps are the user's own, and may be half-way through a deployment.
+        command = shlex.join(job.config.command)
+        job.config.say(f"running `{command}` to its end with the excused failures expected, because {because}")
+        run = _CommandRun(job, excused, first=False)
+        status = run.perform()
+        if not run.died and (run.settled or not status):
+            return
+        if run.excused.fatal == excused.fatal:
+            job.writer.add_problems(rest_of_run.command_failed(status, excused=True))
+        excused = run.excused
+
+
+class _CommandRun:
+    def __init__(self, job: Job, excused: Excused, *, first: bool) -> None:
+        self._job = job
+        self._first = first
+        self._tolerable: list[Problem] = []
+        """What went wrong in a run without failures. The command may expect that, as it can exit status 5."""
+        self.excused = excused
+        self.settled: list[Session] = []
+        self.died = False
+
+    def perform(self) -> int:
+        job, status_judged = self._job, False
+        plan = {
+            "questions": ["exit"] if job.lists.policy.empty else ["skip", "exit"],
+            "test_timeout": job.config.test_timeout,
+            "rerun": not self._first,
+            "expected": sorted(self.excused.expected),
+            "without": sorted(self.excused.fatal),
+            "without_files": sorted(self.excused.fatal_files),
+        }
+        with supervise(job.config, quiet=False, first=self._first, **plan) as command:
+            for question, session in command.questions():
+                self._answer(question, session)
+            status = command.status
+            assert status is not None
+            self._show_stacks(command)
+            for session in command.sessions():
+                if session not in self.settled:
+                    self._settle(session, status if session.direct else None, exited=True)
+                    status_judged |= session.direct
+        if status and self.settled and not (job.writer.blocking or self.died):
+            job.writer.add_problems(*self._tolerable)
+            if not (self._tolerable or status_judged):
+                job.writer.add_problems(rest_of_run.command_failed(status, excused=bool(job.writer.so_far.findings)))
+        return status
+
+    def _answer(self, question: Question, session: Session) -> None:
+        if question.topic == "skip":
+            off = self._job.lists.resolve(session.runner, collected_by(question.process)).off
+            question.answer(skip={test: entry.skip_reason for test, entry in off.items()})
+        elif session.direct:
+            question.answer()  # Nothing waits for its status, so let it free its ports and memory first.
+        else:
+            recording = self._settle(session, None, exited=False)
+            own = recording.ending.status if recording.ending else 1
+            question.answer(status=(own or 1) if self._job.writer.blocking else 0 if recording.failures else own)
+
+    def _settle(self, session: Session, status: int | None, *, exited: bool) -> Recording:
+        job, runner = self._job, session.runner
+        self.settled.append(session)
+        paths = CheckoutPaths(home=job.config.home, root=job.config.home)
+        recording = runner.first_run(status, paths, paths.noise(runner.env))
+        if self._first:
+            job.writer.count(recording)
+        failed = bool(recording.failures)
+        if not failed and (problem := rest_of_run.unexplained(recording, status)):
+            self._tolerable.append(problem)
+            if recording.ending is None:  # No command expects a death, even one with exit status 0.
+                job.writer.add_problems(problem)
+        elif failed or job.examines_green_runs or not job.lists.policy.empty:
+            # A green run with no lists never gets here, and need not import any of this.
+            from ci_alibi.job.pipeline import settle
+            from ci_alibi.rerun.launcher import Launcher
+
+            died = failed and exited and not session.direct
+            self.died |= died
+            first = FirstRun(
+                recording=recording,
+                lists=job.lists.resolve(runner, recording.tests),
+                launcher=Launcher(job.config, runner, runner.invocation.since, session.wrapper),
+                status=status,
+                rest_comes_later=died,
+            )
+            self.excused = settle(job, first, self.excused)
+        return recording
+
+    def _show_stacks(self, command: Supervised) -> None:
+        """The probe takes over the fault handler, whose output would have been in the log."""
+        for dump in sorted(command.folder.glob("*.stack")):
+            if text := dump.read_text(encoding="utf-8", errors="replace").strip():
+                self._job.config.say(f"pytest died:\n{text}")

@@ -1,0 +1,38 @@
+"""The real scheduler and the real `judge`, with a slot that starts no process and a clock that only runs move."""
+
+from ci_alibi.experiments.compare import compare
+from ci_alibi.model.evidence import Attempt, Doubt
+from ci_alibi.model.recording import Recording
+from ci_alibi.model.run import RunResult
+from ci_alibi.rerun.scheduler import Scheduler
+from ci_alibi.verdict import assessment
+from ci_alibi.verdict.judge import judge
+
+STOPPED = Attempt("invalid", doubt=Doubt("incomplete", "The budget ended."))
+
+
+class FakeSlot:
+    """`play(spec, test)` gives each attempt, and `seconds(spec)` the length of each run."""
+
+    def __init__(self, play, seconds=lambda spec: 0.1, budget=None):
+        self._play, self._seconds = play, seconds
+        self.now = 0.0
+        self.specs = []
+        """Those of the runs that got to their end."""
+        self.scheduler = Scheduler(budget, lambda progress: None, lambda: self.now)
+
+    def run(self, spec, deadline):
+        if (seconds := self._seconds(spec)) > (left := deadline.left):
+            self.now = deadline.at
+            return RunResult(tree=spec.tree, attempts=dict.fromkeys(spec.tests, STOPPED), seconds=left)
+        self.now += seconds
+        self.specs.append(spec)
+        return RunResult(
+            tree=spec.tree, attempts={test: self._play(spec, test) for test in spec.tests}, seconds=seconds
+        )
+
+    def perform(self, experiment):
+        return self.scheduler.perform(experiment, self)
+
+    def verdicts(self, *evidence, first=None):
+        return [judge(each) for each in self.perform(compare(first or Recording(), evidence, assessment.needs))]

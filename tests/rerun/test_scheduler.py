@@ -1,0 +1,35 @@
+"""How the budget is spent."""
+
+from fake_slot import FakeSlot
+
+from ci_alibi.experiments.protocol import run
+from ci_alibi.model.evidence import PASSED
+from ci_alibi.model.run import HEAD, Alone, RunSpec
+
+SPEC = RunSpec(tree=HEAD, context=Alone(), tests=("a",))
+
+
+def ask(*specs):
+    return (yield specs)
+
+
+def test_the_default_budget_stretches_for_evidence_and_includes_the_first_run():
+    slot = FakeSlot(lambda *_: PASSED, lambda _: 100)
+    slot.now = 30
+    slot.scheduler.count_first_run(5)
+    reply = slot.perform(ask(SPEC))
+    assert (reply.seconds_left, reply.seconds_spare) == (1735, 535)
+
+
+def test_a_given_budget_does_not_stretch_and_time_between_experiments_is_free():
+    slot = FakeSlot(lambda *_: PASSED, lambda _: 4, budget=10)
+    slot.perform(run(SPEC))
+    slot.now += 1000
+    assert slot.perform(ask())[1:] == (6, 6)
+
+
+def test_a_run_is_stopped_when_the_budget_ends_and_none_starts_after_it():
+    slot = FakeSlot(lambda *_: PASSED, lambda _: 6, budget=10)
+    results = slot.perform(ask(SPEC, SPEC, SPEC)).results
+    seen = [(result.attempt("a").outcome, result.out_of_time, result.seconds) for result in results]
+    assert seen == [("passed", False, 6), ("invalid", True, 4), ("invalid", True, 0)]

@@ -1,0 +1,1 @@
+from benches import bench as bench
