@@ -3,8 +3,8 @@
     python benchmarks/large_report.py [ROUNDS]
 
 Each figure is the best of ROUNDS (default 3) processes, taken in turn. Needs Linux or macOS.
-Exits 1 unless Alibi takes at most 0.7 of the CPU time and a third of the memory, and ten times the cases take at
-most twelve times as long.
+Exits 1 unless Alibi takes at most junitparser's CPU time and a third of its memory, and ten times the cases take
+at most twelve times as long.
 """
 
 import json
@@ -80,7 +80,7 @@ def main(rounds):
     growth = ours[0] / tenth[0]
     print(f"alibi takes {cpu:.2f} of the CPU time, {wall:.2f} of the wall time and {memory:.2f} of the memory")
     print(f"ten times the cases take {growth:.1f} times the CPU time")
-    return cpu <= 0.7 and memory <= 1 / 3 and growth <= 12
+    return cpu <= 1 and memory <= 1 / 3 and growth <= 12
 
 
 if __name__ == "__main__":

@@ -6,7 +6,8 @@ from textwrap import dedent
 import pytest
 
 from ci_alibi.model.result import Counts
-from ci_alibi.reports.junit import CaseFailure, read_reports
+from ci_alibi.reports.case import CaseFailure
+from ci_alibi.reports.junit import read_reports
 
 FAIL = '<failure message="no">trace</failure>'
 

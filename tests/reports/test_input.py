@@ -145,3 +145,17 @@ def test_a_report_cut_anywhere_is_refused(read, entries, share):
     document = written(entries)
     with pytest.raises(AlibiError, match=r"is (empty|truncated)"):
         read(document[: int(len(document) * share)])
+
+
+def test_quoted_entries_are_no_tests_and_stay_as_they_were(read):
+    quoted = '<testcase classname="A" name="x" time="0"/>' * 3000
+    failure = f'<testcase name="t"><failure><![CDATA[{quoted}]]></failure></testcase>'
+    (case,) = read(f"<testsuite><!-- {quoted} -->{failure}</testsuite>").cases
+    assert case.failures[0].text == quoted
+
+
+def test_suites_that_span_many_chunks_keep_their_own_tests(read):
+    tests = "".join(f'<testcase classname="A" name="t{number}" time="0"/>\n' for number in range(2000))
+    inner = "".join(f'<testsuite name="{name}">{tests}</testsuite>' for name in "xy")
+    counts = read(f'<testsuites><testsuite name="top">{inner}{tests}{tests}</testsuite></testsuites>').counts
+    assert counts.tests == 6000

@@ -13,14 +13,11 @@ from xml.etree.ElementTree import ParseError
 from xml.parsers import expat
 
 from ci_alibi.model.result import Counts
-from ci_alibi.reports.case import Case, CaseFailure
+from ci_alibi.reports.case import Case
 from ci_alibi.reports.find import HOW_TO_WRITE, find_files
-from ci_alibi.reports.folding import folded
 from ci_alibi.reports.reader import MAX_DEPTH, SUITE_TAGS, Reader, TooDeep
 from ci_alibi.reports.xmlstream import EntityDeclared, clean_chunks, growing_tree, root_tag
 from ci_alibi.system.errors import AlibiError
-
-__all__ = ["Case", "CaseFailure", "Report", "read_reports"]
 
 _ENDS_EARLY = {
     expat.errors.codes[message]
@@ -49,7 +46,7 @@ class Report:
 
 
 def read_reports(patterns: Sequence[str], *, among_others: bool = False) -> Report:
-    """With `among_others`, even a file that is named outright is passed over if it is no report."""
+    """Read files, folders and globs as one report. With `among_others`, a named file need not be a report."""
     reader = Reader()
     files: list[Path] = []
     passed_over: list[str] = []
@@ -86,7 +83,7 @@ def _read_if_report(reader: Reader, path: Path, *, named: bool) -> bool:
             raise
         return False  # a log or a picture that `reports/*` took in
     if root in SUITE_TAGS:
-        reader.read(growing_tree(folded(clean_chunks(path))), namespaced=bool(namespace))
+        reader.read(growing_tree(clean_chunks(path)), namespaced=bool(namespace))
         return True
     if named:
         raise AlibiError(f"{path} is not a JUnit report: its root is <{root}>, not <testsuites>. {HOW_TO_WRITE}")
@@ -95,7 +92,7 @@ def _read_if_report(reader: Reader, path: Path, *, named: bool) -> bool:
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """Elements and findings form no cycles, and scanning them takes a tenth of the time."""
+    """Spare the tenth of the time that the garbage collector takes. Elements and findings form no cycles."""
     was_on = gc.isenabled()
     gc.disable()
     try:

@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
+import math
 import sys
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from datetime import datetime
 from functools import lru_cache
-from itertools import repeat
 from xml.etree.ElementTree import Element
 
-from ci_alibi.reports import folding
 from ci_alibi.reports.case import Case, CaseFailure, Outcome, Place
-from ci_alibi.reports.index import CaseIndex
 from ci_alibi.reports.results import interpret, suite_failure
-from ci_alibi.reports.suite import SEVERITY, Suite, seconds_in, whole_number
 
 MAX_DEPTH = 100
 SUITE_TAGS = ("testsuite", "testsuites")
-_PASSES: Iterable[Outcome] = repeat("passed")
 _INTERRUPTED = CaseFailure("error", message="pytest was stopped in the middle of a test, so later tests did not run.")
+_SEVERITY: dict[Outcome, int] = {"skipped": 0, "passed": 1, "flaky": 2, "failed": 3}
 
 
 class TooDeep(Exception):
@@ -31,9 +30,9 @@ class Reader:
         self.seconds = 0.0
         self._cases: list[Case] = []
         self._source = -1
-        self._open: list[Suite] = []
+        self._open: list[_Suite] = []
         self._seconds_inside: list[float] = []
-        self._first_seen: dict[tuple[tuple[str, ...], str], CaseIndex] = {}
+        self._first_seen: dict[tuple[tuple[str, ...], str], _CaseIndex] = {}
         self._place = lru_cache(1024)(Place)
         self._superseded: set[int] = set()
 
@@ -62,7 +61,10 @@ class Reader:
         if children and level + 1 < len(self._open):
             self._drain(children.pop(0), level + 1, depth + 1, whole=True)
         for child in children:
-            self._take(child, depth + 1)
+            if child.tag == "testcase" and not len(child) and depth < MAX_DEPTH:  # nearly every element
+                self._add_test(child)
+            else:
+                self._take(child, depth + 1)
         if whole:
             self._close_suite()
         elif len(element) and element[0].tag in SUITE_TAGS:
@@ -79,52 +81,32 @@ class Reader:
         suite = self._open[-1]
         if element.tag == "testcase":
             self._add_test(element)
-        elif element.tag == folding.TAG:
-            self._add_passes(element.get("classname", ""), element.get("names", "").split(folding.SEPARATOR))
         elif element.tag in ("failure", "error") and depth == suite.depth + 1:
             self._fail_suite(suite, suite_failure(element))
-            suite.held += 1
+            suite.failures += 1
         elif element.tag == "property" and element.get("name") == "go.version":
             suite.by_go = True
 
-    def _enter_class(self, classname: str) -> Suite:
-        suite = self._open[-1]
-        if classname != suite.classname:
-            suite.classname, suite.table = sys.intern(classname), suite.index.table(classname)
-        return suite
-
-    def _add_passes(self, classname: str, names: list[str]) -> None:
-        suite = self._enter_class(classname)
-        cases = list(map(Case, repeat(suite.classname or ""), names, _PASSES, repeat(suite.place)))
-        new = dict(zip(names, cases, strict=True))
-        if len(new) == len(cases) and new.keys().isdisjoint(suite.table.keys()):
-            suite.table.update(new)
-            self._cases += cases
-            return
-        for case in cases:
-            self._keep(suite, case)
-
     def _add_test(self, element: Element) -> None:
-        get = element.get
-        suite = self._enter_class(get("classname", ""))
-        case = Case(suite.classname or "", get("name", ""), "passed", suite.place)
-        if (file := get("file")) or get("line"):
-            line = whole_number(get("line", ""))
+        attributes, suite = element.attrib, self._open[-1]
+        if (classname := attributes.get("classname", "")) != suite.classname:
+            suite.classname, suite.table = sys.intern(classname), suite.index.table(classname)
+        name = attributes.get("name", "")
+        case = Case(suite.classname or "", name, "passed", suite.place)
+        if "file" in attributes or "line" in attributes:
+            line = _whole_number(attributes.get("line", ""))
             line = line if line is None else line + suite.by_pytest  # pytest counts from 0
-            case.place = self._place(file or suite.place.file, self._source, line)
-        failures: tuple[CaseFailure, ...] = ()
-        if len(element) or get("status"):
+            case.place = self._place(attributes.get("file") or suite.place.file, self._source, line)
+        if len(element) or attributes.get("status"):
             case.outcome, failures = interpret(element)
-            suite.held += len(failures)
-            if get("status"):  # CTest's header has whole seconds only.
-                suite.timed += seconds_in(element) or 0
-        elif not case.name and suite.by_pytest:  # pytest names an entry only once the test has ended
-            case.name, case.outcome, failures = "(interrupted)", "failed", (_INTERRUPTED,)
-        if failures:
-            case.add_failures(failures)
-        self._keep(suite, case)
-
-    def _keep(self, suite: Suite, case: Case) -> None:
+            suite.failures += len(failures)
+            if failures:
+                case.add_failures(failures)
+            if attributes.get("status"):  # CTest's header has whole seconds only.
+                suite.timed += _seconds_in(element) or 0
+        elif not name and suite.by_pytest:  # pytest names an entry only once the test has ended
+            case.name, case.outcome = "(interrupted)", "failed"
+            case.add_failures((_INTERRUPTED,))
         first = suite.table.setdefault(case.name, case)
         if first is not case and (first.file, first.line) == (case.file, case.line):
             suite.repeats.append((first, case))
@@ -132,7 +114,7 @@ class Reader:
             self._cases.append(case)
 
     def _open_suite(self, element: Element, depth: int) -> None:
-        suite = Suite(element, self._open[-1] if self._open else None, depth, self._source)
+        suite = _Suite(element, self._open[-1] if self._open else None, depth, self._source)
         self._open.append(suite)
         self._seconds_inside.append(0.0)
         self.hostname = self.hostname or suite.hostname or None
@@ -145,21 +127,21 @@ class Reader:
         suite.index.pack()
         if failure := suite.unlisted_failure():
             self._fail_suite(suite, failure)
-            suite.held += 1
+            suite.failures += 1
         self._merge_with_earlier_files(suite)
         inside = self._seconds_inside.pop()
-        seconds = max(seconds_in(suite.element) or inside, suite.timed)
+        seconds = max(_seconds_in(suite.element) or inside, suite.timed)
         if self._open:
-            self._open[-1].held += suite.held
+            self._open[-1].failures += suite.failures
             self._seconds_inside[-1] += seconds
         else:
             self.seconds += seconds
 
-    def _fail_suite(self, suite: Suite, failure: CaseFailure) -> None:
+    def _fail_suite(self, suite: _Suite, failure: CaseFailure) -> None:
         place = Place(suite.place.file, self._source, None, (failure,))
         self._cases.append(Case("", suite.name or "(suite)", "failed", place))
 
-    def _merge_with_earlier_files(self, suite: Suite) -> None:
+    def _merge_with_earlier_files(self, suite: _Suite) -> None:
         """A test in two files is one test with the worse outcome: nothing shows that the second was a retry."""
         known = self._first_seen.setdefault((suite.path, suite.hostname), suite.index)
         if known is suite.index:
@@ -171,7 +153,120 @@ class Reader:
                 table[case.name] = self._keep_worse(earlier, case)
 
     def _keep_worse(self, earlier: Case, later: Case) -> Case:
-        kept, dropped = (later, earlier) if SEVERITY[later.outcome] > SEVERITY[earlier.outcome] else (earlier, later)
+        kept, dropped = (later, earlier) if _SEVERITY[later.outcome] > _SEVERITY[earlier.outcome] else (earlier, later)
         kept.add_failures(tuple(failure for failure in dropped.failures if failure not in kept.failures))
         self._superseded.add(id(dropped))
         return kept
+
+
+class _Suite:
+    """One `<testsuite>`: its header, and what it means when a name comes up in it twice."""
+
+    def __init__(self, element: Element, parent: _Suite | None, depth: int, source: int) -> None:
+        self.element = element
+        self.depth = depth
+        self.name = element.get("name", "")
+        self.hostname: str = element.get("hostname") or (parent.hostname if parent else "")
+        self.place: Place = Place(element.get("file") or (parent.place.file if parent else None), source)
+        self.path: tuple[str, ...] = (*(parent.path if parent else ()), self.name)
+        self.by_pytest: bool = self.name in ("pytest", "pytest tests") or bool(parent and parent.by_pytest)
+        self.by_go = False
+        self.index = _CaseIndex()
+        self.classname: str | None = None
+        """That of the latest test. `table` holds that class's tests."""
+        self.table: dict[str, Case] = {}
+        self.repeats: list[tuple[Case, Case]] = []
+        """The first entry of a test, and a later one."""
+        self.timed = 0.0
+        self.failures = 0
+        """Failures and errors, nested suites' included."""
+
+    def settle_repeats(self) -> None:
+        """Merge each repeated entry into the first. A pass undoes a failure only where it is surely a retry."""
+        if not self.repeats:
+            return
+        firsts = list(self.index)
+        hidden_retries = self.by_pytest and self._has_uncounted_passes(firsts)
+        names_are_unique = self.by_go or self._count("tests") == len(firsts)
+        for first, later in self.repeats:
+            retry = not self.by_pytest and (names_are_unique or (first.file is not None and first.line is not None))
+            was_retried = retry if first.outcome == "failed" else hidden_retries and first.outcome == "passed"
+            if was_retried and later.outcome == "passed":
+                first.outcome = "flaky"
+            elif _SEVERITY[later.outcome] > _SEVERITY[first.outcome]:
+                first.outcome = later.outcome
+            first.add_failures(later.failures)
+        self.repeats.clear()
+
+    def _has_uncounted_passes(self, firsts: list[Case]) -> bool:
+        """pytest-rerunfailures writes a failed attempt as an empty entry, and leaves it out of the header."""
+        outcomes = Counter(case.outcome for case in firsts) + Counter(later.outcome for _, later in self.repeats)
+        counted = self._count("tests") - self._count("failures") - self._count("errors") - self._count("skipped")
+        return outcomes["passed"] > counted
+
+    def unlisted_failure(self) -> CaseFailure | None:
+        """A failure that only the header knows of. Other runners' headers count too loosely to compare exactly."""
+        counted = self._count("failures") + self._count("errors")
+        if counted <= self.failures or (self.failures and not self.by_pytest):
+            return None
+        message = f"The report's header counts {counted} failures and errors, but its tests show {self.failures}."
+        return CaseFailure("error", message=message)
+
+    def started(self) -> float | None:
+        try:
+            moment = datetime.fromisoformat(self.element.get("timestamp", ""))
+            return moment.timestamp() if moment.year > 1970 else None  # Go and Jest write a zero for "never"
+        except (ValueError, OverflowError, OSError):
+            return None
+
+    def _count(self, attribute: str) -> int:
+        return _whole_number(self.element.get(attribute, "")) or 0
+
+
+def _whole_number(text: str) -> int | None:
+    try:
+        return int(text)
+    except ValueError:
+        return None
+
+
+def _seconds_in(element: Element) -> float | None:
+    text = element.get("time", "")
+    grouping = "," if text.rfind(".") > text.rfind(",") else "."
+    try:
+        seconds = float(text.replace(grouping, "").replace(",", "."))
+    except ValueError:
+        return None
+    return seconds if math.isfinite(seconds) and seconds >= 0 else None
+
+
+class _CaseIndex:
+    """A suite's tests by class and name, to notice one that comes up twice.
+
+    A class's tests mostly come in one stretch. After it they are kept in a tuple, a third of a table's size.
+    """
+
+    def __init__(self) -> None:
+        self._classes: dict[str, dict[str, Case] | tuple[Case, ...]] = {}
+        self._newest: str | None = None
+
+    def table(self, classname: str) -> dict[str, Case]:
+        """The class's tests by name, to read and add to until the next call."""
+        found = self._classes.get(classname)
+        if isinstance(found, dict):
+            return found
+        if found is None:
+            self.pack()
+            self._newest = classname
+        table = self._classes[classname] = {case.name: case for case in found or ()}
+        return table
+
+    def pack(self) -> None:
+        """Shrink the newest class's table. Only once for each class, since classes may take turns."""
+        if self._newest is not None and isinstance(table := self._classes[self._newest], dict):
+            self._classes[self._newest] = tuple(table.values())
+        self._newest = None
+
+    def __iter__(self) -> Iterator[Case]:
+        for cases in self._classes.values():
+            yield from cases.values() if isinstance(cases, dict) else cases

@@ -54,22 +54,22 @@ def growing_tree(chunks: Iterable[bytes]) -> Iterator[tuple[Element, bool]]:
     builder = TreeBuilder()
     top = newest = builder.start("", {})
     parser = XMLParser(target=builder)
-    held = bytearray()
+    unfed = bytearray()
     wanted = 0
     for chunk in chunks:
-        held += chunk
-        if len(held) < wanted:
+        unfed += chunk
+        if len(unfed) < wanted:
             continue
-        parser.feed(bytes(held))
+        parser.feed(bytes(unfed))
         # Before 2.6, expat rereads an unfinished tag at each feed. Doubling keeps a huge attribute linear.
         before, newest = newest, top
         while len(newest):
             newest = newest[-1]
-        wanted = 2 * len(held) if newest is before else 0
-        held.clear()
+        wanted = 2 * len(unfed) if newest is before else 0
+        unfed.clear()
         if len(top):
             yield top[0], False
-    parser.feed(bytes(held))
+    parser.feed(bytes(unfed))
     parser.close()
     yield top[0], True
 
