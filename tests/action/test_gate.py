@@ -3,13 +3,12 @@
 import pytest
 from render.samples import flake, regression, result
 
-from ci_alibi.github.job_issues import JobIssue, excuse
-from ci_alibi.model.commit import LEG
+from ci_alibi.model.commit import LEG, JobIssue
 from ci_alibi.model.result import Claim, Counts, Origination, Problem
 from ci_alibi.publish.uploads import result_name
-from ci_alibi.render.digest import blocks
 from ci_alibi.system.errors import AlibiError
 from ci_alibi.system.result_file import write_json
+from ci_alibi.verdict.jobs import blocks, excuse_unstable
 from ci_alibi.workflow.artifacts import check_pattern, inspect
 from ci_alibi.workflow.legs import Leg
 from ci_alibi.workflow.plan import Expected, Plan
@@ -63,12 +62,12 @@ def test_no_green(tmp_path, control, change):
 def test_an_unstable_job_hides_nothing_and_proves_no_fix():
     claims = (Claim(test="test_x", status="fails"), Claim(test="test_y", status="unproven", blocking=True))
     red = result(regression(), flake(), claims=claims, problems=(Problem(message="It crashed."),), complete=False)
-    control = excuse(red, "#41")
+    control = excuse_unstable(red, "#41")
     assert [claim.status for claim in control.claims] == ["unproven", "unproven"]
     assert [finding.alibi for finding in control.findings] == ["unstable", "flaky"]
     assert [note.partition("unstable. ")[2] for note in control.notes] == ["It crashed.", "It did not finish."]
     assert (control.unstable, blocks(control)) == ("#41", False)
-    assert excuse(result(), "#41") == result()
+    assert excuse_unstable(result(), "#41") == result()
 
 
 def test_an_issue_covers_no_leg_of_another_workflow():

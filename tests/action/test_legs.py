@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
-from ci_alibi.github.job_issues import JobIssue
+from ci_alibi.model.commit import JobIssue
 from ci_alibi.system.errors import AlibiError
 from ci_alibi.workflow.artifacts import unclaimed
 from ci_alibi.workflow.legs import parse_legs

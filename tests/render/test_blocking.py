@@ -7,7 +7,8 @@ from render.samples import flake, regression, result
 
 from ci_alibi.model.commit import Check, Survey
 from ci_alibi.model.result import Claim, Problem
-from ci_alibi.render.digest import Digest, Job, blocks, has_news, section_of
+from ci_alibi.render.digest import Digest, Job, has_news, section_of
+from ci_alibi.verdict.jobs import blocks
 
 HOLDS = Claim(test="test_x", status="holds")
 ELSEWHERE = Claim(test="test_y", status="unproven")

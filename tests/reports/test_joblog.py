@@ -3,6 +3,7 @@ from publish.commit import log
 
 from ci_alibi.reports.joblog import diagnose
 from ci_alibi.reports.logpatterns import BUILT_IN, parse_patterns
+from ci_alibi.verdict.jobs import fails_alike
 
 ASAN = "SUMMARY: AddressSanitizer: heap-use-after-free /w/src/a.c:12 in parse"
 RUFF = ["F401 [*] `os` imported but unused", " --> src/a.py:1:8"]
@@ -55,7 +56,7 @@ def test_a_download_that_recovered_does_not_make_a_build_error_infrastructure():
     ],
 )
 def test_the_same_way(here, base, same):
-    assert diagnose(log(*here), BUILT_IN).is_explained_by(diagnose(log(*base), BUILT_IN)) == same
+    assert fails_alike(diagnose(log(*here), BUILT_IN), diagnose(log(*base), BUILT_IN)) == same
 
 
 def test_a_tolerated_steps_error_does_not_sign_for_the_step_that_failed():

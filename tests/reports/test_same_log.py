@@ -5,6 +5,7 @@ from publish.commit import log
 
 from ci_alibi.reports.joblog import diagnose
 from ci_alibi.reports.logpatterns import BUILT_IN, parse_patterns
+from ci_alibi.verdict.jobs import fails_alike
 
 OLD = "src/a.c:10:5: error: 'x' undeclared"
 NEW = "src/a.c:20:5: error: 'y' undeclared"
@@ -32,9 +33,9 @@ WORSE = {
 @pytest.mark.parametrize("here", WORSE.values(), ids=WORSE)
 def test_the_base_does_not_explain_it(here):
     base = diagnose(log(OLD), BUILT_IN)
-    assert not diagnose(here, BUILT_IN).is_explained_by(base)
+    assert not fails_alike(diagnose(here, BUILT_IN), base)
     control = diagnose(log("cc -c a.c", OLD.replace(":10:", ":12:"), "[ 50%] Building b.c"), BUILT_IN)
-    assert control.is_explained_by(base)
+    assert fails_alike(control, base)
 
 
 UNTELLING = {
@@ -52,11 +53,11 @@ UNTELLING = {
 @pytest.mark.parametrize("lines", UNTELLING.values(), ids=UNTELLING)
 def test_even_the_same_log_does_not_explain_it(lines):
     found, control = diagnose(log(*lines), PATTERNS), diagnose(log("Stopped by rule 7"), PATTERNS)
-    assert not found.is_explained_by(found)
-    assert control.is_explained_by(control)
+    assert not fails_alike(found, found)
+    assert fails_alike(control, control)
 
 
 def test_a_part_of_a_log_explains_nothing_and_is_not_explained():
     part, control = diagnose(log(OLD), BUILT_IN, whole=False), diagnose(log(OLD), BUILT_IN)
-    assert not part.is_explained_by(control)
-    assert not control.is_explained_by(part)
+    assert not fails_alike(part, control)
+    assert not fails_alike(control, part)

@@ -13,11 +13,11 @@ from pathlib import Path
 from ci_alibi.cli.publish import publish, summary
 from ci_alibi.github.context import Context
 from ci_alibi.model.result import Result
-from ci_alibi.render.digest import blocks
 from ci_alibi.render.terminal import describe
 from ci_alibi.system.errors import AlibiError
 from ci_alibi.system.masking import masked
 from ci_alibi.system.result_file import read_result
+from ci_alibi.verdict.jobs import blocks
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -77,8 +77,8 @@ class RunJob(Struct):
     steps: list[Step] = []
 
     @property
-    def failed_steps(self) -> list[str]:
-        return [step.name for step in self.steps if step.conclusion in FAILED]
+    def failed_steps(self) -> tuple[str, ...]:
+        return tuple(step.name for step in self.steps if step.conclusion in FAILED)
 
 
 def get_pull(rest: Rest, number: int) -> Pull:

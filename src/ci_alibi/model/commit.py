@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import re
+from collections import Counter
+from dataclasses import dataclass, field
 from typing import Literal
 
 # The keys of two jobs of the reusable workflow, and the name under which GitHub shows the second.
@@ -28,8 +30,70 @@ class Check:
     job_id: int = 0
 
 
+@dataclass(frozen=True)
+class Diagnosis:
+    """What the log of a failed job says about the failure."""
+
+    kind: str = ""
+    infrastructure: bool = False
+    lines: tuple[str, ...] = ()
+    signature: Counter[str] = field(default_factory=Counter)
+    """The lines that speak of an error, and what follows them. Empty unless each failed step has a telling one."""
+
+
+@dataclass(frozen=True)
+class JobIssue:
+    """An issue titled `UNSTABLE workflow / job` or `DISABLED workflow / job`."""
+
+    number: int
+    verb: str
+    subject: str
+
+    @property
+    def reference(self) -> str:
+        return f"#{self.number}"
+
+    def covers(self, name: str) -> bool:
+        """`CI / test` covers `CI / test (linux)` and `CI / test / build`, and `test (gpu)` covers `test (gpu, 2)`."""
+        starts = (f"{self.subject} / ", f"{self.subject} (", f"{self.subject.removesuffix(')')}, ")
+        return name == self.subject or (" / " in self.subject and name.startswith(starts))
+
+    def covers_leg(self, workflow: str, leg: str) -> bool:
+        """A leg does not know the name of the job that called its workflow. `linux` covers `linux-py3.12`."""
+        parts = self.subject.removeprefix(f"{workflow} / ").split(" / ")
+        named = re.fullmatch(rf"{re.escape(parts[-1])}(-py[^-]+(-dev)?)?(-\d+of\d+)?", leg)
+        return self.subject.startswith(f"{workflow} / ") and len(parts) > 1 and bool(named)
+
+
+@dataclass(frozen=True, kw_only=True)
+class BaseJob:
+    """How the same job ended on the base commit."""
+
+    failed: bool
+    failed_steps: tuple[str, ...] = ()
+    diagnosis: Diagnosis | None = None
+    """None if there is no log to compare."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class FailedJob:
+    """The evidence on a job that failed outside any test."""
+
+    check: Check
+    """The job, with no verdict yet."""
+    failed_steps: tuple[str, ...] = ()
+    diagnosis: Diagnosis | None
+    """None if its log was not read."""
+    issue: JobIssue | None = None
+    base_sha: str
+    on_base: BaseJob | None = None
+    """None if the job has no result there."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Survey:
+    """The commit's jobs that are pending, or that failed with no test to blame."""
+
     taken: int = 0
     """When, in seconds by GitHub's clock. 0 if GitHub was not asked."""
     checks: tuple[Check, ...] = ()

@@ -13,13 +13,14 @@ from ci_alibi.github.client import GitHubUnavailable, translate_faults
 from ci_alibi.github.rest import Rest
 from ci_alibi.github.runs import Run
 from ci_alibi.model.commit import GATE, LEG
-from ci_alibi.model.result import FORMAT, Counts, Origination, Problem, Result
+from ci_alibi.model.result import Origination, Problem, Result
 from ci_alibi.publish import comment_state
 from ci_alibi.publish.uploads import bundle_name, read_bundle_name, read_result_name
 from ci_alibi.render.digest import Job
 from ci_alibi.render.links import Links
 from ci_alibi.system.errors import AlibiError
 from ci_alibi.system.result_file import parse_result
+from ci_alibi.verdict.jobs import unreported
 
 MOST_ZIPPED = 16 * 2**20
 MOST_UNZIPPED = 128 * 2**20
@@ -71,8 +72,7 @@ class Artifacts:
         latest = {key: (attempt, artifact) for (attempt, key), artifact in sorted(bundles, key=lambda pair: pair[0])}
         for attempt, artifact in latest.values():
             if artifact.name != bundle_name([job.result for job in own], attempt):
-                origin = Origination(attempt=attempt, job_id=GATE)
-                blank = Result(format=FORMAT, job=GATE, blocking=True, counts=Counts(), findings=(), github=origin)
+                blank = unreported(GATE, Origination(attempt=attempt, job_id=GATE))
                 yield from (self._tied(result, run) for result in self._fetch(artifact, blank))
 
     def _tied(self, result: Result, run: Run) -> Job:

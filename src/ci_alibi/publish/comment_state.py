@@ -14,8 +14,9 @@ import msgspec
 
 from ci_alibi.model.commit import GATE, LEG, PassCount, Survey
 from ci_alibi.model.result import Finding, Result
-from ci_alibi.render.digest import Job, Section, blocks, section_of
+from ci_alibi.render.digest import Job, Section, section_of
 from ci_alibi.render.text import abridge, clip, printable
+from ci_alibi.verdict.jobs import blocks, claim_blocks, pin_verdict
 
 MOST_BYTES = 30_000
 _MOST_UNPACKED = 16 * 2**20
@@ -169,11 +170,10 @@ def _trim(job: Job, keep: int) -> Job:
     omitted = Counter(job.omitted) + Counter(section_of(finding).value for finding in findings[keep:])
     omitted += Counter({name: len(getattr(result, name)[keep:]) for name in _LISTS})
     trimmed = replace(
-        result,
-        blocking=blocks(result),
+        pin_verdict(result),
         findings=tuple(_shorten(findings[:keep])),
         problems=tuple(replace(problem, excerpt=abridge(problem.excerpt)) for problem in result.problems[:keep]),
-        claims=tuple(sorted(result.claims, key=lambda claim: claim.status != "fails" and not claim.blocking)[:keep]),
+        claims=tuple(sorted(result.claims, key=lambda claim: not claim_blocks(claim))[:keep]),
         list_changes=result.list_changes[:keep],
         notes=result.notes[:keep],
     )

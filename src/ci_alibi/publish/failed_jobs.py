@@ -13,25 +13,22 @@ from github import UnknownObjectException
 from msgspec import Struct
 
 from ci_alibi.github.client import translate_faults
-from ci_alibi.github.job_issues import JobIssue, covering, fetch_job_issues
+from ci_alibi.github.job_issues import fetch_job_issues
 from ci_alibi.github.outside import Outside
 from ci_alibi.github.rest import Rest
 from ci_alibi.github.runs import Pull, Run, RunJob, jobs_of, runs_of
-from ci_alibi.model.commit import Check
+from ci_alibi.model.commit import BaseJob, Check, Diagnosis, FailedJob, JobIssue
 from ci_alibi.model.result import Origination
 from ci_alibi.render.links import Links
-from ci_alibi.reports.joblog import Diagnosis, diagnose
+from ci_alibi.reports.joblog import diagnose
 from ci_alibi.reports.logpatterns import BUILT_IN, FILE, Pattern, parse_patterns
 from ci_alibi.system.errors import AlibiError
+from ci_alibi.verdict.jobs import covering_issue, judge_failed_job, needs_base
 
 T = TypeVar("T")
 
 MOST_LOGS = 30
 _KEPT_CHUNKS, _MOST_CHUNKS = 64, 4096  # Of 64 KiB: the last 4 MiB of a log of up to 256 MiB.
-_INFRASTRUCTURE = (
-    "This looks like a fault of the infrastructure. It shows nothing about the change, so it still blocks."
-)
-_NO_SIGNATURE = "Its log has no line that tells this failure from others, so it was not compared with the base."
 
 
 class _File(Struct):
@@ -81,44 +78,26 @@ class Examiner:
         )
         self._logs += 1
         if self._logs > MOST_LOGS:
-            return self._declared(
-                replace(check, reason=f"Only the logs of the first {MOST_LOGS} failed jobs were read.")
-            )
-        found = self._diagnose(job)
-        return self._judge(check, found, base, lambda: self._on_base(run, job, base))
+            check, found = replace(check, reason=f"Only the logs of the first {MOST_LOGS} failed jobs were read."), None
+        else:
+            found = self._diagnose(job)
+        failed = FailedJob(check=check, failed_steps=job.failed_steps, diagnosis=found, base_sha=base)
+        return self._judge(failed, lambda: self._on_base(run, job, base))
 
     def outside(self, entry: Outside, on_base: Callable[[], list[Outside]]) -> Check:
-        def twin() -> Diagnosis | str:
+        def twin() -> BaseJob | None:
             same = [other for other in self.listed(on_base) if other.name == entry.name and not other.pending]
-            if not same:
-                return "has no result"
-            return diagnose(same[0].text, self._patterns) if same[0].failed else "passes"
+            return BaseJob(failed=same[0].failed, diagnosis=diagnose(same[0].text, self._patterns)) if same else None
 
-        found = diagnose(entry.text, self._patterns)
-        return self._judge(Check(name=entry.name, url=entry.url), found, self._pull.base.sha, twin)
+        check, found = Check(name=entry.name, url=entry.url), diagnose(entry.text, self._patterns)
+        return self._judge(FailedJob(check=check, diagnosis=found, base_sha=self._pull.base.sha), twin)
 
-    def _judge(self, check: Check, found: Diagnosis, base: str, twin: Callable[[], Diagnosis | str]) -> Check:
-        check = replace(check, kind=found.kind or check.kind, infrastructure=found.infrastructure, lines=found.lines)
-        check = self._declared(check)
-        if check.alibi or check.kind == "cancelled":
-            return check
-        if found.infrastructure:
-            return replace(check, reason=_INFRASTRUCTURE)
-        if not found.signature:
-            return replace(check, reason=_NO_SIGNATURE)
-        other, where = twin(), f"on the base commit `{base[:7]}`"
-        if isinstance(other, str):
-            return replace(check, reason=f"The same job {other} {where}.")
-        if found.is_explained_by(other):
-            return replace(check, alibi="broken-on-base", reason=f"The same job fails in the same way {where}.")
-        return replace(check, reason=f"The same job fails {where}, but not with all of these errors.")
+    def _judge(self, job: FailedJob, fetch_base: Callable[[], BaseJob | None]) -> Check:
+        job = replace(job, issue=covering_issue(self.issues, job.check.name))
+        return judge_failed_job(replace(job, on_base=fetch_base()) if needs_base(job) else job)
 
-    def _declared(self, check: Check) -> Check:
-        issue = covering(self.issues, check.name)
-        return replace(check, alibi="unstable", issue=issue.reference, reason=issue.reason) if issue else check
-
-    def _on_base(self, run: Run, job: RunJob, base: str) -> Diagnosis | str:
-        """Only a push to the target branch is evidence, and only for the same job of the same workflow."""
+    def _on_base(self, run: Run, job: RunJob, base: str) -> BaseJob | None:
+        """The same job of the same workflow, in a push to the target branch. Nothing else is evidence."""
         trunk = next(
             (old for old in self._base_runs(base) if (old.workflow_id, old.event) == (run.workflow_id, "push")), None
         )
@@ -126,12 +105,12 @@ class Examiner:
             self._base_jobs[trunk.id] = self.listed(lambda: jobs_of(self._rest, trunk))
         twins = [twin for twin in self._base_jobs[trunk.id] if twin.name == job.name] if trunk else []
         if len(twins) != 1 or twins[0].conclusion not in ("success", "failure"):
-            return "has no result"
-        if twins[0].conclusion == "success":
-            return "passes"
-        if twins[0].failed_steps != job.failed_steps:
-            return "fails in another step"
-        return self.tolerate(lambda: self._read_log(twins[0]), None) or "fails, with no log to compare,"
+            return None
+        twin = twins[0]
+        found = BaseJob(failed=twin.conclusion == "failure", failed_steps=twin.failed_steps)
+        if found.failed and twin.failed_steps == job.failed_steps:  # No other log is worth a download.
+            return replace(found, diagnosis=self.tolerate(lambda: self._read_log(twin), None))
+        return found
 
     def _diagnose(self, job: RunJob) -> Diagnosis:
         """A runner that is lost or runs out of time leaves no word of it in the log, if there is a log."""

@@ -9,7 +9,6 @@ from functools import cache, partial
 
 from ci_alibi.github.client import translate_faults, within_deadline
 from ci_alibi.github.context import Context
-from ci_alibi.github.job_issues import covering, excuse
 from ci_alibi.github.outside import outside_checks, outside_statuses
 from ci_alibi.github.rest import Rest
 from ci_alibi.github.runs import FAILED, Pull, Run, RunJob, get_pull, jobs_of, runs_of
@@ -18,8 +17,9 @@ from ci_alibi.model.result import Origination
 from ci_alibi.publish.artifacts import Artifacts, in_matrix
 from ci_alibi.publish.comment import News, read_ledger
 from ci_alibi.publish.failed_jobs import Examiner
-from ci_alibi.render.digest import Job, blocks
+from ci_alibi.render.digest import Job
 from ci_alibi.render.links import Links
+from ci_alibi.verdict.jobs import blocks, check_blocks, covering_issue, excuse_unstable
 
 _SECONDS = 45
 _MOST_LISTED = 300
@@ -63,7 +63,7 @@ class _Survey:
             self._checks += [self._examiner.outside(entry, on_base) for entry in entries if entry.failed]
             self._pending += [entry.name for entry in entries if entry.pending]
         checks = sorted(
-            self._checks, key=lambda check: (check.alibi is not None, check.kind == "cancelled", check.name)
+            self._checks, key=lambda check: (not check_blocks(check), check.kind == "cancelled", check.name)
         )
         found = Survey(
             taken=taken,
@@ -87,8 +87,10 @@ class _Survey:
                 self._checks.append(self._examiner.job(run, job, base))
             # The last job of a matrix has weighed the issues already, and its word is the required check.
             red = [result for result in reports if blocks(result.result) and not in_matrix(result)]
-            if red and (issue := covering(self._examiner.issues, name)):
-                results = [replace(r, result=excuse(r.result, issue.reference)) if r in red else r for r in results]
+            if red and (issue := covering_issue(self._examiner.issues, name)):
+                results = [
+                    replace(r, result=excuse_unstable(r.result, issue.reference)) if r in red else r for r in results
+                ]
         if run.conclusion in FAILED and not any(job.conclusion in FAILED for job in jobs):
             self._checks.append(self._failed_by_itself(run))
         elif not (jobs or results or run.conclusion == "success"):

@@ -9,12 +9,13 @@ from __future__ import annotations
 import re
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from urllib.parse import quote, unquote
 
-from ci_alibi.model.result import FORMAT, Counts, Origination, Result
+from ci_alibi.model.result import Counts, Origination, Result
 from ci_alibi.publish.comment_state import checksum
 from ci_alibi.render.digest import has_news
+from ci_alibi.verdict.jobs import passed, unreported
 
 _LONGEST = 180  # It names a file too, and a path on Windows ends at 260.
 _RESULT = re.compile(
@@ -49,19 +50,13 @@ def result_name(result: Result) -> str:
 def read_result_name(name: str) -> Label | None:
     if not (match := _RESULT.fullmatch(name)):
         return None
-    clear = match["tests"] is not None
-    result = Result(
-        format=FORMAT,
-        job=unquote(match["job"]),
-        platforms=tuple((match["platforms"] or "").split("-")[1:]),
-        blocking=not clear,
-        complete=clear,
-        counts=Counts(tests=int(match["tests"] or 0), skipped=int(match["skipped"] or 0)),
-        findings=(),
-        disabled=int(match["disabled"] or 0),
-        github=Origination(attempt=int(match["attempt"]), job_id=match["key"], check_run_id=int(match["number"])),
-    )
-    return Label(match["stamp"], result)
+    job = unquote(match["job"])
+    origin = Origination(attempt=int(match["attempt"]), job_id=match["key"], check_run_id=int(match["number"]))
+    if match["tests"] is None:
+        return Label(match["stamp"], unreported(job, origin))
+    result = passed(job, origin, Counts(tests=int(match["tests"]), skipped=int(match["skipped"])))
+    platforms = tuple(match["platforms"].split("-")[1:])
+    return Label(match["stamp"], replace(result, platforms=platforms, disabled=int(match["disabled"])))
 
 
 def bundle_name(results: Sequence[Result], attempt: int) -> str:

@@ -10,6 +10,7 @@ from functools import cached_property
 
 from ci_alibi.model.commit import Check, PassCount, Survey
 from ci_alibi.model.result import Finding, Origination, Result
+from ci_alibi.verdict.jobs import blocks, check_blocks
 
 
 class Section(StrEnum):
@@ -45,17 +46,6 @@ def section_of(finding: Finding) -> Section:
     if finding.origin == "preexisting":
         return Section.POLLUTED if finding.kind == "order-dependent" else Section.BROKEN
     return Section.EXCUSED
-
-
-def blocks(result: Result) -> bool:
-    """Any sign of trouble counts, even in a result whose own `blocking` denies it."""
-    return (
-        result.blocking
-        or not result.complete
-        or bool(result.problems)
-        or any(finding.blocking for finding in result.findings)
-        or any(claim.blocking or claim.status == "fails" for claim in result.claims)
-    )
 
 
 def has_news(result: Result) -> bool:
@@ -118,19 +108,24 @@ class Digest:
 
     @cached_property
     def blocking(self) -> bool:
-        return any(blocks(job.result) for job in self.jobs) or bool(self.checks(blocking=True))
+        return any(blocks(job.result) for job in self.jobs) or bool(self.blocking_checks)
 
     @property
     def waiting(self) -> bool:
         return bool(self.awaited or self.survey.pending)
 
-    def checks(self, *, blocking: bool) -> list[Check]:
-        return [check for check in self.survey.checks if (check.alibi is None) == blocking]
+    @property
+    def blocking_checks(self) -> list[Check]:
+        return [check for check in self.survey.checks if check_blocks(check)]
+
+    @property
+    def excused_checks(self) -> list[Check]:
+        return [check for check in self.survey.checks if not check_blocks(check)]
 
     @cached_property
     def unfinished(self) -> list[Job]:
         """Without those whose failed job tells more."""
-        told = {check.name.rpartition(" / ")[2] for check in self.checks(blocking=True)}
+        told = {check.name.rpartition(" / ")[2] for check in self.blocking_checks}
         return [job for job in self.jobs if not job.result.complete and job.result.job not in told]
 
     @cached_property

@@ -9,11 +9,12 @@ from typing import TypeVar
 
 from ci_alibi.model.result import Claim, ListChange, Problem, Result
 from ci_alibi.render import checks, ondemand, wording
-from ci_alibi.render.digest import Digest, Entry, Job, Section, blocks
+from ci_alibi.render.digest import Digest, Entry, Job, Section
 from ci_alibi.render.layout import Item, Part, fit, fold, size
 from ci_alibi.render.links import Links
 from ci_alibi.render.markup import block, code, issue_link, labelled, link, prose
 from ci_alibi.render.text import abridge, count, printable, some
+from ci_alibi.verdict.jobs import blocks
 
 T = TypeVar("T")
 
@@ -84,7 +85,7 @@ def _parts(digest: Digest, links: Links) -> Iterator[Part]:
     yield _findings(digest, Section.UNEXCUSED, links)
     problems = [_problem(*pair) for pair in _across(digest, lambda result: result.problems)]
     yield _listing("Failed outside any test", problems, digest.omitted("problems"))
-    yield _listing("Jobs that failed", checks.items(digest.checks(blocking=True), links))
+    yield _listing("Jobs that failed", checks.items(digest.blocking_checks, links))
     unfinished = [Item(f"{_job(job)}: {wording.UNFINISHED}") for job in digest.unfinished]
     yield _listing("Jobs that did not finish", unfinished)
     yield _listing("Reruns on demand", ondemand.items(digest.pass_counts))

@@ -35,7 +35,7 @@ def headline(digest: Digest) -> str:
     if excused.number:
         verb = "has" if excused.number == 1 else "have"
         return f"Not this change{so_far}: {amount(excused, 'failing test')} {verb} an alibi"
-    if jobs := len(digest.checks(blocking=False)) + sum(bool(job.result.unstable) for job in digest.jobs):
+    if jobs := len(digest.excused_checks) + sum(bool(job.result.unstable) for job in digest.jobs):
         return f"Not this change{so_far}: {count(jobs, 'failed job')} {'has' if jobs == 1 else 'have'} an alibi"
     return f"No {'test' if digest.jobs else 'job'} fails{so_far}"
 
@@ -53,7 +53,7 @@ def _blocked(digest: Digest) -> str:
     if (unexcused := digest.total(Section.UNEXCUSED)).number:
         verb = "has" if unexcused.number == 1 else "have"
         return f"It may be this change: {amount(unexcused, 'failing test')} {verb} no alibi"
-    checks = digest.checks(blocking=True)
+    checks = digest.blocking_checks
     if suspects := [check for check in checks if not (check.infrastructure or check.kind == "cancelled")]:
         return f"It may be this change: {count(len(suspects), 'job')} failed outside any test"
     if unfinished := len(digest.unfinished) + len(checks):

@@ -8,6 +8,7 @@ from itertools import islice
 from ci_alibi.render import wording
 from ci_alibi.render.digest import Digest, Entry, Section
 from ci_alibi.render.text import abridge, clip, count, inert, one_line
+from ci_alibi.verdict.jobs import claim_blocks
 
 _MOST_PER_LEVEL = 10  # The runner drops the rest.
 _MOST_CHARACTERS = 4000
@@ -45,7 +46,7 @@ def _errors(digest: Digest) -> Iterator[str]:
         for problem in job.result.problems:
             yield annotation("error", f"{problem.message}\n{problem.remedy}".strip(), title="Failed outside any test")
         for claim in job.result.claims:
-            if claim.blocking or claim.status == "fails":
+            if claim_blocks(claim):
                 outcome = f"{claim.test}: {wording.claim_outcome(claim)}. {claim.reason}"
                 yield annotation("error", outcome.rstrip(), title="Claimed fix")
 

@@ -1,13 +1,13 @@
-"""Finds the telling lines in the log of a failed job, and tells whether two jobs failed in the same way."""
+"""Finds the telling lines in the log of a failed job, and a signature by which to compare two failures."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from itertools import dropwhile, pairwise
 
+from ci_alibi.model.commit import Diagnosis
 from ci_alibi.reports.logpatterns import Pattern
 
 _MOST_LINES = 10
@@ -28,21 +28,8 @@ _NOISE = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Diagnosis:
-    kind: str = ""
-    infrastructure: bool = False
-    lines: tuple[str, ...] = ()
-    signature: Counter[str] = field(default_factory=Counter)
-    """The lines that speak of an error, and what follows them. Empty unless each failed step has a telling one."""
-
-    def is_explained_by(self, base: Diagnosis) -> bool:
-        """One more error than on the base is a new failure."""
-        return bool(self.signature) and not self.infrastructure and self.signature <= base.signature
-
-
 def diagnose(log: str, patterns: Sequence[Pattern], *, whole: bool = True) -> Diagnosis:
-    """Without the `whole` log, errors may be missing, so there is no signature."""
+    """Classify a failure by its log. Without the `whole` log, errors may be missing, so there is no signature."""
     steps = _failed_steps(_DECORATION.sub("", log))
     ranked = [[(_rank(line, patterns), line) for line in step if not _EXIT.match(line)] for step in steps]
     matches = [[(rank, line) for rank, line in step if rank < len(patterns)] for step in ranked]

@@ -6,26 +6,25 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ci_alibi.github.job_issues import excuse
 from ci_alibi.model.commit import GATE, GATE_NAME, LEG, PassCount
-from ci_alibi.model.result import FORMAT, Counts, Origination, Problem, Result
+from ci_alibi.model.result import Counts, Origination, Problem, Result
 from ci_alibi.publish.uploads import read_result_name
-from ci_alibi.render.digest import blocks
 from ci_alibi.render.links import Links
 from ci_alibi.system.errors import AlibiError
 from ci_alibi.system.result_file import read_result
+from ci_alibi.verdict.jobs import blocks, excuse_unstable, passed, unreported
 from ci_alibi.workflow.plan import Expected, Plan, Request
 
 
 def judge(plan: Plan | None, downloads: Path, outcome: str, run: Origination) -> list[Result]:
-    """`outcome` is GitHub's word for how the legs ended."""
+    """One result for each leg, and one for any trouble of the whole. `outcome` is how GitHub says the legs ended."""
     run = replace(run, runner="", check_run_id=0)
-    whole = _blank(GATE_NAME, replace(run, job_id=GATE))
+    whole = passed(GATE_NAME, replace(run, job_id=GATE), Counts())
     if plan is None:
         return [_troubled(whole, "The matrix could not be planned.", "See the log of the job `Alibi plan`.")]
     files = _newest(downloads)
     results = [
-        excuse(result, leg.unstable) if leg.unstable else result
+        excuse_unstable(result, leg.unstable) if leg.unstable else result
         for leg in plan.legs
         for result in _of_leg(leg, files.get(leg.name, []), replace(run, job_id=LEG))
     ]
@@ -49,13 +48,13 @@ def _newest(downloads: Path) -> dict[str, list[Path]]:
 
 
 def _of_leg(leg: Expected, files: Sequence[Path], run: Origination) -> Iterator[Result]:
-    blank = replace(_blank(leg.name, run), platforms=(leg.platform,))
+    blank = replace(unreported(leg.name, run), platforms=(leg.platform,))
     if leg.settled:
-        yield replace(blank, counts=leg.settled)
+        yield replace(passed(leg.name, run, leg.settled), platforms=(leg.platform,))
     elif leg.trouble:
         yield _troubled(blank, leg.trouble, "Have its job upload its reports and exit status, pass or fail.")
     elif not files:
-        yield replace(blank, blocking=True, complete=False)
+        yield blank
     else:
         for file in files:
             try:
@@ -65,12 +64,8 @@ def _of_leg(leg: Expected, files: Sequence[Path], run: Origination) -> Iterator[
                 yield _troubled(blank, f"The artifact `{file.stem}` is corrupt. {cause}", "Re-run the leg.")
 
 
-def _blank(name: str, run: Origination) -> Result:
-    return Result(format=FORMAT, job=name, blocking=False, counts=Counts(), findings=(), github=run)
-
-
 def _troubled(blank: Result, message: str, remedy: str) -> Result:
-    return replace(blank, blocking=True, problems=(Problem(message=message, remedy=remedy),))
+    return replace(blank, blocking=True, complete=True, problems=(Problem(message=message, remedy=remedy),))
 
 
 def pass_counts(request: Request, results: Sequence[Result], run: Origination, links: Links) -> Iterator[PassCount]:

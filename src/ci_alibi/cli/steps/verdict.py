@@ -10,10 +10,10 @@ from ci_alibi.cli.steps.step import Step
 from ci_alibi.model.result import Origination
 from ci_alibi.publish.uploads import bundle_name
 from ci_alibi.render import ondemand
-from ci_alibi.render.digest import blocks
 from ci_alibi.render.links import Links
 from ci_alibi.render.terminal import describe
 from ci_alibi.system.result_file import read_result
+from ci_alibi.verdict.jobs import blocks
 from ci_alibi.workflow import verdict
 from ci_alibi.workflow.plan import Plan
 
