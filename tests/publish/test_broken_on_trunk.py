@@ -4,10 +4,11 @@ import pytest
 from publish.commit import log
 from render.samples import BASE, HEAD
 
+from ci_alibi.github.client import Rest
 from ci_alibi.github.context import Context
 from ci_alibi.github.outside import Outside
-from ci_alibi.github.rest import Rest
-from ci_alibi.github.runs import RunJob, get_pull, jobs_of, runs_of
+from ci_alibi.github.pulls import get_pull
+from ci_alibi.github.runs import RunJob, jobs_of, runs_of
 from ci_alibi.publish.failed_jobs import Examiner
 
 OLD = "src/cart.py:3:1: F401 `os` imported but unused"

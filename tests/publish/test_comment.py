@@ -10,8 +10,9 @@ from loopback import TOKEN, Fault, Token
 from loopback.comments import Comments, Pulls
 from render.samples import HEAD, NEWER, Page, flake, regression, result
 
+from ci_alibi.model.issue import ACTIONS_BOT
 from ci_alibi.model.result import Claim, ListChange, Origination
-from ci_alibi.publish.comment import ACTIONS_BOT, comment_body
+from ci_alibi.publish.comment import comment_body
 from ci_alibi.publish.comment_state import CommentState, unpack
 from ci_alibi.render.digest import Job
 from ci_alibi.render.links import Links

@@ -11,12 +11,12 @@ from ci_alibi.disabled.claims import claims_in_body, claims_in_commits
 from ci_alibi.disabled.decide import Claims, decide, today
 from ci_alibi.disabled.entry import LIST_FILE, Entry, Listing
 from ci_alibi.disabled.lists import load_given_list, load_own_list, parse_own_list, read_bytes
-from ci_alibi.disabled.policy import Policy, Resolution
+from ci_alibi.disabled.policy import Policy
 from ci_alibi.disabled.references import Home, Reference
 from ci_alibi.github.context import Context
 from ci_alibi.system.errors import AlibiError
 
-__all__ = ["Entry", "Policy", "Resolution", "load_listing", "load_policy"]
+_ISSUE_SECONDS = 30
 
 
 def load_policy(
@@ -61,16 +61,24 @@ def _issues(context: Context) -> Listing:
     if not (context.token and context.repository):
         unread = "DISABLED issues were not read, so they disable nothing. Pass a token in GITHUB_TOKEN."
         return Listing(notes=(unread,) if context.in_actions and context.repository else ())
-    from ci_alibi.github.issues import fetch_disabled_issues
+    from ci_alibi.disabled.issues import issue_listing
+    from ci_alibi.github.client import Rest, translate_faults, within_deadline
+    from ci_alibi.github.issues import IssueReader
+
+    purpose = "fetch the DISABLED issues"
+
+    def fetch() -> Listing:
+        with translate_faults(purpose, permission="issues: read"):
+            return issue_listing(IssueReader(Rest(context)), today())
 
     try:
-        return fetch_disabled_issues(context, today())
+        return within_deadline(purpose, fetch, _ISSUE_SECONDS)
     except AlibiError as error:
         return Listing(notes=(f"{error} No test is disabled by an issue in this run.",))
 
 
 def _list_may_be_deleted(context: Context) -> bool:
-    """Deleting the file claims every entry. One request spares a repository that never had one a git fetch."""
+    """Whether the base may have a list, whose deletion would claim every entry. One request spares a git fetch."""
     if not (context.token and context.repository and context.pull_number and context.target_branch):
         return False
     from ci_alibi.github.pulls import branch_has_file

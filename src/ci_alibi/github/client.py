@@ -1,4 +1,7 @@
-"""The connection to GitHub's API, and its faults as one error. Importing this module costs 0.4 s."""
+"""The connection to GitHub's API: typed requests, the paginator, and all faults as one error.
+
+Importing this module costs 0.4 s.
+"""
 
 from __future__ import annotations
 
@@ -6,8 +9,12 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
-from typing import TypeVar
+from email.utils import parsedate_to_datetime
+from itertools import count, islice
+from typing import Any, NamedTuple, TypeVar
 
+import msgspec
+import requests
 from github import Auth, BadAttributeException, Github, GithubException, RateLimitExceededException
 from urllib3 import Retry
 
@@ -19,6 +26,7 @@ T = TypeVar("T")
 REQUEST_SECONDS = 12  # GitHub itself gives up on a request after 10.
 DEADLINE_SECONDS = 45
 _LATER = "Re-run the job when GitHub answers again."
+_PAGE = 100
 
 
 class GitHubUnavailable(AlibiError):
@@ -110,3 +118,61 @@ def _refusal(error: GithubException, permission: str) -> str:
     if error.status in (403, 404):
         return f"{answer}. Give the job `permissions: {permission}`. A fork's pull request gets a read-only token."
     return f"{answer}. {_LATER}"
+
+
+class Page(NamedTuple):
+    reply: Any
+    last: bool
+
+
+class Rest:
+    """Typed requests about one repository. Call its methods inside `translate_faults`.
+
+    A path that does not begin with a slash is the repository's. PyGithub's own objects would send another request for
+    each field that a list leaves out, such as an issue's `pull_request`.
+    """
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.github = connect(context)
+        self.clock = 0
+        """GitHub's time at its last reply. Runners' own clocks differ."""
+
+    def get(self, path: str, kind: type[T], **parameters: str | int) -> T:
+        return msgspec.convert(self._get(path, parameters)[1], kind)
+
+    def pages(self, path: str, **parameters: str | int) -> Iterator[Page]:
+        """The replies that make up a list. Each is requested only when it is needed."""
+        for number in count(1):
+            headers, reply = self._get(path, parameters | {"per_page": _PAGE, "page": number})
+            page = Page(reply, last='rel="next"' not in headers.get("link", ""))
+            yield page
+            if page.last:
+                return
+
+    def each(
+        self, path: str, key: str | None, kind: type[T], most_pages: int | None = 30, **parameters: str | int
+    ) -> Iterator[T]:
+        """The items of a list, which each reply holds under `key`."""
+        for page in islice(self.pages(path, **parameters), most_pages):
+            items = msgspec.convert(page.reply[key] if key else page.reply, list[object])
+            yield from (msgspec.convert(item, kind) for item in items)
+
+    def send(self, verb: str, path: str, **fields: object) -> Any:
+        return self.github.requester.requestJsonAndCheck(verb, self._address(path), input=fields)[1]
+
+    def download(self, path: str) -> Iterator[bytes]:
+        """A log or an artifact, in chunks. GitHub redirects to a storage host, which must not get the token."""
+        headers, _ = self.github.requester.requestBlobAndCheck("GET", self._address(path))
+        with requests.get(headers["location"], stream=True, timeout=REQUEST_SECONDS) as reply:
+            reply.raise_for_status()
+            yield from reply.iter_content(2**16)
+
+    def _get(self, path: str, parameters: dict[str, str | int]) -> tuple[dict[str, Any], Any]:
+        headers, reply = self.github.requester.requestJsonAndCheck("GET", self._address(path), parameters=parameters)
+        if date := headers.get("date"):
+            self.clock = int(parsedate_to_datetime(date).timestamp())
+        return headers, reply
+
+    def _address(self, path: str) -> str:
+        return path if path.startswith("/") else f"/repos/{self.context.repository}/{path}"

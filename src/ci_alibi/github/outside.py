@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 from msgspec import Struct
 
-from ci_alibi.github.client import translate_faults
-from ci_alibi.github.rest import Rest
+from ci_alibi.github.client import Rest, translate_faults
 from ci_alibi.github.runs import FAILED
 
 

@@ -1,15 +1,35 @@
-"""What a pull request says now. The event's payload can be older: a re-run replays it."""
+"""Pull requests as they are now, and files on their target branch. A re-run replays an older event."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from base64 import b64decode
+from dataclasses import dataclass, replace
 
 from github import UnknownObjectException
+from msgspec import Struct
 
-from ci_alibi.github.client import connect, translate_faults, within_deadline
+from ci_alibi.github.client import Rest, connect, translate_faults, within_deadline
 from ci_alibi.github.context import Context
+from ci_alibi.github.runs import Branch, Run
 
 _SECONDS = 20
+
+
+class _File(Struct):
+    content: str
+
+
+class Pull(Struct):
+    number: int
+    state: str
+    head: Branch
+    base: Branch
+    body: str | None = None
+    merge_commit_sha: str | None = None
+
+    def within(self, context: Context) -> Context:
+        """The context as if this pull request had caused the event."""
+        return replace(context, pull_number=self.number, head_sha=self.head.sha)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,6 +38,21 @@ class PullText:
     commit_messages: tuple[str, ...]
     commits: int
     """GitHub lists no more than 250 of them."""
+
+
+def get_pull(rest: Rest, number: int) -> Pull:
+    with translate_faults(f"read pull request {number}", permission="pull-requests: read"):
+        return rest.get(f"pulls/{number}", Pull)
+
+
+def pulls_at(rest: Rest, sha: str, run: Run | None) -> list[Pull]:
+    """The open pull requests whose newest commit this is. For a fork's, neither the event nor the commit lists any."""
+    branch = {}
+    if run and run.head_repository:
+        branch = {"head": f"{run.head_repository.full_name.partition('/')[0]}:{run.head_branch}"}
+    with translate_faults("find the pull request", permission="pull-requests: read"):
+        listed = rest.each("pulls", None, Pull, 5, state="open", sort="updated", direction="desc", **branch)
+        return [pull for pull in listed if pull.head.sha == sha and (run is None or run.is_of(pull.head))]
 
 
 def fetch_pull_text(context: Context, number: int) -> PullText:
@@ -38,11 +73,19 @@ def branch_has_file(context: Context, branch: str, path: str) -> bool:
 
     def look() -> bool:
         with translate_faults(purpose, permission="contents: read"):
-            address = f"/repos/{context.repository}/contents/{path}"
             try:
-                connect(context).requester.requestJsonAndCheck("GET", address, parameters={"ref": branch})
+                Rest(context).get(f"contents/{path}", object, ref=branch)
             except UnknownObjectException:
                 return False
             return True
 
     return within_deadline(purpose, look, _SECONDS)
+
+
+def read_file(rest: Rest, branch: str, path: str) -> bytes | None:
+    """A file's content on a branch, or None if it is not there."""
+    with translate_faults(f"read {path}", permission="contents: read"):
+        try:
+            return b64decode(rest.get(f"contents/{path}", _File, ref=branch).content)
+        except UnknownObjectException:
+            return None

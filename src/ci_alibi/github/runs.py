@@ -1,18 +1,19 @@
-"""Pull requests, workflow runs and their jobs, as far as a comment needs them."""
+"""Workflow runs, with their jobs, logs and artifacts."""
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterable
-from dataclasses import replace
+from typing import NamedTuple
 
+from github import UnknownObjectException
 from msgspec import Struct
 
-from ci_alibi.github.client import translate_faults
-from ci_alibi.github.context import Context
-from ci_alibi.github.rest import Rest
+from ci_alibi.github.client import Rest, translate_faults
 
 FAILED = ("failure", "timed_out", "cancelled", "startup_failure")
 _EVENTS = ("pull_request", "pull_request_target", "push")
+_KEPT_CHUNKS, _MOST_CHUNKS = 64, 4096  # Of 64 KiB: the last 4 MiB of a log of up to 256 MiB.
 
 
 class Repository(Struct, frozen=True):
@@ -24,19 +25,6 @@ class Branch(Struct):
     sha: str
     ref: str
     repo: Repository | None = None
-
-
-class Pull(Struct):
-    number: int
-    state: str
-    head: Branch
-    base: Branch
-    body: str | None = None
-    merge_commit_sha: str | None = None
-
-    def within(self, context: Context) -> Context:
-        """The context as if this pull request had caused the event."""
-        return replace(context, pull_number=self.number, head_sha=self.head.sha)
 
 
 class Run(Struct):
@@ -57,7 +45,7 @@ class Run(Struct):
         return self.name or ""
 
     def is_of(self, branch: Branch) -> bool:
-        """Anyone can push the same commit to a fork of their own, so the commit alone does not tell."""
+        """Whether the run is that branch's. The commit alone does not tell: anyone can push it to their own fork."""
         names = [repository and repository.full_name for repository in (self.head_repository, branch.repo)]
         return self.head_branch == branch.ref and names[0] == names[1] and self.event in _EVENTS
 
@@ -81,19 +69,22 @@ class RunJob(Struct):
         return tuple(step.name for step in self.steps if step.conclusion in FAILED)
 
 
-def get_pull(rest: Rest, number: int) -> Pull:
-    with translate_faults(f"read pull request {number}", permission="pull-requests: read"):
-        return rest.get(f"pulls/{number}", Pull)
+class Artifact(Struct):
+    id: int
+    name: str
+    size_in_bytes: int
+    expired: bool
 
 
-def pulls_at(rest: Rest, sha: str, run: Run | None) -> list[Pull]:
-    """The open pull requests whose newest commit this is. For a fork's, neither the event nor the commit lists any."""
-    branch = {}
-    if run and run.head_repository:
-        branch = {"head": f"{run.head_repository.full_name.partition('/')[0]}:{run.head_branch}"}
-    with translate_faults("find the pull request", permission="pull-requests: read"):
-        listed = rest.each("pulls", None, Pull, 5, state="open", sort="updated", direction="desc", **branch)
-        return [pull for pull in listed if pull.head.sha == sha and (run is None or run.is_of(pull.head))]
+class Log(NamedTuple):
+    text: str
+    whole: bool
+    """False if only its end was kept."""
+
+
+class _Annotation(Struct):
+    message: str | None = None
+    annotation_level: str | None = None
 
 
 def runs_of(rest: Rest, branch: Branch, sha: str) -> list[Run]:
@@ -109,8 +100,45 @@ def jobs_of(rest: Rest, run: Run) -> list[RunJob]:
         return _last_executions(rest.each(f"actions/runs/{run.id}/jobs", "jobs", RunJob, filter="all"))
 
 
+def log_of(rest: Rest, job: RunJob) -> Log | None:
+    """The job's log, or None if there is none or it is too long to download."""
+    tail: deque[bytes] = deque(maxlen=_KEPT_CHUNKS)
+    chunks = 0
+    with translate_faults("read a job's log", permission="actions: read"):
+        try:
+            for chunks, chunk in enumerate(rest.download(f"actions/jobs/{job.id}/logs"), 1):
+                tail.append(chunk)
+                if chunks > _MOST_CHUNKS:
+                    return None
+        except UnknownObjectException:
+            return None
+    return Log(b"".join(tail).decode(errors="replace"), whole=chunks <= _KEPT_CHUNKS)
+
+
+def failure_annotations(rest: Rest, job: RunJob) -> str:
+    with translate_faults("read why a job ended", permission="checks: read"):
+        found = rest.each(f"check-runs/{job.id}/annotations", None, _Annotation, 1)
+        return "\n".join(one.message or "" for one in found if one.annotation_level == "failure")
+
+
+def artifacts_of(rest: Rest, run: Run) -> list[Artifact]:
+    with translate_faults("list a run's artifacts", permission="actions: read"):
+        return list(rest.each(f"actions/runs/{run.id}/artifacts", "artifacts", Artifact))
+
+
+def download_artifact(rest: Rest, artifact: Artifact, most_bytes: int) -> bytes:
+    """The artifact's zip file. The download stops as soon as it has passed `most_bytes`."""
+    data = bytearray()
+    with translate_faults("download an artifact", permission="actions: read"):
+        for chunk in rest.download(f"actions/artifacts/{artifact.id}/zip"):
+            data += chunk
+            if len(data) > most_bytes:
+                break
+    return bytes(data)
+
+
 def _last_executions(jobs: Iterable[RunJob]) -> list[RunJob]:
-    """An attempt lists the jobs that it did not run again too, as copies with new numbers and their old start."""
+    """Each job as it last really ran. An attempt also lists those that it did not run again, with new numbers."""
     by_name: dict[str, list[RunJob]] = {}
     for job in sorted(jobs, key=lambda job: job.run_attempt):
         known = by_name.setdefault(job.name, [])

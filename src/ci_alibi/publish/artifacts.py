@@ -7,11 +7,8 @@ import zipfile
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from msgspec import Struct
-
-from ci_alibi.github.client import GitHubUnavailable, translate_faults
-from ci_alibi.github.rest import Rest
-from ci_alibi.github.runs import Run
+from ci_alibi.github.client import GitHubUnavailable, Rest
+from ci_alibi.github.runs import Artifact, Run, artifacts_of, download_artifact
 from ci_alibi.model.commit import GATE, LEG
 from ci_alibi.model.result import Origination, Problem, Result
 from ci_alibi.publish import comment_state
@@ -30,13 +27,6 @@ MOST_DOWNLOADS = 300
 _RERUN = "Re-run the job that uploads it."
 
 
-class _Artifact(Struct):
-    id: int
-    name: str
-    size_in_bytes: int
-    expired: bool
-
-
 class Artifacts:
     def __init__(self, rest: Rest, known: Sequence[Job]) -> None:
         """The `known` results are at hand already, and are not fetched."""
@@ -47,8 +37,7 @@ class Artifacts:
 
     def results_of(self, run: Run, own: Sequence[Job]) -> list[Job]:
         """Each leg's newest. `own` are those that this job holds of the run."""
-        with translate_faults("list a run's artifacts", permission="actions: read"):
-            listed = list(self._rest.each(f"actions/runs/{run.id}/artifacts", "artifacts", _Artifact))
+        listed = artifacts_of(self._rest, run)
         jobs = [*self._bundled(run, listed, own), *own]
         labels = [(artifact, label) for artifact in listed if (label := read_result_name(artifact.name))]
         legs = {job.result.job: job.run.attempt for job in jobs if in_matrix(job)}
@@ -67,7 +56,7 @@ class Artifacts:
             jobs = [*found, *jobs]
         return comment_state.newest(jobs)
 
-    def _bundled(self, run: Run, listed: Sequence[_Artifact], own: Sequence[Job]) -> Iterator[Job]:
+    def _bundled(self, run: Run, listed: Sequence[Artifact], own: Sequence[Job]) -> Iterator[Job]:
         bundles = [(found, artifact) for artifact in listed if (found := read_bundle_name(artifact.name))]
         latest = {key: (attempt, artifact) for (attempt, key), artifact in sorted(bundles, key=lambda pair: pair[0])}
         for attempt, artifact in latest.values():
@@ -85,7 +74,7 @@ class Artifacts:
         log = Links(context.server_url, context.repository).log(origin)
         return comment_state.stamp(Job(replace(result, github=origin), log))
 
-    def _fetch(self, artifact: _Artifact, blank: Result) -> list[Result]:
+    def _fetch(self, artifact: Artifact, blank: Result) -> list[Result]:
         """An artifact that cannot be read may have been a red one, so it blocks."""
         try:
             return self._unzip(self._download(artifact))
@@ -95,22 +84,16 @@ class Artifacts:
             problem = Problem(message=f"The artifact `{artifact.name}` cannot be used. {error}", remedy=_RERUN)
             return [replace(blank, complete=True, problems=(problem,))]
 
-    def _download(self, artifact: _Artifact) -> bytes:
+    def _download(self, artifact: Artifact) -> bytes:
         if artifact.expired:
             raise AlibiError("It has expired.")
         self._downloads += 1
         if self._downloads > MOST_DOWNLOADS:
             raise AlibiError(f"No more than {MOST_DOWNLOADS} are read for one commit.")
-        data = bytearray()
-        if artifact.size_in_bytes <= MOST_ZIPPED:
-            with translate_faults("download an artifact", permission="actions: read"):
-                for chunk in self._rest.download(f"actions/artifacts/{artifact.id}/zip"):
-                    data += chunk
-                    if len(data) > MOST_ZIPPED:
-                        break
+        data = download_artifact(self._rest, artifact, MOST_ZIPPED) if artifact.size_in_bytes <= MOST_ZIPPED else b""
         if max(len(data), artifact.size_in_bytes) > MOST_ZIPPED:
             raise AlibiError(f"It is larger than {MOST_ZIPPED >> 20} MiB.")
-        return bytes(data)
+        return data
 
     def _unzip(self, data: bytes) -> list[Result]:
         try:

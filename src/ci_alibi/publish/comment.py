@@ -9,16 +9,13 @@ from __future__ import annotations
 import random
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
 
-from github import GithubException
-from github.IssueComment import IssueComment
-
-from ci_alibi.github.client import GitHubUnavailable, connect, translate_faults, within_deadline
+from ci_alibi.github.client import GitHubUnavailable, translate_faults, within_deadline
+from ci_alibi.github.comments import Comment, PullComments
 from ci_alibi.github.context import Context
 from ci_alibi.model.commit import PassCount, Survey
+from ci_alibi.model.issue import ACTIONS_BOT
 from ci_alibi.publish import comment_state
 from ci_alibi.publish.comment_state import CommentState
 from ci_alibi.render.digest import Digest, Job, has_news
@@ -27,7 +24,6 @@ from ci_alibi.render.links import Links
 from ci_alibi.render.markdown import markdown
 
 MOST_BYTES = 65_000  # GitHub refuses 65,537 characters.
-ACTIONS_BOT = "github-actions[bot]"
 _PURPOSE = "update the pull request's comment"
 _PERMISSION = "pull-requests: write"
 _SETTLE_SECONDS = (1.5, 3.0)
@@ -89,21 +85,18 @@ def _head_of(job: Job, context: Context) -> str | None:
 
 
 class _Thread:
-    """The comments of one pull request."""
+    """Alibi's comment on one pull request, and any copies that rival jobs posted."""
 
     def __init__(self, context: Context) -> None:
-        assert context.repository and context.pull_number
         self.context = context
-        self.number = context.pull_number
-        self.github = connect(context)
-        self.repository = self.github.get_repo(context.repository)
+        self._pull = PullComments(context)
         self.writing = False
 
     def advance(self, news: News) -> str | None:
         """Make at most one round of writes. Return the outcome once none is needed."""
         self.writing = False
         context = self.context
-        head = self.repository.get_pull(self.number).head.sha
+        head = self._pull.head_sha()
         jobs = [job for job in news.jobs if _head_of(job, context) in (head, None)]
         if not jobs and (news.jobs or context.head_sha != head):
             return "The pull request has a newer commit, so the comment is left to that commit's run."
@@ -111,50 +104,37 @@ class _Thread:
         if not (comments or news.survey.checks or news.pass_counts or any(has_news(job.result) for job in jobs)):
             return "Nothing failed, so there is no comment."
         stored = _stored(comments)
-        if any(state.head_sha != head for state in stored) and self.repository.get_pull(self.number).head.sha != head:
+        if any(state.head_sha != head for state in stored) and self._pull.head_sha() != head:
             return self.advance(news)  # A push overtook the first look, and its run may be what wrote the comment.
         state = _merge(stored, head).with_jobs(jobs).with_survey(news.survey).with_pass_counts(news.pass_counts)
-        body = comment_body(state, Links(context.server_url, context.repository, self.number))
+        body = comment_body(state, Links(context.server_url, context.repository, context.pull_number))
         if len(comments) == 1 and (comments[0].body == body or _holds(stored, state)):
             return f"The comment is up to date: {comments[0].html_url}"
         self._write(comments, body)
         return None
 
-    def _write(self, comments: Sequence[IssueComment], body: str) -> None:
+    def _write(self, comments: Sequence[Comment], body: str) -> None:
         self.writing = True
         if not comments:
-            self.repository.get_issue(self.number).create_comment(body)
+            self._pull.post(body)
             return
         oldest, *twins = comments
         oldest.edit(body)
         for twin in twins:
             twin.delete()
 
-    def ours(self) -> list[IssueComment]:
-        """Oldest first. Anyone can copy the marker, so the author must be right too."""
+    def ours(self) -> list[Comment]:
+        """Alibi's comments, oldest first. Anyone can copy the marker, so the author must be right too."""
         return [
             comment
-            for comment in self.repository.get_issue(self.number).get_comments()
+            for comment in self._pull.oldest_first()
             if comment_state.is_marked(comment.body or "")
             and comment.user
-            and (comment.user.login == ACTIONS_BOT or comment.user.login == self._login)
+            and (comment.user.login == ACTIONS_BOT or comment.user.login == self._pull.own_login)
         ]
 
-    @cached_property
-    def _login(self) -> str:
-        """Whose token this is. An app's token may not ask for the user, and only GraphQL names the app."""
-        try:
-            return self.github.get_user().login
-        except GithubException as error:
-            if error.status != 403:
-                raise
-        with suppress(GithubException):
-            _, reply = self.github.requester.graphql_query("query { viewer { login } }", {})
-            return str(reply["data"]["viewer"]["login"]).removesuffix("[bot]") + "[bot]"
-        return ACTIONS_BOT
 
-
-def _stored(comments: Sequence[IssueComment]) -> list[CommentState]:
+def _stored(comments: Sequence[Comment]) -> list[CommentState]:
     return [state for comment in comments if (state := comment_state.unpack(comment.body))]
 
 
@@ -165,7 +145,7 @@ def _holds(stored: Sequence[CommentState], state: CommentState) -> bool:
 
 
 def _merge(stored: Sequence[CommentState], head: str) -> CommentState:
-    """Jobs that found no comment at the same moment have each posted one."""
+    """One state from those of several comments. Jobs that found none at the same moment have each posted one."""
     merged = stored[0].on(head) if stored else CommentState(head)
     for twin in stored[1:]:
         other = twin.on(head)

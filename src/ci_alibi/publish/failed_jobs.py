@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-from base64 import b64decode
-from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, cached_property
 from typing import TypeVar
 
-from github import UnknownObjectException
-from msgspec import Struct
-
-from ci_alibi.github.client import translate_faults
-from ci_alibi.github.job_issues import fetch_job_issues
+from ci_alibi.disabled.issues import job_issues
+from ci_alibi.disabled.references import Home
+from ci_alibi.github.client import Rest, translate_faults
+from ci_alibi.github.issues import IssueReader
 from ci_alibi.github.outside import Outside
-from ci_alibi.github.rest import Rest
-from ci_alibi.github.runs import Pull, Run, RunJob, jobs_of, runs_of
+from ci_alibi.github.pulls import Pull, read_file
+from ci_alibi.github.runs import Run, RunJob, failure_annotations, jobs_of, log_of, runs_of
 from ci_alibi.model.commit import BaseJob, Check, Diagnosis, FailedJob, JobIssue
 from ci_alibi.model.result import Origination
 from ci_alibi.render.links import Links
@@ -28,16 +25,12 @@ from ci_alibi.verdict.jobs import covering_issue, judge_failed_job, needs_base
 T = TypeVar("T")
 
 MOST_LOGS = 30
-_KEPT_CHUNKS, _MOST_CHUNKS = 64, 4096  # Of 64 KiB: the last 4 MiB of a log of up to 256 MiB.
 
 
-class _File(Struct):
-    content: str
-
-
-class _Annotation(Struct):
-    message: str | None = None
-    annotation_level: str | None = None
+def fetch_job_issues(rest: Rest, pull_body: str | None, note: Callable[[str], None]) -> list[JobIssue]:
+    home = Home(rest.context.repository, rest.context.server_url)
+    with translate_faults("fetch the UNSTABLE and DISABLED job issues", permission="issues: read"):
+        return job_issues(IssueReader(rest), home, pull_body, note)
 
 
 class Examiner:
@@ -51,7 +44,7 @@ class Examiner:
         self._base_jobs: dict[int, list[RunJob]] = {}
         self.notes: dict[str, None] = {}
 
-    def tolerate(self, work: Callable[[], T], otherwise: T) -> T:
+    def _or_note(self, work: Callable[[], T], otherwise: T) -> T:
         """What cannot be fetched is missing evidence: a note, and never an excuse."""
         try:
             return work()
@@ -60,7 +53,7 @@ class Examiner:
             return otherwise
 
     def listed(self, work: Callable[[], list[T]]) -> list[T]:
-        return self.tolerate(work, list[T]())
+        return self._or_note(work, list[T]())
 
     @cached_property
     def issues(self) -> list[JobIssue]:
@@ -109,44 +102,26 @@ class Examiner:
         twin = twins[0]
         found = BaseJob(failed=twin.conclusion == "failure", failed_steps=twin.failed_steps)
         if found.failed and twin.failed_steps == job.failed_steps:  # No other log is worth a download.
-            return replace(found, diagnosis=self.tolerate(lambda: self._read_log(twin), None))
+            return replace(found, diagnosis=self._read_log(twin))
         return found
 
     def _diagnose(self, job: RunJob) -> Diagnosis:
         """A runner that is lost or runs out of time leaves no word of it in the log, if there is a log."""
-        found = self.tolerate(lambda: self._read_log(job), None) if job.conclusion == "failure" else None
+        found = self._read_log(job) if job.conclusion == "failure" else None
         if found and (found.kind or found.signature):
             return found
-        told = diagnose(self.tolerate(lambda: self._annotations(job), ""), self._patterns, whole=False)
+        told = diagnose(self._or_note(lambda: failure_annotations(self._rest, job), ""), self._patterns, whole=False)
         return told if told.kind or not found else found
 
     def _read_log(self, job: RunJob) -> Diagnosis | None:
-        tail: deque[bytes] = deque(maxlen=_KEPT_CHUNKS)
-        chunks = 0
-        with translate_faults("read a job's log", permission="actions: read"):
-            try:
-                for chunks, chunk in enumerate(self._rest.download(f"actions/jobs/{job.id}/logs"), 1):
-                    tail.append(chunk)
-                    if chunks > _MOST_CHUNKS:
-                        return None
-            except UnknownObjectException:
-                return None
-        return diagnose(b"".join(tail).decode(errors="replace"), self._patterns, whole=chunks <= _KEPT_CHUNKS)
-
-    def _annotations(self, job: RunJob) -> str:
-        with translate_faults("read why a job ended", permission="checks: read"):
-            found = self._rest.each(f"check-runs/{job.id}/annotations", None, _Annotation, 1)
-            return "\n".join(one.message or "" for one in found if one.annotation_level == "failure")
+        log = self._or_note(lambda: log_of(self._rest, job), None)
+        return diagnose(log.text, self._patterns, whole=log.whole) if log else None
 
     @cached_property
     def _patterns(self) -> tuple[Pattern, ...]:
         def fetch() -> tuple[Pattern, ...]:
             # From the target branch, so that a pull request cannot write its own excuse.
-            with translate_faults(f"read {FILE}", permission="contents: read"):
-                try:
-                    text = b64decode(self._rest.get(f"contents/{FILE}", _File, ref=self._pull.base.ref).content)
-                except UnknownObjectException:
-                    return BUILT_IN
-            return parse_patterns(text)
+            text = read_file(self._rest, self._pull.base.ref, FILE)
+            return BUILT_IN if text is None else parse_patterns(text)
 
-        return self.tolerate(fetch, BUILT_IN)
+        return self._or_note(fetch, BUILT_IN)

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
 
-from ci_alibi.github.client import translate_faults, within_deadline
+from ci_alibi.github.client import Rest, translate_faults, within_deadline
 from ci_alibi.github.context import Context
 from ci_alibi.github.outside import outside_checks, outside_statuses
-from ci_alibi.github.rest import Rest
-from ci_alibi.github.runs import FAILED, Pull, Run, RunJob, get_pull, jobs_of, runs_of
+from ci_alibi.github.pulls import Pull, get_pull
+from ci_alibi.github.runs import FAILED, Run, RunJob, jobs_of, runs_of
 from ci_alibi.model.commit import GATE_NAME, Check, Survey
 from ci_alibi.model.result import Origination
 from ci_alibi.publish.artifacts import Artifacts, in_matrix
@@ -131,5 +131,6 @@ def retry_infrastructure(rest: Rest, run: Run, checks: Sequence[Check]) -> str |
     # GitHub re-runs all failed jobs or one, and refuses a second request while the first is at work.
     everything = {job.id for job in failed} <= {*unlucky, *(one.job_id for one in ours if one.kind == "cancelled")}
     with translate_faults("retry the infrastructure failures", permission="actions: write"):
-        rest.post(f"actions/runs/{run.id}/rerun-failed-jobs" if everything else f"actions/jobs/{unlucky[0]}/rerun")
+        path = f"runs/{run.id}/rerun-failed-jobs" if everything else f"jobs/{unlucky[0]}/rerun"
+        rest.send("POST", f"actions/{path}")
     return f"Retrying {len(unlucky) if everything else 1} of the {len(unlucky)} jobs that the infrastructure failed."

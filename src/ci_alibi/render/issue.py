@@ -21,11 +21,6 @@ _HOW_TO_FIX = "To prove a fix, write `Fixes` and this issue's number in its pull
 NOT_COUNTED = "This issue disables nothing, because"
 
 
-def how_to_count(label: str, *, labelled: bool) -> str:
-    step = f"removes the label `{label}` and applies it again" if labelled else f"applies the label `{label}`"
-    return f"To make it count, someone with write access reads it, and then {step}."
-
-
 def run_url(run: Run, links: Links) -> str | None:
     return links.log(Origination(run_id=run.run_id, attempt=run.attempt))
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from ci_alibi.disabled.decide import unknown_platform_notes
 from ci_alibi.disabled.entry import LIST_FILE, Entry
-from ci_alibi.github.issues import LABEL, UNLABELLED
+from ci_alibi.disabled.issues import LABEL, UNLABELLED, how_to_count
 from ci_alibi.history import flakes
 from ci_alibi.history.branch import TrunkCommit
 from ci_alibi.history.flakes import Sighting, Suspect
@@ -169,7 +169,7 @@ class Upkeep:
         ]
         text = issue.status(progress, notes, self.rules, self.links, closing=closing)
         if text and (doubt := self.tracker.doubts.get(ticket.number)):
-            text = f"{issue.NOT_COUNTED} {doubt}. {issue.how_to_count(LABEL, labelled=doubt != UNLABELLED)}"
+            text = f"{issue.NOT_COUNTED} {doubt}. {how_to_count(LABEL, labelled=doubt != UNLABELLED)}"
         if text and self.tracker.say(ticket, thread, text):
             self.did(f"{'Update the comment' if thread.comment else 'Comment'} on #{ticket.number}.")
         if closing:

@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from itertools import count
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
-from ci_alibi.disabled.issuetext import is_disabling
-from ci_alibi.github.client import connect, translate_faults
+from ci_alibi.disabled.issues import LABEL, find_doubts, is_disabling_issue, search_disabling
+from ci_alibi.github.client import Rest, translate_faults
 from ci_alibi.github.context import Context
-from ci_alibi.github.issues import LABEL, Found, IssueReader, User
+from ci_alibi.github.issues import IssueReader
 from ci_alibi.history.runs import DAY_S, WINDOW_DAYS, day
 from ci_alibi.history.ticket import OPENED_BY_ALIBI, Ticket
+from ci_alibi.model.issue import GitHubIssue, User
+
+T = TypeVar("T")
 
 LABELS = (LABEL, "module: flaky-tests")
 _MARKER = re.compile(r"<!-- alibi-upkeep (\w+) (\d{1,10}) -->")
-_PAGE = 100
 
 
 class _Comment(msgspec.Struct):
@@ -49,9 +49,8 @@ class Thread:
 
 class Tracker:
     def __init__(self, context: Context, *, dry_run: bool = False) -> None:
-        self._github = connect(context)
-        self._reader = IssueReader(self._github, str(context.repository))
-        self._issues = f"/repos/{context.repository}/issues"
+        self._rest = Rest(context)
+        self._reader = IssueReader(self._rest)
         self._dry_run = dry_run
         self.doubts: dict[int, str] = {}
         """Why each ticket that is not trusted is not."""
@@ -64,16 +63,13 @@ class Tracker:
 
     def tickets(self, now: int) -> list[Ticket]:
         with translate_faults("fetch the DISABLED issues", permission="issues: read"):
-            states = ("is:open", f"is:closed closed:>={day(now - WINDOW_DAYS * DAY_S)}")
-            found = {issue.number: issue for state in states for issue in self._reader.search(state)}
+            found = search_disabling(self._reader, day(now - WINDOW_DAYS * DAY_S))
             # The search lags behind writes, and would have us open an issue twice. The list does not.
             since = f"{datetime.fromtimestamp(now - DAY_S, UTC):%Y-%m-%dT%H:%M:%SZ}"
-            latest = msgspec.convert(list(self._pages("", state="all", since=since)), list[Found])
-            found |= {issue.number: issue for issue in latest}
-            issues = [one for _, one in sorted(found.items()) if one.pull_request is None and is_disabling(one.title)]
-            self.doubts = self._reader.doubts(issues, LABEL)
-            if self._reader.fault:  # Upkeep would take those issues for a stranger's, and open them again.
-                raise self._reader.fault
+            found |= {issue.number: issue for issue in self._list("", GitHubIssue, state="all", since=since)}
+            issues = [one for _, one in sorted(found.items()) if is_disabling_issue(one)]
+            # Upkeep would take an unchecked issue for a stranger's, and open it again.
+            self.doubts = find_doubts(self._reader, issues, LABEL).checked()
             self.opened_by_app = {
                 one.number for one in issues if one.author.endswith("[bot]") and OPENED_BY_ALIBI in (one.body or "")
             }
@@ -81,9 +77,9 @@ class Tracker:
 
     def thread(self, ticket: Ticket) -> Thread:
         with translate_faults(f"read the comments of #{ticket.number}", permission="issues: read"):
-            listed = list(self._pages(f"/{ticket.number}/comments")) if ticket.number else []
+            listed = self._list(f"/{ticket.number}/comments", _Comment) if ticket.number else []
             thread = Thread(None, "", "", ticket.updated, 0)
-            for comment in msgspec.convert(listed, list[_Comment]):
+            for comment in listed:
                 author = comment.user.login if comment.user else ""
                 marker = _MARKER.match(comment.body)
                 # Anyone can copy the marker.
@@ -95,7 +91,7 @@ class Tracker:
             return thread
 
     def say(self, ticket: Ticket, thread: Thread, text: str) -> bool:
-        """Whether that changed anything."""
+        """Post or update Alibi's one comment, and tell whether that changed anything."""
         body = f"<!-- alibi-upkeep {ticket.digest} {thread.changed} -->\n{text}"
         if body == thread.body:
             return False
@@ -109,16 +105,16 @@ class Tracker:
         if reply := self._write("open an issue", "POST", "", title=ticket.title, body=ticket.body, labels=LABELS):
             ticket.number, ticket.url = reply["number"], reply["html_url"]
             with translate_faults("read the new issue", permission="issues: read"):
-                self.doubts |= self._reader.doubts([msgspec.convert(reply, Found)], LABEL)
+                self.doubts |= find_doubts(self._reader, [msgspec.convert(reply, GitHubIssue)], LABEL).reasons
             ticket.trusted = ticket.number not in self.doubts
 
     def edit(self, ticket: Ticket, **fields: str) -> None:
         self._write(f"update #{ticket.number}", "PATCH", f"/{ticket.number}", **fields)
 
-    def _ticket(self, issue: Found, trusted: bool) -> Ticket:
+    def _ticket(self, issue: GitHubIssue, trusted: bool) -> Ticket:
         opened = issue.created_at
         if issue.state == "open" and issue.state_reason == "reopened":
-            events = msgspec.convert(list(self._pages(f"/{issue.number}/events")), list[_Event])
+            events = self._list(f"/{issue.number}/events", _Event)
             opened = max((one.created_at for one in events if one.event == "reopened"), default=issue.updated_at)
         return Ticket(
             number=issue.number,
@@ -132,19 +128,14 @@ class Tracker:
             declined=issue.state_reason in ("not_planned", "duplicate"),
         )
 
-    def _pages(self, path: str, **parameters: str) -> Iterator[object]:
-        for page in count(1):
-            reply = self._reader.get(self._issues + path, per_page=_PAGE, page=page, **parameters)
-            items = msgspec.convert(reply, list[object])
-            yield from items
-            if len(items) < _PAGE:
-                return
+    def _list(self, path: str, kind: type[T], **parameters: str) -> list[T]:
+        return list(self._rest.each(f"issues{path}", None, kind, None, **parameters))
 
     def _write(self, purpose: str, verb: str, path: str, **fields: object) -> Any:
         if self._dry_run:
             return None
         with translate_faults(purpose, permission="issues: write"):
-            return self._github.requester.requestJsonAndCheck(verb, self._issues + path, input=fields)[1]
+            return self._rest.send(verb, f"issues{path}", **fields)
 
 
 def _seconds(stamp: str) -> int:

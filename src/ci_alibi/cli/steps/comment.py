@@ -9,8 +9,9 @@ import msgspec
 
 from ci_alibi.cli.publish import keep_comment, say
 from ci_alibi.cli.steps.step import Step
-from ci_alibi.github.rest import Rest
-from ci_alibi.github.runs import Run, pulls_at
+from ci_alibi.github.client import Rest
+from ci_alibi.github.pulls import pulls_at
+from ci_alibi.github.runs import Run
 from ci_alibi.publish import comment as thread
 from ci_alibi.publish.survey import retry_infrastructure, survey
 from ci_alibi.system.errors import AlibiError

@@ -12,13 +12,13 @@ from ci_alibi.cli.policy import load_listing
 from ci_alibi.cli.publish import say, warn
 from ci_alibi.cli.steps.step import Step
 from ci_alibi.disabled.jsonlist import FORMAT, Snapshot
+from ci_alibi.github.client import Rest
 from ci_alibi.github.context import Context
-from ci_alibi.github.job_issues import fetch_job_issues
-from ci_alibi.github.rest import Rest
-from ci_alibi.github.runs import get_pull
+from ci_alibi.github.pulls import get_pull
 from ci_alibi.model.commit import JobIssue
 from ci_alibi.model.result import Counts
 from ci_alibi.publish.comment import read_ledger
+from ci_alibi.publish.failed_jobs import fetch_job_issues
 from ci_alibi.system.errors import AlibiError
 from ci_alibi.workflow import artifacts, requests
 from ci_alibi.workflow.legs import Leg, parse_legs
