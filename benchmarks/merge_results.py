@@ -23,8 +23,8 @@ from render.samples import HEAD, flake, regression, result
 
 from ci_alibi.github.context import Context
 from ci_alibi.model.result import Counts
-from ci_alibi.publish.comment import keep_comment
-from ci_alibi.publish.survey import survey
+from ci_alibi.publish.comment import write_comment
+from ci_alibi.publish.other_jobs import gather_jobs
 from ci_alibi.system.result_file import write_json
 
 JOBS, TESTS = 256, 20_000
@@ -72,9 +72,9 @@ def calls(jobs, red_tests, red_builds):
         for job in range(red_builds):
             run.job(f"build-{job}", "failure", log("a.c:1:1: error: no x"))
         context = replace(Context.from_env(github.env()), pull_number=7, head_sha=HEAD)
-        news = survey(context)
-        assert (len(news.jobs), len(news.survey.checks)) == (jobs - red_builds, red_builds)
-        keep_comment(news, context)
+        update = gather_jobs(context)
+        assert (len(update.jobs), len(update.other_jobs.checks)) == (jobs - red_builds, red_builds)
+        write_comment(update, context)
         made = len(github.calls("^\\w+ /(?!storage)"))
     print(f"{jobs} jobs, {red_tests} with failed tests, {red_builds} with failed builds: {made} API calls")
     return made

@@ -6,8 +6,8 @@ from datetime import date
 import pytest
 
 from ci_alibi.disabled.changes import compare_lists
-from ci_alibi.disabled.decide import Claims, decide
 from ci_alibi.disabled.entry import Entry, Listing
+from ci_alibi.disabled.policy import Claims, build_policy
 from ci_alibi.disabled.references import Home, Reference
 from ci_alibi.reports.case import Case
 
@@ -26,7 +26,7 @@ def policy(entries=(ENTRY,), base=None, closed=(), claims=None):
     """For a job on the platform `arm`. `base` is the list before the pull request, if that changes it."""
     changes = compare_lists(entries if base is None else base, entries, TODAY)
     listing = Listing(entries=tuple(entries), closed=tuple(closed))
-    return decide(listing, claims or Claims(), changes, Home("acme/widgets"), ["arm"])
+    return build_policy(listing, claims or Claims(), changes, Home("acme/widgets"), ["arm"])
 
 
 def resolve(**facts):

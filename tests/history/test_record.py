@@ -12,9 +12,9 @@ from history.trunk import BRANCH, TEST, broken, git, result
 
 from ci_alibi.cli import main
 from ci_alibi.history.append import SQUASH_AFTER
-from ci_alibi.model.commit import LEG
+from ci_alibi.model.commit import LEG_JOB
 from ci_alibi.model.result import Origination, Rerun
-from ci_alibi.publish.uploads import result_name
+from ci_alibi.publish.artifact_names import result_name
 from ci_alibi.system.result_file import write_json
 
 
@@ -45,12 +45,12 @@ def stored(trunk):
 
 def test_the_matrix_workflow__records_only_its_own_legs(trunk):
     folder = trunk.scratch()
-    for key in (LEG, "the-callers-job"):
+    for key in (LEG_JOB, "the-callers-job"):
         one = result(trunk.head, broken(), job=key, github=Origination(workflow="CI", run_id=1, job_id=key))
         write_json(one, folder / f"{result_name(one)}.json")
     env = os.environ | {"ALIBI_STEP_RESULT": str(folder), "RUNNER_TEMP": str(folder)}
     subprocess.run([sys.executable, "-m", "ci_alibi.cli.steps", "record"], env=env, check=True)
-    assert [run["job"] for run in stored(trunk)] == [LEG]
+    assert [run["job"] for run in stored(trunk)] == [LEG_JOB]
 
 
 def test_twice_counts_once__and_the_checkout_is_untouched(clock, trunk):

@@ -5,7 +5,7 @@ from dataclasses import replace
 import msgspec
 
 from ci_alibi.model.result import Origination
-from ci_alibi.publish.uploads import result_name
+from ci_alibi.publish.artifact_names import result_name
 
 
 def log(*lines, script="make"):

@@ -6,10 +6,10 @@ from render.samples import BASE, HEAD
 
 from ci_alibi.github.client import Rest
 from ci_alibi.github.context import Context
-from ci_alibi.github.outside import Outside
+from ci_alibi.github.external import ExternalCheck
 from ci_alibi.github.pulls import get_pull
-from ci_alibi.github.runs import RunJob, jobs_of, runs_of
-from ci_alibi.publish.failed_jobs import Examiner
+from ci_alibi.github.runs import WorkflowJob, jobs_of, runs_of
+from ci_alibi.publish.failed_jobs import FailedJobs
 
 OLD = "src/cart.py:3:1: F401 `os` imported but unused"
 NEW = "src/cart.py:4:1: F401 `re` imported but unused"
@@ -29,7 +29,7 @@ def on_trunk(runs, **details):
 def alibi(rest, job=None):
     pull = get_pull(rest, 7)
     (run,) = runs_of(rest, pull.head, HEAD)
-    return Examiner(rest, pull).job(run, job or jobs_of(rest, run)[0], BASE).alibi
+    return FailedJobs(rest, pull).judge_job(run, job or jobs_of(rest, run)[0], BASE).alibi
 
 
 def test_the_same_failure_of_the_same_job_is_broken_on_trunk(rest, runs):
@@ -74,15 +74,15 @@ def test_only_a_push_of_the_same_workflow_is_the_trunks(rest, runs):
 def test_a_base_that_passes_does_not_excuse_a_job_that_lists_no_failed_step(rest, runs):
     job = runs.start(HEAD).job(**FAILS)
     on_trunk(runs).job(**FAILS | {"conclusion": "success"})
-    assert alibi(rest, RunJob(id=job.id, name=job.name, status="completed", conclusion="failure")) is None
+    assert alibi(rest, WorkflowJob(id=job.id, name=job.name, status="completed", conclusion="failure")) is None
 
 
 def outside(name="style", text=OLD, failed=True, pending=False):
-    return Outside(name, failed=failed, pending=pending, text=text, url=None)
+    return ExternalCheck(name, failed=failed, pending=pending, text=text, url=None)
 
 
 def test_an_outside_check_is_not_broken_on_trunk(rest):
-    examiner = Examiner(rest, get_pull(rest, 7))
+    failed_jobs = FailedJobs(rest, get_pull(rest, 7))
     on_base = {
         "no result": [],
         "another check": [outside(name="size"), outside(name="types")],
@@ -90,6 +90,6 @@ def test_an_outside_check_is_not_broken_on_trunk(rest):
         "passes": [outside(failed=False)],
         "another error": [outside(text=NEW)],
     }
-    assert [why for why, there in on_base.items() if examiner.outside(outside(), there.copy).alibi] == []
-    control = examiner.outside(outside(), lambda: [outside()])
+    assert [why for why, there in on_base.items() if failed_jobs.judge_external(outside(), there.copy).alibi] == []
+    control = failed_jobs.judge_external(outside(), lambda: [outside()])
     assert control.alibi == "broken-on-base"

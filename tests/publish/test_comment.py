@@ -14,7 +14,7 @@ from ci_alibi.model.issue import ACTIONS_BOT
 from ci_alibi.model.result import Claim, ListChange, Origination
 from ci_alibi.publish.comment import comment_body
 from ci_alibi.publish.comment_state import CommentState, unpack
-from ci_alibi.render.digest import Job
+from ci_alibi.render.digest import JobResult
 from ci_alibi.render.links import Links
 
 WRITES = "^(POST|PATCH|DELETE) /repos"
@@ -22,7 +22,7 @@ WRITES = "^(POST|PATCH|DELETE) /repos"
 
 def post(github, *results, head=HEAD, author=ACTIONS_BOT):
     """The comment that an earlier job left."""
-    body = comment_body(CommentState(head, tuple(map(Job, results))), Links())
+    body = comment_body(CommentState(head, tuple(map(JobResult, results))), Links())
     return github.state(Comments).add(7, author, body)
 
 
@@ -257,3 +257,9 @@ def test_a_refused_connection_costs_only_the_comment(report):
         deaf.bind(("127.0.0.1", 0))
         done = report(result(flake()), GITHUB_API_URL=f"http://127.0.0.1:{deaf.getsockname()[1]}")
     assert_only_the_comment_is_lost(done, "no answer from GitHub")
+
+
+def test_undecodable_output_and_a_forged_marker_do_not_spoil_the_state():
+    forged = comment_body(CommentState("forged"), Links())
+    body = comment_body(CommentState(HEAD, (JobResult(result(flake("t\udcff", excerpt=forged))),)), Links())
+    assert unpack(body.encode().decode()).head_sha == HEAD

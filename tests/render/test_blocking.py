@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 from render.samples import flake, regression, result
 
-from ci_alibi.model.commit import Check, Survey
+from ci_alibi.model.commit import Check, OtherJobs
 from ci_alibi.model.result import Claim, Problem
-from ci_alibi.render.digest import Digest, Job, has_news, section_of
+from ci_alibi.render.digest import Digest, JobResult, has_news, section_of
 from ci_alibi.verdict.jobs import blocks
 
 HOLDS = Claim(test="test_x", status="holds")
@@ -27,15 +27,15 @@ TROUBLES = {
 def test_one_sign_of_trouble_blocks(trouble):
     control, troubled = CLEAR, replace(CLEAR, **trouble)
     assert blocks(troubled)
-    assert Digest([Job(CLEAR), Job(troubled)]).blocking
+    assert Digest([JobResult(CLEAR), JobResult(troubled)]).blocking
     assert has_news(replace(result(), **trouble))  # Without news, an artifact's name says that the job is clear.
-    assert not Digest([Job(control)]).blocking
+    assert not Digest([JobResult(control)]).blocking
 
 
 def test_a_failed_job_without_an_alibi_blocks():
     control = (Check(name="lint", alibi="broken-on-base"),)
-    assert Digest([Job(CLEAR)], survey=Survey(checks=(*control, Check(name="build")))).blocking
-    assert not Digest([Job(CLEAR)], survey=Survey(checks=control)).blocking
+    assert Digest([JobResult(CLEAR)], other_jobs=OtherJobs(checks=(*control, Check(name="build")))).blocking
+    assert not Digest([JobResult(CLEAR)], other_jobs=OtherJobs(checks=control)).blocking
 
 
 @pytest.mark.parametrize(

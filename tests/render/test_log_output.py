@@ -8,7 +8,7 @@ from render.samples import flake, regression, result
 
 from ci_alibi.model.result import Claim, Problem
 from ci_alibi.render import workflow
-from ci_alibi.render.digest import Digest, Job
+from ci_alibi.render.digest import Digest, JobResult
 from ci_alibi.render.terminal import describe
 from ci_alibi.render.text import inert
 
@@ -92,12 +92,12 @@ def test_commands_resume_after_an_error_and_an_unfinished_line():
 
 def test_an_annotation_sits_at_the_failing_line_and_is_escaped():
     finding = regression("a.py::t[1,2]", message="100%\n::warning::x", reason="", evidence=(), file="a,b.py")
-    assert workflow.annotate(Digest([Job(result(finding))])) == [
+    assert workflow.annotate(Digest([JobResult(result(finding))])) == [
         "::error title=Introduced by this change%3A a.py%3A%3At[1%2C2],file=a%2Cb.py,line=12::100%25%0A: :warning::x"
     ]
 
 
 def test_annotations_keep_to_ten_a_level():
     findings = [make(f"{make.__name__}{n}") for make in (flake, regression) for n in range(30)]
-    levels = [line.split()[0] for line in workflow.annotate(Digest([Job(result(*findings))]))]
+    levels = [line.split()[0] for line in workflow.annotate(Digest([JobResult(result(*findings))]))]
     assert levels == ["::error"] * 10 + ["::notice"] * 10

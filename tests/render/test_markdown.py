@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from render.samples import Page, flake, regression, result, tallies
 
 from ci_alibi.model.result import Claim, ListChange, Problem
-from ci_alibi.render.digest import Digest, Job
+from ci_alibi.render.digest import Digest, JobResult
 from ci_alibi.render.links import Links
 from ci_alibi.render.markdown import markdown
 from ci_alibi.render.markup import prose
@@ -16,11 +16,11 @@ LINKS = Links("https://github.com", "acme/widgets")
 
 
 def render(*results, limit=65_000):
-    return markdown(Digest([Job(one) for one in results]), LINKS, limit)
+    return markdown(Digest([JobResult(one) for one in results]), LINKS, limit)
 
 
 def test_whole_comment():
-    job = Job(result(flake(), regression()), "https://github.com/acme/widgets/actions/runs/5/job/6")
+    job = JobResult(result(flake(), regression()), "https://github.com/acme/widgets/actions/runs/5/job/6")
     assert (
         markdown(Digest([job]), LINKS)
         == """\

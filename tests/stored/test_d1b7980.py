@@ -79,8 +79,8 @@ def test_a_comments_hidden_state():
     state = unpack(body)
     assert state.head_sha == HEAD
     assert [(job.result.job, job.run.run_id, len(job.result.findings)) for job in state.jobs] == [("linux", 500, 2)]
-    assert [(check.name, check.alibi) for check in state.survey.checks] == [("CI / lint", "broken-on-base")]
-    assert state.survey.pending == ("CI / mac",)
+    assert [(check.name, check.alibi) for check in state.other_jobs.checks] == [("CI / lint", "broken-on-base")]
+    assert state.other_jobs.pending == ("CI / mac",)
     assert [(one.passed, one.runs) for one in state.pass_counts] == [(0, 20)]
     assert_keeps(hidden_json(pack(state)), hidden_json(body))
     assert comment_body(state, Links("https://github.com", "acme/widgets", 7)).startswith("## ❌ This change breaks 1")

@@ -12,11 +12,11 @@ from pathlib import Path
 
 from ci_alibi.cli.collect import Collected, collect_tests
 from ci_alibi.cli.policy import load_listing
-from ci_alibi.disabled.decide import today, unknown_platform_notes
 from ci_alibi.disabled.entry import LIST_FILE, Entry, Listing
 from ci_alibi.disabled.jsonlist import FORMAT, Snapshot, Status
 from ci_alibi.disabled.lists import load_own_list
 from ci_alibi.disabled.platforms import Here
+from ci_alibi.disabled.policy import today, unknown_platform_notes
 from ci_alibi.disabled.references import Home, Reference
 from ci_alibi.disabled.stale import assess
 from ci_alibi.github.context import Context
@@ -79,7 +79,7 @@ def _collect(command: Sequence[str], root: Path, notes: list[str]) -> tuple[Coll
 
 
 def _usual_command(root: Path) -> str | None:
-    """A Python project's files do not tell pytest from unittest."""
+    """The project's test command, if its files tell. A Python project's do not tell pytest from unittest."""
     with suppress(AlibiError):
         if (project := recognise(root)) and not project.python:
             return project.run

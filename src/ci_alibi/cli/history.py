@@ -82,7 +82,7 @@ def _disabled(trunk: Trunk, tests: Sequence[str], now: int) -> list[Disabled]:
 
 
 def _listed_since(repository: Repository, entry: Entry) -> int | None:
-    """A shallow clone would blame its oldest commit for everything."""
+    """When the entry came into the list. Unknown in a shallow clone, which blames its oldest commit for everything."""
     if repository.ask("rev-parse", "--is-shallow-repository") != "false":
         return None
     date = repository.ask("log", "-1", "--first-parent", "--format=%ct", f"-S{entry.test}", "--", LIST_FILE) or ""

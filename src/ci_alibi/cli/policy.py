@@ -8,10 +8,9 @@ from pathlib import Path
 
 from ci_alibi.disabled.changes import Changes, compare_lists
 from ci_alibi.disabled.claims import claims_in_body, claims_in_commits
-from ci_alibi.disabled.decide import Claims, decide, today
 from ci_alibi.disabled.entry import LIST_FILE, Entry, Listing
 from ci_alibi.disabled.lists import load_given_list, load_own_list, parse_own_list, read_bytes
-from ci_alibi.disabled.policy import Policy
+from ci_alibi.disabled.policy import Claims, Policy, build_policy, today
 from ci_alibi.disabled.references import Home, Reference
 from ci_alibi.github.context import Context
 from ci_alibi.system.errors import AlibiError
@@ -41,7 +40,7 @@ def load_policy(
     claims = Claims()
     if any(map(Reference.of_entry, listing.entries + listing.closed)):
         claims = _claims(context, body, commit_messages())
-    return decide(listing, claims, changes, home, platforms)
+    return build_policy(listing, claims, changes, home, platforms)
 
 
 def load_listing(own: Listing | None, *, root: Path, context: Context, lists: Sequence[str]) -> Listing:

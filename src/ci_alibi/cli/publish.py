@@ -10,7 +10,7 @@ from ci_alibi.github.context import Context
 from ci_alibi.model.commit import PassCount
 from ci_alibi.model.result import Result
 from ci_alibi.render import workflow
-from ci_alibi.render.digest import Digest, Job
+from ci_alibi.render.digest import Digest, JobResult
 from ci_alibi.render.links import Links
 from ci_alibi.render.markdown import markdown
 from ci_alibi.render.markup import prose
@@ -19,7 +19,7 @@ from ci_alibi.system.masking import masked
 
 
 def publish(results: Sequence[Result], context: Context, *, comment: bool) -> None:
-    """A fault here is a warning, never an error: the verdict stands without any of this."""
+    """Show the results in every place that the job has. A fault is only a warning: the verdict stands without them."""
     digest = _digest(results, context)
     if context.summary_file:
         append(context.summary_file, summary(results, context), context)
@@ -38,7 +38,7 @@ def summary(results: Sequence[Result], context: Context) -> str:
 
 def _digest(results: Sequence[Result], context: Context) -> Digest:
     links = Links(context.server_url, context.repository)
-    return Digest([Job(masked(result), links.log(result.github)) for result in results])
+    return Digest([JobResult(masked(result), links.log(result.github)) for result in results])
 
 
 def keep_comment(results: Sequence[Result], context: Context, pass_counts: Sequence[PassCount] = ()) -> None:
@@ -55,18 +55,20 @@ def keep_comment(results: Sequence[Result], context: Context, pass_counts: Seque
 
     from ci_alibi.github.client import GitHubUnavailable
     from ci_alibi.publish import comment, comment_state
-    from ci_alibi.publish.survey import survey
+    from ci_alibi.publish.other_jobs import gather_jobs
 
-    news = comment.News([comment_state.stamp(job) for job in _digest(results, context).jobs], pass_counts=pass_counts)
+    update = comment.CommentUpdate(
+        [comment_state.stamp(job) for job in _digest(results, context).jobs], pass_counts=pass_counts
+    )
     try:
         if results and context.origination and context.origination.run_id:
-            news = survey(context, news.jobs)
+            update = gather_jobs(context, update.jobs)
     except GitHubUnavailable as fault:
         say(f"{fault} The comment lacks the jobs that have not written to it themselves.")
-    for note in news.survey.notes:
+    for note in update.other_jobs.notes:
         say(note)
     try:
-        say(comment.keep_comment(news, context))
+        say(comment.write_comment(update, context))
     except GitHubUnavailable as fault:
         _no_comment(str(fault), context)
 

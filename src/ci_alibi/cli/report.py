@@ -37,7 +37,7 @@ def execute(args: argparse.Namespace) -> int:
 
 
 def _told_apart(results: Iterable[Result]) -> Iterator[Result]:
-    """Outside Actions a result is known by its name alone, and in the comment a namesake would take its place."""
+    """Number the namesakes from outside Actions, which would take each other's place in the comment."""
     seen: Counter[str] = Counter()
     for result in results:
         seen[result.job] += not (result.github and result.github.run_id)

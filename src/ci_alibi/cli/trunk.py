@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from ci_alibi.disabled.decide import today
 from ci_alibi.disabled.entry import Entry
 from ci_alibi.disabled.lists import load_own_list
+from ci_alibi.disabled.policy import today
 from ci_alibi.disabled.references import Home
 from ci_alibi.github.context import Context
 from ci_alibi.history.append import append
@@ -61,14 +61,14 @@ class Trunk:
         print(f"Recorded {count(receipt.added, 'run')} on {NAME}." + (f" Already there: {again}." if again else ""))
 
     def refuse_edits(self, *, before: float) -> None:
-        """On a laptop, a failure that an uncommitted edit caused would later excuse the pull request that makes it."""
+        """Refuse uncommitted edits: a failure that one caused would later excuse the pull request that makes it."""
         with suppress(GitError, OSError):
             for name in self.repository.differences("HEAD"):
                 if not (path := self.repository.root / name).exists() or path.lstat().st_mtime < before:
                     raise AlibiError(f"{name} has uncommitted changes. Only a run of a clean checkout is recorded.")
 
     def history(self, now: int) -> History | None:
-        """None, after a warning, if it cannot be fetched."""
+        """The recorded runs. None, after a warning, if they cannot be fetched."""
         try:
             tip = self._branch.tip()
             history = self._branch.history(tip, now)

@@ -20,7 +20,7 @@ def claims_in_body(body: str) -> set[Reference]:
 
 
 def claims_in_commits(messages: Iterable[str]) -> set[Reference]:
-    """Git indents the messages that it squashes, so here an indent is not code."""
+    """The issues that commit messages say they fix. Git indents what it squashes, so an indent is not code here."""
     return _claims(messages, indented_code=False)
 
 

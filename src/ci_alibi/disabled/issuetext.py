@@ -95,7 +95,7 @@ def _below(lines: list[str], *, labelled: bool) -> Iterator[str]:
 
 
 def _names(values: list[str]) -> tuple[str, ...]:
-    """Punctuation alone is an unknown name, not an absent one."""
+    """The platforms in a text. Punctuation alone is an unknown name, not an absent one."""
     return parse_platforms(values) or tuple(value.strip() for value in values if value.strip())
 
 

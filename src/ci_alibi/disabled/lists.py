@@ -16,7 +16,7 @@ _URL_SECONDS = 20
 
 
 def load_own_list(root: Path, home: Home) -> Listing | None:
-    """None if the repository has no list file."""
+    """The repository's list file, or None if it has none."""
     path = root / LIST_FILE
     if path.exists():
         return Listing(entries=parse_own_list(read_bytes(path, "the list of disabled tests"), home))

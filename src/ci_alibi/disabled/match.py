@@ -1,15 +1,18 @@
-"""Which collected tests an entry covers."""
+"""Which tests an entry covers."""
 
 from __future__ import annotations
 
 import re
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import accumulate
+from typing import Protocol
 
 from ci_alibi.disabled.entry import Entry
-from ci_alibi.disabled.names import torch_name
-from ci_alibi.disabled.search import NameIndex
+from ci_alibi.disabled.names import split_node_id, torch_name
+from ci_alibi.reports.case import case_key
 
 _JAVASCRIPT = re.compile(r"\.[cm]?[jt]sx?$")
 _HAS_SUBTESTS = re.compile(r"\w+|(Test|Example|Fuzz)\w*/\S*")
@@ -18,10 +21,14 @@ _DTYPES = {
     *("bool", "uint8", "int8", "int16", "int32", "int64"),
     *("bfloat16", "float16", "float32", "float64", "complex32", "complex64", "complex128"),
 }
+Ending = Callable[[str], bool]
+"""Whether the text that is left over after a match is acceptable."""
+
+_FEW = 500
 
 
 class NodeMatcher:
-    """`prefix` is the way from the top of the repository to where the names start."""
+    """Matches node ids. `prefix` is the way from the top of the repository to where they start."""
 
     def __init__(self, tests: Sequence[str], prefix: str = "") -> None:
         self._tests = tests
@@ -39,7 +46,7 @@ class NodeMatcher:
         ]
 
     def _only_begins_alike(self, name: str, test: str) -> bool:
-        """A title is free text: `GET /users/:id` is no part of `GET /users`, nor CTest's `io/write` of `io`."""
+        """Whether a match is chance: `GET /users/:id` is no part of `GET /users`, nor CTest's `io/write` of `io`."""
         unit, _, rest = test.partition("::")
         if unit.endswith(".py"):
             return False
@@ -120,3 +127,138 @@ def _within_path(rest: str) -> bool:
 def _within_test(rest: str) -> bool:
     """Parameters, a class's members, a Go subtest, or the group that pytest-xdist appends."""
     return not rest or rest.startswith(("[", "::", "/", "@"))
+
+
+class CaseLike(Protocol):
+    @property
+    def classname(self) -> str: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def file(self) -> str | None: ...
+
+
+class CaseMatcher(NodeMatcher):
+    """Matches the tests of a JUnit report. The entry is rewritten as pytest would write it, never the reverse."""
+
+    def __init__(self, cases: Sequence[CaseLike], prefix: str = "") -> None:
+        super().__init__([case_key(case.classname, case.name) for case in cases], prefix)
+        self._by_scope: dict[str, list[str]] = defaultdict(list)
+        self._by_file: dict[str, list[str]] = defaultdict(list)
+        for case, key in zip(cases, self._tests, strict=True):
+            self._by_scope[case.classname or case.name].append(key)  # a file that fails to import has only a name
+            # For an inherited test, pytest's `file` is that of the base class.
+            if case.file and not case.file.endswith(".py"):
+                self._by_file[case.file].append(key)
+
+    def _by_name(self, entry: Entry) -> Iterator[str]:
+        yield from super()._by_name(entry)
+        for spelling in {entry.test, entry.test.removeprefix(self._prefix)}:
+            for text in _without_double_stars(spelling) if entry.wildcards else [spelling]:
+                yield from self._as_pytest_writes(text, entry.wildcards)
+            for file in self._files.find(spelling, lambda rest: rest[:1] in ("", "/"), wildcards=entry.wildcards):
+                yield from self._by_file[file]
+
+    def _as_pytest_writes(self, text: str, wildcards: bool) -> Iterator[str]:
+        path, names, parameters = split_node_id(text)
+        module = path.removesuffix(".py").replace("/", ".")
+        if wildcards and names[-1:] == ["*"] and not parameters:
+            names = names[:-1]
+        if not names:
+            ending = _only_classes if path.endswith((".py", "*")) or "." in path.rpartition("/")[2] else _in_folder
+            yield from self._in_scopes(module, ending, wildcards)
+            return
+        if not parameters and names[-1][:1].isupper():
+            yield from self._in_scopes(".".join([module, *names]), _only_classes, wildcards)
+        name = names[-1] + parameters
+        for scope in self._scopes.find(".".join([module, *names[:-1]]), lambda rest: not rest, wildcards=wildcards):
+            literal = f"{scope}::{name}"
+            pieces = name.split("*") if wildcards and literal not in self._index else [name]
+            for key in self._index.find(f"{scope}::{pieces[0]}", lambda _: True, wildcards=False):
+                if _fits(key[len(scope) + 2 :], pieces, lambda rest: rest[:1] in ("", "[", "@")):
+                    yield key
+
+    def _in_scopes(self, dotted: str, ending: Ending, wildcards: bool) -> Iterator[str]:
+        for scope in self._scopes.find(dotted, ending, wildcards=wildcards):
+            yield from self._by_scope[scope]
+
+    @cached_property
+    def _scopes(self) -> NameIndex:
+        return NameIndex(self._by_scope)
+
+    @cached_property
+    def _files(self) -> NameIndex:
+        return NameIndex(self._by_file)
+
+
+# `tests/net.py` and `tests/net/` both become `tests.net`. A class's capital letter keeps each from covering the other.
+def _only_classes(rest: str) -> bool:
+    first, *parts = rest.split(".")
+    return not first and all(part[:1].isupper() for part in parts)
+
+
+def _in_folder(rest: str) -> bool:
+    return rest.startswith(".") and not _only_classes(rest)
+
+
+class NameIndex:
+    """Finds names by their start, or by a pattern with `*`, without visiting each name."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._names = sorted(names)
+
+    def __contains__(self, name: str) -> bool:
+        at = bisect_left(self._names, name)
+        return self._names[at : at + 1] == [name]
+
+    def find(self, pattern: str, ending: Ending, *, wildcards: bool) -> Iterator[str]:
+        """The names that start with `pattern` and go on as `ending` allows."""
+        for pieces in _spellings(pattern) if wildcards else [[pattern]]:
+            low = bisect_left(self._names, pieces[0])
+            high = bisect_left(self._names, pieces[0] + "\U0010ffff", low)
+            rarest = max(pieces[1:], key=len, default="")
+            candidates = self._holding(rarest, low, high) if rarest and high - low > _FEW else self._names[low:high]
+            yield from (name for name in candidates if _fits(name, pieces, ending))
+
+    def _holding(self, piece: str, low: int, high: int) -> Iterator[str]:
+        text, starts = self._joined
+        while low < high and (at := text.find(piece, starts[low], starts[high])) >= 0:
+            low = bisect_right(starts, at)
+            yield self._names[low - 1]
+
+    @cached_property
+    def _joined(self) -> tuple[str, list[int]]:
+        return "".join(self._names), [0, *accumulate(map(len, self._names))]
+
+
+def _fits(name: str, pieces: list[str], ending: Ending) -> bool:
+    """Whether `name` matches a pattern, given as the `pieces` of text between its stars."""
+    if not name.startswith(pieces[0]):
+        return False
+    at = len(pieces[0])
+    if len(pieces) == 1:
+        return ending(name[at:])
+    for piece in pieces[1:-1]:
+        if (at := name.find(piece, at)) < 0:
+            return False
+        at += len(piece)
+    last = pieces[-1]
+    if not last:
+        return ending("")
+    while (at := name.find(last, at)) >= 0:
+        if ending(name[at + len(last) :]):
+            return True
+        at += 1
+    return False
+
+
+def _spellings(pattern: str) -> list[list[str]]:
+    return [spelling.split("*") for spelling in _without_double_stars(pattern)]
+
+
+def _without_double_stars(pattern: str) -> list[str]:
+    """The pattern's spellings with single stars only. `**/` also stands for no folder at all."""
+    before, stars, after = pattern.partition("**/")
+    if not stars:
+        return [pattern]
+    return [before + middle + rest for rest in _without_double_stars(after) for middle in ("", "*/")]

@@ -35,13 +35,16 @@ print("\\n{_MARK}", *names)
 
 
 def parse_platforms(texts: Iterable[str]) -> tuple[str, ...]:
-    """An unknown name is kept, so that it narrows its entry. Blanks separate nothing: `not linux` is not `linux`."""
+    """The platforms that a text names.
+
+    An unknown name is kept, so that it narrows its entry. Blanks separate nothing: `not linux` is not `linux`.
+    """
     words = (word.strip(" \t\xa0`*_\"'[].") for text in texts for word in re.split(r"[,;]| and | or ", text.lower()))
     return tuple(dict.fromkeys(ALIASES.get(word, word) for word in words if word))
 
 
 def detect_platforms(env: Mapping[str, str], extra: Iterable[str] = ()) -> tuple[str, ...]:
-    """All that can be told without importing torch."""
+    """This job's platforms, as far as they can be told without importing torch."""
     names = [_SYSTEMS.get(sys.platform, sys.platform)]
     names += [name for name in _SWITCHES if env.get(f"PYTORCH_TEST_WITH_{name.upper()}") == "1"]
     if "inductor" in names:

@@ -1,21 +1,25 @@
-"""The lists and the pull request's claims, applied to the tests at hand."""
+"""Which entries are in force, given the pull request's claims, and what that means for the tests at hand."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, date, datetime
+from difflib import get_close_matches
 
 from ci_alibi.disabled.changes import Changes
-from ci_alibi.disabled.entry import Entry
-from ci_alibi.disabled.match import NodeMatcher
-from ci_alibi.disabled.matchcases import CaseLike, CaseMatcher
-from ci_alibi.disabled.platforms import Here, detect_platforms
+from ci_alibi.disabled.entry import Entry, Listing
+from ci_alibi.disabled.match import CaseLike, CaseMatcher, NodeMatcher
+from ci_alibi.disabled.platforms import ALIASES, KNOWN, Here, detect_platforms
+from ci_alibi.disabled.references import Home, Reference
 from ci_alibi.model.result import ListChange
+
+_MOST_NOTES = 10
 
 
 @dataclass(frozen=True, kw_only=True)
 class Resolution:
-    """A test is in at most one of the four."""
+    """What the entries mean for this job's tests. A test is in at most one of the four tables."""
 
     platforms: tuple[str, ...]
     off: dict[str, Entry] = field(default_factory=dict)
@@ -53,11 +57,11 @@ class Policy:
     def resolve(
         self, tests: Sequence[str], *, python: str | None, env: Mapping[str, str], prefix: str = ""
     ) -> Resolution:
-        """For node ids. Without `python`, the torch that is asked is that of the `python` on `env`'s PATH."""
+        """Apply the entries to node ids. Without `python`, the torch of the `python` on `env`'s PATH is asked."""
         return self._apply(NodeMatcher(tests, prefix), Here(env=env, extra=self.own_platforms, python=python))
 
     def resolve_cases(self, cases: Sequence[CaseLike], *, env: Mapping[str, str], prefix: str = "") -> Resolution:
-        """For a report's tests, keyed by `case_key`."""
+        """Apply the entries to a report's tests, keyed by `case_key`."""
         if self.empty:
             return Resolution(platforms=detect_platforms(env, self.own_platforms))
         return self._apply(CaseMatcher(cases, prefix), Here(env=env, extra=self.own_platforms, python=None))
@@ -99,3 +103,69 @@ def _add(found: dict[str, Entry], tests: list[str], entry: Entry) -> None:
 def _without(found: dict[str, Entry], *others: dict[str, Entry]) -> dict[str, Entry]:
     taken = set().union(*others)
     return {test: entry for test, entry in found.items() if test not in taken} if taken else found
+
+
+@dataclass(frozen=True, kw_only=True)
+class Claims:
+    issues: frozenset[Reference] = frozenset()
+    unread: str | None = None
+    """Why there may be more."""
+
+
+def today() -> date:
+    return datetime.now(UTC).date()
+
+
+def build_policy(listing: Listing, claims: Claims, changes: Changes, home: Home, platforms: Sequence[str]) -> Policy:
+    """Sort the entries of all sources into those in force and those that the pull request claims to fix."""
+
+    def is_claimed(entry: Entry) -> bool:
+        issue = Reference.of_entry(entry) if claims.issues else None
+        return issue is not None and home.is_among(issue, claims.issues)
+
+    day = today()
+    unclaimed = [entry for entry in listing.entries if not is_claimed(entry)]
+    disabling = [entry for entry in unclaimed if not entry.expired(day)]
+    notes = [*_capped(listing.notes), *_expiry_note([entry for entry in unclaimed if entry.expired(day)])]
+    notes += unknown_platform_notes(listing.entries, platforms)
+    if claims.unread:
+        disabling = [entry for entry in disabling if not _can_be_claimed(entry, home)]
+        notes.append(
+            f"{claims.unread} Any issue may be one that it claims to fix, so none disables a test in this run."
+        )
+    return Policy(
+        disabling=tuple(disabling),
+        claimed_by_text=tuple(filter(is_claimed, listing.entries + listing.closed)),
+        changes=changes,
+        closed=listing.closed,
+        own_platforms=tuple(platforms),
+        notes=tuple(notes),
+    )
+
+
+def _can_be_claimed(entry: Entry, home: Home) -> bool:
+    issue = Reference.of_entry(entry)
+    return issue is not None and home.owns(issue)
+
+
+def unknown_platform_notes(entries: Iterable[Entry], own: Sequence[str]) -> list[str]:
+    known = KNOWN | set(detect_platforms({}, own))
+    sources = {name: entry.source for entry in entries for name in entry.platforms if name not in known}
+    notes = []
+    for name, source in sources.items():
+        near = get_close_matches(name, [*known, *ALIASES], 1)
+        hint = f"Did you mean `{near[0]}`?" if near else "It applies only in jobs that pass it to --platforms."
+        notes.append(f"{source}: unknown platform `{name[:80]}`, which disables nothing here. {hint}")
+    return _capped(notes)
+
+
+def _expiry_note(expired: list[Entry]) -> Iterator[str]:
+    if expired:
+        first = expired[0]
+        more = f" So have {len(expired) - 1} more: see `alibi disabled`." if expired[1:] else ""
+        yield f"{first.source}: the entry for {first.test} has expired ({first.until}) and disables nothing.{more}"
+
+
+def _capped(notes: Sequence[str]) -> list[str]:
+    rest = len(notes) - _MOST_NOTES
+    return [*notes[:_MOST_NOTES], f"… and {rest} more remarks on the disabled lists."] if rest > 0 else list(notes)

@@ -40,7 +40,7 @@ class Home:
     server_url: str = "https://github.com"
 
     def owns(self, reference: Reference) -> bool:
-        """With no name to compare, an issue may well be ours, and taking it for ours excuses less."""
+        """Whether the issue is this repository's. With no name to compare it counts as ours, which excuses less."""
         return self.repository is None or reference.repository in (None, self.repository.lower())
 
     def is_among(self, issue: Reference, claims: Collection[Reference]) -> bool:

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from ci_alibi.github.client import Rest, connect, translate_faults, within_deadline
 from ci_alibi.github.context import Context
-from ci_alibi.github.runs import Branch, Run
+from ci_alibi.github.runs import Ref, WorkflowRun
 
 _SECONDS = 20
 
@@ -22,8 +22,8 @@ class _File(Struct):
 class Pull(Struct):
     number: int
     state: str
-    head: Branch
-    base: Branch
+    head: Ref
+    base: Ref
     body: str | None = None
     merge_commit_sha: str | None = None
 
@@ -45,7 +45,7 @@ def get_pull(rest: Rest, number: int) -> Pull:
         return rest.get(f"pulls/{number}", Pull)
 
 
-def pulls_at(rest: Rest, sha: str, run: Run | None) -> list[Pull]:
+def pulls_at(rest: Rest, sha: str, run: WorkflowRun | None) -> list[Pull]:
     """The open pull requests whose newest commit this is. For a fork's, neither the event nor the commit lists any."""
     branch = {}
     if run and run.head_repository:

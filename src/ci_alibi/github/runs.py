@@ -16,18 +16,20 @@ _EVENTS = ("pull_request", "pull_request_target", "push")
 _KEPT_CHUNKS, _MOST_CHUNKS = 64, 4096  # Of 64 KiB: the last 4 MiB of a log of up to 256 MiB.
 
 
-class Repository(Struct, frozen=True):
+class _Repository(Struct, frozen=True):
     full_name: str
     default_branch: str = ""
 
 
-class Branch(Struct):
+class Ref(Struct):
+    """The head or the base of a pull request."""
+
     sha: str
     ref: str
-    repo: Repository | None = None
+    repo: _Repository | None = None
 
 
-class Run(Struct):
+class WorkflowRun(Struct):
     id: int
     workflow_id: int
     event: str
@@ -35,7 +37,7 @@ class Run(Struct):
     path: str = ""
     name: str | None = None
     head_branch: str | None = None
-    head_repository: Repository | None = None
+    head_repository: _Repository | None = None
     status: str | None = None
     conclusion: str | None = None
     run_attempt: int = 1
@@ -44,25 +46,25 @@ class Run(Struct):
     def workflow(self) -> str:
         return self.name or ""
 
-    def is_of(self, branch: Branch) -> bool:
+    def is_of(self, branch: Ref) -> bool:
         """Whether the run is that branch's. The commit alone does not tell: anyone can push it to their own fork."""
         names = [repository and repository.full_name for repository in (self.head_repository, branch.repo)]
         return self.head_branch == branch.ref and names[0] == names[1] and self.event in _EVENTS
 
 
-class Step(Struct):
+class _Step(Struct):
     name: str
     conclusion: str | None = None
 
 
-class RunJob(Struct):
+class WorkflowJob(Struct):
     id: int
     name: str
     status: str
     conclusion: str | None = None
     run_attempt: int = 1
     started_at: str | None = None
-    steps: list[Step] = []
+    steps: list[_Step] = []
 
     @property
     def failed_steps(self) -> tuple[str, ...]:
@@ -87,20 +89,20 @@ class _Annotation(Struct):
     annotation_level: str | None = None
 
 
-def runs_of(rest: Rest, branch: Branch, sha: str) -> list[Run]:
+def runs_of(rest: Rest, branch: Ref, sha: str) -> list[WorkflowRun]:
     """The newest run of each workflow and event."""
     with translate_faults("list the commit's workflow runs", permission="actions: read"):
-        runs = sorted(rest.each("actions/runs", "workflow_runs", Run, head_sha=sha), key=lambda run: run.id)
+        runs = sorted(rest.each("actions/runs", "workflow_runs", WorkflowRun, head_sha=sha), key=lambda run: run.id)
     latest = {(run.workflow_id, run.event): run for run in runs if run.is_of(branch) and run.conclusion != "skipped"}
     return list(latest.values())
 
 
-def jobs_of(rest: Rest, run: Run) -> list[RunJob]:
+def jobs_of(rest: Rest, run: WorkflowRun) -> list[WorkflowJob]:
     with translate_faults("list a run's jobs", permission="actions: read"):
-        return _last_executions(rest.each(f"actions/runs/{run.id}/jobs", "jobs", RunJob, filter="all"))
+        return _last_executions(rest.each(f"actions/runs/{run.id}/jobs", "jobs", WorkflowJob, filter="all"))
 
 
-def log_of(rest: Rest, job: RunJob) -> Log | None:
+def log_of(rest: Rest, job: WorkflowJob) -> Log | None:
     """The job's log, or None if there is none or it is too long to download."""
     tail: deque[bytes] = deque(maxlen=_KEPT_CHUNKS)
     chunks = 0
@@ -115,13 +117,13 @@ def log_of(rest: Rest, job: RunJob) -> Log | None:
     return Log(b"".join(tail).decode(errors="replace"), whole=chunks <= _KEPT_CHUNKS)
 
 
-def failure_annotations(rest: Rest, job: RunJob) -> str:
+def failure_annotations(rest: Rest, job: WorkflowJob) -> str:
     with translate_faults("read why a job ended", permission="checks: read"):
         found = rest.each(f"check-runs/{job.id}/annotations", None, _Annotation, 1)
         return "\n".join(one.message or "" for one in found if one.annotation_level == "failure")
 
 
-def artifacts_of(rest: Rest, run: Run) -> list[Artifact]:
+def artifacts_of(rest: Rest, run: WorkflowRun) -> list[Artifact]:
     with translate_faults("list a run's artifacts", permission="actions: read"):
         return list(rest.each(f"actions/runs/{run.id}/artifacts", "artifacts", Artifact))
 
@@ -137,9 +139,9 @@ def download_artifact(rest: Rest, artifact: Artifact, most_bytes: int) -> bytes:
     return bytes(data)
 
 
-def _last_executions(jobs: Iterable[RunJob]) -> list[RunJob]:
+def _last_executions(jobs: Iterable[WorkflowJob]) -> list[WorkflowJob]:
     """Each job as it last really ran. An attempt also lists those that it did not run again, with new numbers."""
-    by_name: dict[str, list[RunJob]] = {}
+    by_name: dict[str, list[WorkflowJob]] = {}
     for job in sorted(jobs, key=lambda job: job.run_attempt):
         known = by_name.setdefault(job.name, [])
         earlier = [old for old in known if old.run_attempt < job.run_attempt]

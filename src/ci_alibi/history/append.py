@@ -35,7 +35,7 @@ class Receipt:
 
 
 class Excerpts:
-    """A flake's traceback is most of its record, and much the same each time. A job stores it once a month."""
+    """Stores a flake's traceback once a month for each job. It is most of the record, and much the same each time."""
 
     def __init__(self, runs: Iterable[Run]) -> None:
         self._stored: dict[tuple[str, str], list[tuple[int, tuple[str, ...]]]] = defaultdict(list)
@@ -57,7 +57,7 @@ class Excerpts:
 
 
 def append(branch: Branch, runs: Sequence[Run], now: int) -> Receipt:
-    """Returns only once the remote has every one of `runs`."""
+    """Add `runs` to the branch. It returns only once the remote has every one."""
     deadline, faults, pause, last = time.monotonic() + _PATIENCE_S, 0, 0.0, Tip()
     while True:
         started, tip = time.monotonic(), last

@@ -43,7 +43,10 @@ class TrunkCommit:
 
 
 class Branch:
-    """Every method may raise `GitError`. `limit` is the seconds that one exchange with the remote may take."""
+    """Reads and writes the remote's history branch.
+
+    Every method may raise `GitError`. `limit` is the seconds that one exchange with the remote may take.
+    """
 
     def __init__(self, repository: Repository, scratch: Path, limit: float = 120) -> None:
         url = repository.remote_url()
@@ -67,7 +70,7 @@ class Branch:
         return Tip(commit, {path: blob for blob, path in re.findall(r"\d+ blob (\w+)\t([^\0]+)\0", listed)})
 
     def read(self, tip: Tip, paths: Iterable[str]) -> dict[str, bytes]:
-        """Raises `AlibiError` unless the branch is in the format that this version knows."""
+        """The content of those files. Raises `AlibiError` unless this version knows the branch's format."""
         if not tip.commit:
             return {}
         blobs = {path: tip.files[path] for path in [FORMAT_FILE, *paths] if path in tip.files}

@@ -19,7 +19,7 @@ _TOO_LUCKY = 0.01
 
 
 @dataclass(frozen=True)
-class Sighting:
+class RunFailure:
     run: Run
     failure: Failure
 
@@ -29,24 +29,24 @@ class Suspect:
     """A flaky test, or one that makes others fail."""
 
     test: str
-    sightings: Sequence[Sighting]
+    failures: Sequence[RunFailure]
     """In the trunk's order."""
 
     @property
     def runs(self) -> set[str]:
-        return {seen.run.id for seen in self.sightings}
+        return {seen.run.id for seen in self.failures}
 
     @property
     def victims(self) -> list[str]:
-        return [test for test, _ in Counter(s.failure.test for s in self.sightings).most_common() if test != self.test]
+        return [test for test, _ in Counter(s.failure.test for s in self.failures).most_common() if test != self.test]
 
     @property
     def platforms(self) -> tuple[str, ...]:
-        return tuple(sorted({name for seen in self.sightings for name in narrowest(seen.run.platforms)}))
+        return tuple(sorted({name for seen in self.failures for name in narrowest(seen.run.platforms)}))
 
 
 def narrowest(platforms: Sequence[str]) -> tuple[str, ...]:
-    """Any one name is enough to disable a test, so a job on `linux` and `rocm` must be listed as `rocm` alone."""
+    """The one name to list a job by: `rocm` for `linux` and `rocm`, since any one name is enough to disable a test."""
     return tuple(sorted(platforms, key=lambda name: (name not in FROM_TORCH, name in SYSTEMS, name == "dynamo"))[:1])
 
 
@@ -55,16 +55,16 @@ def recent(runs: Iterable[Run], now: float) -> list[Run]:
 
 
 def suspects(runs: Sequence[Run]) -> list[Suspect]:
-    """A test that fails every time is broken, not flaky, and is never among them."""
-    seen: dict[str, list[Sighting]] = defaultdict(list)
+    """The flaky tests and the polluters. A test that fails every time is broken, and is never among them."""
+    seen: dict[str, list[RunFailure]] = defaultdict(list)
     for run in runs:
         for failure in run.failures:
             fails_alone = any(tally.setting == "alone" and tally.failed for tally in failure.evidence)
             if failure.culprits and not fails_alone:
-                seen[failure.culprits[-1]].append(Sighting(run, failure))
+                seen[failure.culprits[-1]].append(RunFailure(run, failure))
             elif failure.kind == "flaky":
-                seen[failure.test].append(Sighting(run, failure))
-    found = [Suspect(test, sightings) for test, sightings in seen.items()]
+                seen[failure.test].append(RunFailure(run, failure))
+    found = [Suspect(test, failures) for test, failures in seen.items()]
     # Where the order varies, a polluter's victim looks flaky in some runs.
     victims = {victim for suspect in found if len(suspect.runs) >= ENOUGH_RUNS for victim in suspect.victims}
     return [suspect for suspect in found if suspect.victims or suspect.test not in victims]
@@ -72,7 +72,7 @@ def suspects(runs: Sequence[Run]) -> list[Suspect]:
 
 def example(suspect: Suspect, runs: Sequence[Run]) -> Failure:
     """Its newest failure, with the traceback and the command that an earlier one like it may have been stored with."""
-    newest = suspect.sightings[-1].failure
+    newest = suspect.failures[-1].failure
     alike = [one for run in runs for one in run.failures if (one.test, one.culprits) == (newest.test, newest.culprits)]
     excerpts = [one.excerpt for one in alike if one.excerpt and one.signature == newest.signature]
     commands = [one.reproduce for one in alike if one.reproduce]
@@ -81,13 +81,13 @@ def example(suspect: Suspect, runs: Sequence[Run]) -> Failure:
 
 def doubt(suspect: Suspect, runs: Sequence[Run]) -> str | None:
     """Why a test that was seen often enough should stay on all the same."""
-    failed, jobs = suspect.runs, {seen.run.job for seen in suspect.sightings}
+    failed, jobs = suspect.runs, {seen.run.job for seen in suspect.failures}
     outcomes = [run.id in failed for run in runs if run.job in jobs and (run.whole or run.id in failed)]
     outcomes = outcomes[outcomes.index(True) :]
     quiet = outcomes[::-1].index(True)
     if quiet and (1 - len(failed) / (len(outcomes) - quiet)) ** quiet < _TOO_LUCKY:
         return "it has stopped failing, so it may have been fixed"
-    failed_again = any(tally.failed for seen in suspect.sightings for tally in seen.failure.evidence)
+    failed_again = any(tally.failed for seen in suspect.failures for tally in seen.failure.evidence)
     if all(outcomes) and not (suspect.victims or failed_again):
         return "it fails first and passes afterwards in every run, which points to a cold cache and not to chance"
     return None
@@ -97,7 +97,7 @@ def grouped(ripe: Sequence[Suspect]) -> list[list[Suspect]]:
     """One group for each issue, the most frequent first: a polluter, tests with one cause, or many of one file."""
     by_cause: dict[str, list[Suspect]] = defaultdict(list)
     for suspect in ripe:
-        cause = Counter(seen.failure.cause for seen in suspect.sightings).most_common(1)[0][0]
+        cause = Counter(seen.failure.cause for seen in suspect.failures).most_common(1)[0][0]
         by_cause[cause if cause and not suspect.victims else f"::{suspect.test}"].append(suspect)
     groups, by_file = [], defaultdict[str, list[Suspect]](list)
     for group in by_cause.values():
@@ -107,4 +107,4 @@ def grouped(ripe: Sequence[Suspect]) -> list[list[Suspect]]:
             by_file[group[0].test.partition("::")[0]] += group
     for group in by_file.values():
         groups += [group] if len(group) > _MOST_OF_A_FILE else [[suspect] for suspect in group]
-    return sorted(groups, key=lambda group: -sum(len(suspect.sightings) for suspect in group))
+    return sorted(groups, key=lambda group: -sum(len(suspect.failures) for suspect in group))

@@ -27,7 +27,7 @@ class Watched(Result):
 
 
 def admit(branch: Branch, results: Mapping[str, Watched], trunk_name: str | None, now: int) -> list[Run]:
-    """`results` are keyed by where they came from. One that is not the trunk's is an error."""
+    """The runs to store for `results`, which are keyed by their source. One that is not the trunk's is an error."""
     for source, result in results.items():
         if objection := _objection(result):
             raise AlibiError(f"{source} {objection}. Record only results of the default branch. Nothing was recorded.")

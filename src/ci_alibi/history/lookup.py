@@ -29,7 +29,10 @@ def look_up(
     workflow: str | None = None,
     platforms: Sequence[str] | None = None,
 ) -> JobHistory:
-    """Never raises. A job of the same name in another `workflow`, or on other `platforms`, is another job."""
+    """What history knows of `tests` in this job. It never raises.
+
+    A job of the same name in another `workflow`, or on other `platforms`, is another job.
+    """
     now = time.time()
     if not repository.ask("remote"):
         return JobHistory(absent=True)
@@ -64,7 +67,7 @@ def _date(repository: Repository, base: str | None) -> int | None:
 
 
 def _may_hide_a_run_of(unread: Iterable[tuple[str, str | None]], base: str | None, date: float) -> bool:
-    """A damaged line, or a file left unfetched, could hold the run in which the base passed."""
+    """Whether a damaged line, or a file left unfetched, could hold the run in which the base passed."""
     return any(commit == base if commit else str(day_of(path)) >= day(date) for path, commit in unread)
 
 
@@ -122,7 +125,7 @@ class _Timeline:
         return since, None, streak
 
     def _rates(self, failed: Mapping[str, Failure]) -> tuple[Rate, ...]:
-        """A run that was cut short counts as one without the failure, which can only lower a rate."""
+        """How often each way of failing was seen. A run that was cut short counts as a pass, which only lowers it."""
         seen: dict[tuple[str, ...], list[tuple[int, Failure]]] = defaultdict(list)
         for age, run in enumerate(reversed(self.recent) if failed else ()):
             if failure := failed.get(run.id):
@@ -131,11 +134,11 @@ class _Timeline:
             Rate(
                 signature=signature,
                 runs=len(self.recent),
-                failed=len(sightings),
-                flaky=sum(failure.kind == "flaky" for _, failure in sightings),
-                quiet=sightings[0][0],
+                failed=len(failures),
+                flaky=sum(failure.kind == "flaky" for _, failure in failures),
+                quiet=failures[0][0],
             )
-            for signature, sightings in seen.items()
+            for signature, failures in seen.items()
         )
 
 

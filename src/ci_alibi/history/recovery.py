@@ -67,7 +67,7 @@ class Recovery:
         self._damaged_until = max((str(day_of(path)) for path, _ in history.damaged), default="")
 
     def progress(self, entry: Entry, tests: Collection[str], opened: int, touched: int) -> Progress:
-        """`tests` are those among `failed` that the entry covers. No run from before `opened` counts as clean."""
+        """The entry's clean runs since `opened`. `tests` are those among `failed` that it covers."""
         all_watches = self._watches.get(entry.test, [])
         watches = [(run, watch) for run, watch in all_watches if applies(entry, run)]
         failures = [run for test in tests for run in self.failed[test] if applies(entry, run)]

@@ -23,7 +23,7 @@ class Sources:
         self._repository = repository
 
     def files(self, test: str) -> list[str]:
-        """A node id starts at pytest's rootdir, which may be any folder."""
+        """The files that may hold the test. A node id starts at pytest's rootdir, which may be any folder."""
         path = test.partition("::")[0]
         alike = [name for name in self._by_name.get(path.rpartition("/")[2], ()) if f"/{name}".endswith(f"/{path}")]
         return [path] if path in alike else alike
@@ -42,7 +42,7 @@ class Sources:
         return list(dict.fromkeys(owners))
 
     def lacks(self, name: str) -> bool:
-        """Certainly not there. Not being collected is too little: another command may be the one that runs it."""
+        """Whether the test is certainly gone. Not being collected is too little: another command may run it."""
         if torch := torch_name(name):
             function, files = torch[0].partition("[")[0], ["*.py"]
         else:

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 # The keys of two jobs of the reusable workflow, and the name under which GitHub shows the second.
-LEG, GATE = "alibi-leg", "alibi-verdict"
-GATE_NAME = "Alibi verdict"
+LEG_JOB, VERDICT_JOB = "alibi-leg", "alibi-verdict"
+VERDICT_JOB_NAME = "Alibi verdict"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,7 +91,7 @@ class FailedJob:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Survey:
+class OtherJobs:
     """The commit's jobs that are pending, or that failed with no test to blame."""
 
     taken: int = 0

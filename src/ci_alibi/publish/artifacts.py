@@ -8,12 +8,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ci_alibi.github.client import GitHubUnavailable, Rest
-from ci_alibi.github.runs import Artifact, Run, artifacts_of, download_artifact
-from ci_alibi.model.commit import GATE, LEG
+from ci_alibi.github.runs import Artifact, WorkflowRun, artifacts_of, download_artifact
+from ci_alibi.model.commit import LEG_JOB, VERDICT_JOB
 from ci_alibi.model.result import Origination, Problem, Result
 from ci_alibi.publish import comment_state
-from ci_alibi.publish.uploads import bundle_name, read_bundle_name, read_result_name
-from ci_alibi.render.digest import Job
+from ci_alibi.publish.artifact_names import bundle_name, read_bundle_name, read_result_name
+from ci_alibi.render.digest import JobResult
 from ci_alibi.render.links import Links
 from ci_alibi.system.errors import AlibiError
 from ci_alibi.system.result_file import parse_result
@@ -28,54 +28,54 @@ _RERUN = "Re-run the job that uploads it."
 
 
 class Artifacts:
-    def __init__(self, rest: Rest, known: Sequence[Job]) -> None:
-        """The `known` results are at hand already, and are not fetched."""
+    def __init__(self, rest: Rest, known: Sequence[JobResult]) -> None:
+        """Read results through `rest`, but for the `known` ones, which are at hand already."""
         self._rest = rest
         self._known = {(job.run.run_id, job.stamp): job for job in known}
         self._room = MOST_UNZIPPED
         self._downloads = 0
 
-    def results_of(self, run: Run, own: Sequence[Job]) -> list[Job]:
-        """Each leg's newest. `own` are those that this job holds of the run."""
+    def results_of(self, run: WorkflowRun, own: Sequence[JobResult]) -> list[JobResult]:
+        """The newest result of each of the run's jobs. `own` are those that this job holds of the run."""
         listed = artifacts_of(self._rest, run)
         jobs = [*self._bundled(run, listed, own), *own]
-        labels = [(artifact, label) for artifact in listed if (label := read_result_name(artifact.name))]
+        names = [(artifact, parsed) for artifact in listed if (parsed := read_result_name(artifact.name))]
         legs = {job.result.job: job.run.attempt for job in jobs if in_matrix(job)}
         latest: dict[tuple[str, str], int] = {}
-        for artifact, label in sorted(labels, key=lambda pair: -pair[1].origin.attempt):
-            name, origin = label.result.job, label.origin
-            in_bundle = origin.job_id == LEG and origin.attempt <= legs.get(name, 0)
+        for artifact, parsed in sorted(names, key=lambda pair: -pair[1].origin.attempt):
+            name, origin = parsed.result.job, parsed.origin
+            in_bundle = origin.job_id == LEG_JOB and origin.attempt <= legs.get(name, 0)
             if in_bundle or origin.attempt < latest.setdefault((name, origin.job_id), origin.attempt):
                 continue
-            if known := self._known.get((run.id, label.stamp)):
+            if known := self._known.get((run.id, parsed.stamp)):
                 found = [known]
-            elif label.result.complete:
-                found = [replace(self._tied(label.result, run), stamp=label.stamp)]
+            elif parsed.result.complete:
+                found = [replace(self._tied(parsed.result, run), stamp=parsed.stamp)]
             else:
-                found = [self._tied(result, run) for result in self._fetch(artifact, label.result)]
+                found = [self._tied(result, run) for result in self._fetch(artifact, parsed.result)]
             jobs = [*found, *jobs]
         return comment_state.newest(jobs)
 
-    def _bundled(self, run: Run, listed: Sequence[Artifact], own: Sequence[Job]) -> Iterator[Job]:
+    def _bundled(self, run: WorkflowRun, listed: Sequence[Artifact], own: Sequence[JobResult]) -> Iterator[JobResult]:
         bundles = [(found, artifact) for artifact in listed if (found := read_bundle_name(artifact.name))]
         latest = {key: (attempt, artifact) for (attempt, key), artifact in sorted(bundles, key=lambda pair: pair[0])}
         for attempt, artifact in latest.values():
             if artifact.name != bundle_name([job.result for job in own], attempt):
-                blank = unreported(GATE, Origination(attempt=attempt, job_id=GATE))
+                blank = unreported(VERDICT_JOB, Origination(attempt=attempt, job_id=VERDICT_JOB))
                 yield from (self._tied(result, run) for result in self._fetch(artifact, blank))
 
-    def _tied(self, result: Result, run: Run) -> Job:
-        """Which run, workflow and commit a result belongs to is for GitHub to say."""
+    def _tied(self, result: Result, run: WorkflowRun) -> JobResult:
+        """The result with its run, workflow and commit as GitHub tells them, whatever it says itself."""
         said, context = result.github or Origination(), self._rest.context
-        workflow = run.workflow + " (push)" * (run.event == "push")
+        workflow = f"{run.workflow} (push)" if run.event == "push" else run.workflow
         attempt = min(said.attempt, run.run_attempt)
         origin = replace(said, workflow=workflow, run_id=run.id, attempt=attempt, head_sha=run.head_sha)
         origin = replace(origin, dispatch=said.dispatch and run.path.rpartition("/")[2])
         log = Links(context.server_url, context.repository).log(origin)
-        return comment_state.stamp(Job(replace(result, github=origin), log))
+        return comment_state.stamp(JobResult(replace(result, github=origin), log))
 
     def _fetch(self, artifact: Artifact, blank: Result) -> list[Result]:
-        """An artifact that cannot be read may have been a red one, so it blocks."""
+        """The results in an artifact. One that cannot be read may have been a red one, so it blocks."""
         try:
             return self._unzip(self._download(artifact))
         except GitHubUnavailable:
@@ -118,5 +118,5 @@ class Artifacts:
             return stream.read(file.file_size)
 
 
-def in_matrix(job: Job) -> bool:
-    return job.run.job_id in (LEG, GATE)
+def in_matrix(job: JobResult) -> bool:
+    return job.run.job_id in (LEG_JOB, VERDICT_JOB)

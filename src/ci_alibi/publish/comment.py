@@ -14,11 +14,11 @@ from dataclasses import dataclass, field
 from ci_alibi.github.client import GitHubUnavailable, translate_faults, within_deadline
 from ci_alibi.github.comments import Comment, PullComments
 from ci_alibi.github.context import Context
-from ci_alibi.model.commit import PassCount, Survey
+from ci_alibi.model.commit import OtherJobs, PassCount
 from ci_alibi.model.issue import ACTIONS_BOT
 from ci_alibi.publish import comment_state
 from ci_alibi.publish.comment_state import CommentState
-from ci_alibi.render.digest import Digest, Job, has_news
+from ci_alibi.render.digest import Digest, JobResult, has_news
 from ci_alibi.render.layout import size
 from ci_alibi.render.links import Links
 from ci_alibi.render.markdown import markdown
@@ -32,59 +32,59 @@ _MOST_FAULTS = 3
 
 
 @dataclass(frozen=True)
-class News:
+class CommentUpdate:
     """What one job has for the comment. Its results are masked and stamped."""
 
-    jobs: Sequence[Job] = ()
-    survey: Survey = field(default_factory=Survey)
+    jobs: Sequence[JobResult] = ()
+    other_jobs: OtherJobs = field(default_factory=OtherJobs)
     pass_counts: Sequence[PassCount] = ()
 
 
-def keep_comment(news: News, context: Context) -> str:
-    """Merge `news` into the comment, and say what came of it. Raises `GitHubUnavailable`."""
+def write_comment(update: CommentUpdate, context: Context) -> str:
+    """Merge `update` into the comment, and say what came of it. Raises `GitHubUnavailable`."""
     with translate_faults(_PURPOSE, permission=_PERMISSION):
-        thread = _Thread(context)
-    return within_deadline(_PURPOSE, lambda: _converge(thread, news))
+        writer = _Writer(context)
+    return within_deadline(_PURPOSE, lambda: _converge(writer, update))
 
 
-def read_ledger(context: Context) -> CommentState:
+def read_state(context: Context) -> CommentState:
     """What the comment holds about the context's commit."""
     purpose = "read the pull request's comment"
 
     def read() -> CommentState:
         with translate_faults(purpose, permission="pull-requests: read"):
-            return _merge(_stored(_Thread(context).ours()), context.head_sha or "")
+            return _merge(_stored(_Writer(context).ours()), context.head_sha or "")
 
     return within_deadline(purpose, read)
 
 
 def comment_body(state: CommentState, links: Links) -> str:
     marker = comment_state.pack(state)
-    digest = Digest(state.jobs, state.awaited, state.survey, state.pass_counts)
+    digest = Digest(state.jobs, state.awaited, state.other_jobs, state.pass_counts)
     return f"{markdown(digest, links, MOST_BYTES - size(marker) - 1)}\n{marker}"
 
 
-def _converge(thread: _Thread, news: News) -> str:
+def _converge(writer: _Writer, update: CommentUpdate) -> str:
     faults = 0
     for _ in range(_MOST_ROUNDS):
         try:
             with translate_faults(_PURPOSE, permission=_PERMISSION):
-                if outcome := thread.advance(news):
+                if outcome := writer.advance(update):
                     return outcome
         except GitHubUnavailable as fault:
             # A write that failed may have been carried out all the same. The next round's read tells.
             faults += 1
-            if not thread.writing or faults == _MOST_FAULTS or not (fault.transient or fault.status == 404):
+            if not writer.writing or faults == _MOST_FAULTS or not (fault.transient or fault.status == 404):
                 raise
         time.sleep(random.uniform(*_SETTLE_SECONDS))
     raise GitHubUnavailable(f"Cannot {_PURPOSE}: other jobs keep rewriting it. Let one job run `alibi report`.")
 
 
-def _head_of(job: Job, context: Context) -> str | None:
+def _head_of(job: JobResult, context: Context) -> str | None:
     return (job.result.github and job.result.github.head_sha) or context.head_sha
 
 
-class _Thread:
+class _Writer:
     """Alibi's comment on one pull request, and any copies that rival jobs posted."""
 
     def __init__(self, context: Context) -> None:
@@ -92,21 +92,25 @@ class _Thread:
         self._pull = PullComments(context)
         self.writing = False
 
-    def advance(self, news: News) -> str | None:
+    def advance(self, update: CommentUpdate) -> str | None:
         """Make at most one round of writes. Return the outcome once none is needed."""
         self.writing = False
         context = self.context
         head = self._pull.head_sha()
-        jobs = [job for job in news.jobs if _head_of(job, context) in (head, None)]
-        if not jobs and (news.jobs or context.head_sha != head):
+        jobs = [job for job in update.jobs if _head_of(job, context) in (head, None)]
+        if not jobs and (update.jobs or context.head_sha != head):
             return "The pull request has a newer commit, so the comment is left to that commit's run."
         comments = self.ours()
-        if not (comments or news.survey.checks or news.pass_counts or any(has_news(job.result) for job in jobs)):
+        if not (
+            comments or update.other_jobs.checks or update.pass_counts or any(has_news(job.result) for job in jobs)
+        ):
             return "Nothing failed, so there is no comment."
         stored = _stored(comments)
         if any(state.head_sha != head for state in stored) and self._pull.head_sha() != head:
-            return self.advance(news)  # A push overtook the first look, and its run may be what wrote the comment.
-        state = _merge(stored, head).with_jobs(jobs).with_survey(news.survey).with_pass_counts(news.pass_counts)
+            return self.advance(update)  # A push overtook the first look, and its run may be what wrote the comment.
+        state = (
+            _merge(stored, head).with_jobs(jobs).with_other_jobs(update.other_jobs).with_pass_counts(update.pass_counts)
+        )
         body = comment_body(state, Links(context.server_url, context.repository, context.pull_number))
         if len(comments) == 1 and (comments[0].body == body or _holds(stored, state)):
             return f"The comment is up to date: {comments[0].html_url}"
@@ -149,5 +153,5 @@ def _merge(stored: Sequence[CommentState], head: str) -> CommentState:
     merged = stored[0].on(head) if stored else CommentState(head)
     for twin in stored[1:]:
         other = twin.on(head)
-        merged = merged.with_jobs(other.jobs).with_survey(other.survey).with_pass_counts(other.pass_counts)
+        merged = merged.with_jobs(other.jobs).with_other_jobs(other.other_jobs).with_pass_counts(other.pass_counts)
     return merged

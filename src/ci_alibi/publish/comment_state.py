@@ -8,13 +8,14 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import msgspec
+from msgspec import structs
 
-from ci_alibi.model.commit import GATE, LEG, PassCount, Survey
+from ci_alibi.model.commit import LEG_JOB, VERDICT_JOB, OtherJobs, PassCount
 from ci_alibi.model.result import Finding, Result
-from ci_alibi.render.digest import Job, Section, section_of
+from ci_alibi.render.digest import JobResult, Section, section_of
 from ci_alibi.render.text import abridge, clip, printable
 from ci_alibi.verdict.jobs import blocks, claim_blocks, pin_verdict
 
@@ -27,69 +28,72 @@ _IN_FULL = 12
 _MOST_COUNTS = 200
 
 
-@dataclass(frozen=True)
-class CommentState:
+class CommentState(msgspec.Struct, frozen=True):
+    """What the comment knows of one commit. These fields are stored, so their names never change."""
+
     head_sha: str
-    jobs: tuple[Job, ...] = ()
+    jobs: tuple[JobResult, ...] = ()
     awaited: tuple[str, ...] = ()
     """Jobs that blocked the previous commit and have not reported on this one."""
-    survey: Survey = field(default_factory=Survey)
+    other_jobs: OtherJobs = msgspec.field(default_factory=OtherJobs, name="survey")
     pass_counts: tuple[PassCount, ...] = ()
 
     def on(self, head_sha: str) -> CommentState:
-        """This ledger if it is about that commit, and otherwise a new one."""
+        """This state if it is about that commit, and otherwise a new one."""
         if head_sha == self.head_sha:
             return self
         return CommentState(
             head_sha, awaited=tuple(sorted({job.result.job for job in self.jobs if blocks(job.result)}))
         )
 
-    def with_jobs(self, jobs: Sequence[Job]) -> CommentState:
+    def with_jobs(self, jobs: Sequence[JobResult]) -> CommentState:
         """Each of `jobs` takes the place of its own earlier reports, unless a later attempt is here already."""
         merged = sorted(newest([*self.jobs, *jobs]), key=_order)
         reported = {job.result.job for job in merged}
-        return replace(self, jobs=tuple(merged), awaited=tuple(name for name in self.awaited if name not in reported))
+        return structs.replace(
+            self, jobs=tuple(merged), awaited=tuple(name for name in self.awaited if name not in reported)
+        )
 
-    def with_survey(self, survey: Survey) -> CommentState:
-        """The later survey stands. Once nothing is pending, no job is awaited: it was renamed or is not run."""
-        later = max(self.survey, survey, key=lambda one: (one.taken, -len(one.pending)))
-        return replace(self, survey=later, awaited=self.awaited if later.pending or not later.taken else ())
+    def with_other_jobs(self, other_jobs: OtherJobs) -> CommentState:
+        """Keep the later of the two. Once nothing is pending, no job is awaited: it was renamed or is not run."""
+        later = max(self.other_jobs, other_jobs, key=lambda one: (one.taken, -len(one.pending)))
+        return structs.replace(self, other_jobs=later, awaited=self.awaited if later.pending or not later.taken else ())
 
     def with_pass_counts(self, counts: Sequence[PassCount]) -> CommentState:
         in_order = sorted(dict.fromkeys([*self.pass_counts, *counts]), key=lambda one: (one.run_id, one.attempt))
         latest = {(one.test, one.job): one for one in in_order}
-        return replace(
+        return structs.replace(
             self, pass_counts=tuple(one for one in in_order if latest[one.test, one.job] is one)[-_MOST_COUNTS:]
         )
 
 
-def newest(jobs: Sequence[Job]) -> list[Job]:
+def newest(jobs: Sequence[JobResult]) -> list[JobResult]:
     """Each leg's newest attempt. Of two reports of one attempt, the later in the list."""
     # A job knows its workflow by `name`, and the API may know it by `run-name`.
     names = {job.run.run_id: job.run.workflow for job in jobs if job.run.run_id}
 
-    def workflow(job: Job) -> str:
+    def workflow(job: JobResult) -> str:
         return names.get(job.run.run_id, job.run.workflow)
 
-    legs: dict[tuple[str, str, str], list[Job]] = {}
+    legs: dict[tuple[str, str, str], list[JobResult]] = {}
     for job in sorted(jobs, key=_attempt):
         rivals = legs.setdefault((job.result.job, workflow(job), job.run.job_id), [])
         rivals[:] = [*(old for old in rivals if _attempt(old) == _attempt(job) and _are_two(old, job)), job]
     kept = [job for rivals in legs.values() for job in rivals]
-    # What the last job of a matrix had to say of the whole ends with the next attempt of any part.
-    matrices = {workflow(job): _attempt(job) for job in sorted(kept, key=_attempt) if job.run.job_id == LEG}
-    return [job for job in kept if job.run.job_id != GATE or _attempt(job) >= matrices.get(workflow(job), ())]
+    # What the verdict job of a matrix had to say of the whole ends with the next attempt of any part.
+    matrices = {workflow(job): _attempt(job) for job in sorted(kept, key=_attempt) if job.run.job_id == LEG_JOB}
+    return [job for job in kept if job.run.job_id != VERDICT_JOB or _attempt(job) >= matrices.get(workflow(job), ())]
 
 
-def _attempt(job: Job) -> tuple[int, ...]:
+def _attempt(job: JobResult) -> tuple[int, ...]:
     return job.run.run_id, job.run.attempt
 
 
-def _order(job: Job) -> tuple[str, ...]:
+def _order(job: JobResult) -> tuple[str, ...]:
     return job.result.job, job.run.workflow, job.stamp
 
 
-def _are_two(job: Job, other: Job) -> bool:
+def _are_two(job: JobResult, other: JobResult) -> bool:
     """Two legs that were given one name differ in their runner or their number, or failing those, in their results."""
     ours, theirs = job.run, other.run
     marks = ((ours.runner, theirs.runner), (ours.check_run_id, theirs.check_run_id))
@@ -102,17 +106,17 @@ def checksum(result: Result) -> str:
     return f"{zlib.crc32(_encode(result)):08x}"
 
 
-def stamp(job: Job) -> Job:
+def stamp(job: JobResult) -> JobResult:
     return replace(job, stamp=checksum(job.result))
 
 
-def outline(ledger: CommentState) -> object:
-    """What a ledger holds, however much of its detail was cut to make room."""
-    survey = ledger.survey
+def outline(state: CommentState) -> object:
+    """What a state holds, however much of its detail was cut to make room."""
+    other_jobs = state.other_jobs
     return (
-        sorted((job.result.job, job.stamp, bool(job.result.unstable)) for job in ledger.jobs),
-        [(check.name, check.job_id, check.alibi, check.reason) for check in survey.checks],
-        (survey.pending, survey.notes, ledger.awaited, ledger.pass_counts),
+        sorted((job.result.job, job.stamp, bool(job.result.unstable)) for job in state.jobs),
+        [(check.name, check.job_id, check.alibi, check.reason) for check in other_jobs.checks],
+        (other_jobs.pending, other_jobs.notes, state.awaited, state.pass_counts),
     )
 
 
@@ -121,7 +125,7 @@ def is_marked(body: str) -> bool:
 
 
 def unpack(body: str) -> CommentState | None:
-    """None if the line was damaged by an edit, or written by a version with another layout."""
+    """The state in a comment's last line. None if an edit damaged it, or a version with another layout wrote it."""
     match = _marker(body)
     try:
         data = zlib.decompressobj().decompress(base64.b64decode(match[1] if match else ""), _MOST_UNPACKED)
@@ -130,9 +134,9 @@ def unpack(body: str) -> CommentState | None:
         return None
 
 
-def pack(ledger: CommentState) -> str:
+def pack(state: CommentState) -> str:
     """The marker line, of at most MOST_BYTES. Details go first, then names; counts and verdicts stay."""
-    for smaller in _ever_smaller(ledger):
+    for smaller in _ever_smaller(state):
         data = _encode(smaller)
         if len(data) <= _MOST_UNPACKED:
             line = f"<!-- alibi:comment {base64.b64encode(zlib.compress(data)).decode()} -->"
@@ -151,19 +155,19 @@ def _marker(body: str) -> re.Match[str] | None:
     return _MARKER.fullmatch(body.rstrip().rpartition("\n")[2])
 
 
-def _ever_smaller(ledger: CommentState) -> Iterator[CommentState]:
+def _ever_smaller(state: CommentState) -> Iterator[CommentState]:
     for keep in _KEEP:
-        ledger = replace(ledger, jobs=tuple(_trim(job, keep) for job in ledger.jobs))
+        state = structs.replace(state, jobs=tuple(_trim(job, keep) for job in state.jobs))
         if keep < _IN_FULL:
-            checks = tuple(replace(check, lines=check.lines[:keep]) for check in ledger.survey.checks)
-            ledger = replace(ledger, survey=replace(ledger.survey, checks=checks))
-        yield ledger
-    jobs = sorted(ledger.jobs, key=lambda job: not blocks(job.result))
+            checks = tuple(replace(check, lines=check.lines[:keep]) for check in state.other_jobs.checks)
+            state = structs.replace(state, other_jobs=replace(state.other_jobs, checks=checks))
+        yield state
+    jobs = sorted(state.jobs, key=lambda job: not blocks(job.result))
     while jobs := jobs[: len(jobs) * 3 // 4]:
-        yield replace(ledger, jobs=tuple(jobs))
+        yield structs.replace(state, jobs=tuple(jobs))
 
 
-def _trim(job: Job, keep: int) -> Job:
+def _trim(job: JobResult, keep: int) -> JobResult:
     result = job.result
     order = list(Section)
     findings = sorted(result.findings, key=lambda finding: order.index(section_of(finding)))
@@ -181,7 +185,7 @@ def _trim(job: Job, keep: int) -> Job:
 
 
 def _shorten(findings: Sequence[Finding]) -> Iterator[Finding]:
-    """Keep the details only of findings that can lead an entry that is shown in full."""
+    """Keep the details only of findings that can lead a group that is shown in full."""
     causes: dict[Section, set[str]] = {section: set() for section in Section}
     for finding in sorted(findings, key=lambda finding: (not finding.blocking, not finding.evidence)):
         seen, cause = causes[section_of(finding)], finding.cause or finding.test

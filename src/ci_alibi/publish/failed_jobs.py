@@ -1,4 +1,4 @@
-"""Explains jobs that failed outside any test, from their logs and from the same job on the base commit."""
+"""Fetches the evidence on jobs that failed outside any test: their logs, their issues and the base's same job."""
 
 from __future__ import annotations
 
@@ -10,10 +10,10 @@ from typing import TypeVar
 from ci_alibi.disabled.issues import job_issues
 from ci_alibi.disabled.references import Home
 from ci_alibi.github.client import Rest, translate_faults
+from ci_alibi.github.external import ExternalCheck
 from ci_alibi.github.issues import IssueReader
-from ci_alibi.github.outside import Outside
 from ci_alibi.github.pulls import Pull, read_file
-from ci_alibi.github.runs import Run, RunJob, failure_annotations, jobs_of, log_of, runs_of
+from ci_alibi.github.runs import WorkflowJob, WorkflowRun, failure_annotations, jobs_of, log_of, runs_of
 from ci_alibi.model.commit import BaseJob, Check, Diagnosis, FailedJob, JobIssue
 from ci_alibi.model.result import Origination
 from ci_alibi.render.links import Links
@@ -33,33 +33,33 @@ def fetch_job_issues(rest: Rest, pull_body: str | None, note: Callable[[str], No
         return job_issues(IssueReader(rest), home, pull_body, note)
 
 
-class Examiner:
-    """Asks GitHub only for what a failure at hand needs, and once."""
+class FailedJobs:
+    """Fetches the evidence on failed jobs and has each judged. It asks GitHub only for what a verdict needs, once."""
 
     def __init__(self, rest: Rest, pull: Pull) -> None:
         self._rest = rest
         self._pull = pull
         self._logs = 0
-        self._base_runs = cache(lambda sha: self.listed(lambda: runs_of(rest, pull.base, sha)))
-        self._base_jobs: dict[int, list[RunJob]] = {}
+        self._base_runs = cache(lambda sha: self.list_or_note(lambda: runs_of(rest, pull.base, sha)))
+        self._base_jobs: dict[int, list[WorkflowJob]] = {}
         self.notes: dict[str, None] = {}
 
     def _or_note(self, work: Callable[[], T], otherwise: T) -> T:
-        """What cannot be fetched is missing evidence: a note, and never an excuse."""
+        """`work()`, or `otherwise` and a note. What cannot be fetched is missing evidence, never an excuse."""
         try:
             return work()
         except AlibiError as error:
             self.notes[str(error)] = None
             return otherwise
 
-    def listed(self, work: Callable[[], list[T]]) -> list[T]:
+    def list_or_note(self, work: Callable[[], list[T]]) -> list[T]:
         return self._or_note(work, list[T]())
 
     @cached_property
     def issues(self) -> list[JobIssue]:
-        return self.listed(lambda: fetch_job_issues(self._rest, self._pull.body, self.notes.setdefault))
+        return self.list_or_note(lambda: fetch_job_issues(self._rest, self._pull.body, self.notes.setdefault))
 
-    def job(self, run: Run, job: RunJob, base: str) -> Check:
+    def judge_job(self, run: WorkflowRun, job: WorkflowJob, base: str) -> Check:
         context = self._rest.context
         check = Check(
             name=f"{run.workflow} / {job.name}",
@@ -77,9 +77,9 @@ class Examiner:
         failed = FailedJob(check=check, failed_steps=job.failed_steps, diagnosis=found, base_sha=base)
         return self._judge(failed, lambda: self._on_base(run, job, base))
 
-    def outside(self, entry: Outside, on_base: Callable[[], list[Outside]]) -> Check:
+    def judge_external(self, entry: ExternalCheck, on_base: Callable[[], list[ExternalCheck]]) -> Check:
         def twin() -> BaseJob | None:
-            same = [other for other in self.listed(on_base) if other.name == entry.name and not other.pending]
+            same = [other for other in self.list_or_note(on_base) if other.name == entry.name and not other.pending]
             return BaseJob(failed=same[0].failed, diagnosis=diagnose(same[0].text, self._patterns)) if same else None
 
         check, found = Check(name=entry.name, url=entry.url), diagnose(entry.text, self._patterns)
@@ -89,13 +89,13 @@ class Examiner:
         job = replace(job, issue=covering_issue(self.issues, job.check.name))
         return judge_failed_job(replace(job, on_base=fetch_base()) if needs_base(job) else job)
 
-    def _on_base(self, run: Run, job: RunJob, base: str) -> BaseJob | None:
+    def _on_base(self, run: WorkflowRun, job: WorkflowJob, base: str) -> BaseJob | None:
         """The same job of the same workflow, in a push to the target branch. Nothing else is evidence."""
         trunk = next(
             (old for old in self._base_runs(base) if (old.workflow_id, old.event) == (run.workflow_id, "push")), None
         )
         if trunk and trunk.id not in self._base_jobs:
-            self._base_jobs[trunk.id] = self.listed(lambda: jobs_of(self._rest, trunk))
+            self._base_jobs[trunk.id] = self.list_or_note(lambda: jobs_of(self._rest, trunk))
         twins = [twin for twin in self._base_jobs[trunk.id] if twin.name == job.name] if trunk else []
         if len(twins) != 1 or twins[0].conclusion not in ("success", "failure"):
             return None
@@ -105,15 +105,15 @@ class Examiner:
             return replace(found, diagnosis=self._read_log(twin))
         return found
 
-    def _diagnose(self, job: RunJob) -> Diagnosis:
-        """A runner that is lost or runs out of time leaves no word of it in the log, if there is a log."""
+    def _diagnose(self, job: WorkflowJob) -> Diagnosis:
+        """From the log, or else from the annotations: a runner that is lost or runs out of time logs no word of it."""
         found = self._read_log(job) if job.conclusion == "failure" else None
         if found and (found.kind or found.signature):
             return found
         told = diagnose(self._or_note(lambda: failure_annotations(self._rest, job), ""), self._patterns, whole=False)
         return told if told.kind or not found else found
 
-    def _read_log(self, job: RunJob) -> Diagnosis | None:
+    def _read_log(self, job: WorkflowJob) -> Diagnosis | None:
         log = self._or_note(lambda: log_of(self._rest, job), None)
         return diagnose(log.text, self._patterns, whole=log.whole) if log else None
 

@@ -1,4 +1,4 @@
-"""Sorts the findings of many jobs into sections, with one entry for each test or shared cause."""
+"""Sorts the findings of many jobs into sections, with one group for each test or shared cause."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 
-from ci_alibi.model.commit import Check, PassCount, Survey
+from ci_alibi.model.commit import Check, OtherJobs, PassCount
 from ci_alibi.model.result import Finding, Origination, Result
 from ci_alibi.verdict.jobs import blocks, check_blocks
 
@@ -54,7 +54,9 @@ def has_news(result: Result) -> bool:
 
 
 @dataclass(frozen=True)
-class Job:
+class JobResult:
+    """One job's result, with what the comment adds to it. The comment stores these fields."""
+
     result: Result
     log_url: str | None = None
     omitted: Mapping[str, int] = field(default_factory=dict)
@@ -72,23 +74,25 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Sighting:
-    job: Job
+class JobFinding:
+    job: JobResult
     finding: Finding
     section: Section
 
 
 @dataclass(frozen=True)
-class Entry:
+class Group:
+    """A test, or the tests that share a cause, as the reader sees them: once, whichever jobs they failed in."""
+
     section: Section
     tests: tuple[str, ...]
-    sightings: tuple[Sighting, ...]
+    members: tuple[JobFinding, ...]
     """Worst first."""
 
     @property
     def lead(self) -> Finding:
-        """The finding that speaks for the entry."""
-        return self.sightings[0].finding
+        """The finding that speaks for the group."""
+        return self.members[0].finding
 
 
 @dataclass(frozen=True)
@@ -100,10 +104,10 @@ class Total:
 
 @dataclass(frozen=True)
 class Digest:
-    jobs: Sequence[Job]
+    jobs: Sequence[JobResult]
     awaited: Sequence[str] = ()
     """Jobs that blocked the previous commit and have not reported on this one."""
-    survey: Survey = field(default_factory=Survey)
+    other_jobs: OtherJobs = field(default_factory=OtherJobs)
     pass_counts: Sequence[PassCount] = ()
 
     @cached_property
@@ -112,18 +116,18 @@ class Digest:
 
     @property
     def waiting(self) -> bool:
-        return bool(self.awaited or self.survey.pending)
+        return bool(self.awaited or self.other_jobs.pending)
 
     @property
     def blocking_checks(self) -> list[Check]:
-        return [check for check in self.survey.checks if check_blocks(check)]
+        return [check for check in self.other_jobs.checks if check_blocks(check)]
 
     @property
     def excused_checks(self) -> list[Check]:
-        return [check for check in self.survey.checks if not check_blocks(check)]
+        return [check for check in self.other_jobs.checks if not check_blocks(check)]
 
     @cached_property
-    def unfinished(self) -> list[Job]:
+    def unfinished(self) -> list[JobResult]:
         """Without those whose failed job tells more."""
         told = {check.name.rpartition(" / ")[2] for check in self.blocking_checks}
         return [job for job in self.jobs if not job.result.complete and job.result.job not in told]
@@ -141,23 +145,23 @@ class Digest:
         return platforms
 
     @cached_property
-    def entries(self) -> dict[Section, list[Entry]]:
-        by_test: dict[str, list[Sighting]] = defaultdict(list)
+    def groups(self) -> dict[Section, list[Group]]:
+        by_test: dict[str, list[JobFinding]] = defaultdict(list)
         for job in self.jobs:
             for finding in job.result.findings:
-                by_test[finding.test].append(Sighting(job, finding, section_of(finding)))
-        by_section: dict[Section, list[list[Sighting]]] = {section: [] for section in Section}
-        for sightings in by_test.values():
-            sightings.sort(key=_worst_first)
-            by_section[sightings[0].section].append(sightings)
+                by_test[finding.test].append(JobFinding(job, finding, section_of(finding)))
+        by_section: dict[Section, list[list[JobFinding]]] = {section: [] for section in Section}
+        for members in by_test.values():
+            members.sort(key=_worst_first)
+            by_section[members[0].section].append(members)
         return {
-            section: sorted(_by_cause(section, tests), key=lambda entry: -len(entry.tests))
+            section: sorted(_by_cause(section, tests), key=lambda group: -len(group.tests))
             for section, tests in by_section.items()
         }
 
     def total(self, *sections: Section) -> Total:
         """How many distinct tests the sections hold."""
-        named = sum(len(entry.tests) for section in sections for entry in self.entries[section])
+        named = sum(len(group.tests) for section in sections for group in self.groups[section])
         cut = [job for job in self.jobs if any(job.omitted.get(section) for section in sections)]
         largest = max((_size(job, sections) for job in cut), default=0)
         failing = sum(_size(job, tuple(Section)) > 0 for job in self.jobs) if cut else 0
@@ -167,23 +171,23 @@ class Digest:
         return sum(job.omitted.get(name, 0) for job in self.jobs)
 
 
-def _size(job: Job, sections: Iterable[Section]) -> int:
+def _size(job: JobResult, sections: Iterable[Section]) -> int:
     kept = Counter(map(section_of, job.result.findings))
     return sum(kept[section] + job.omitted.get(section, 0) for section in sections)
 
 
-def _worst_first(sighting: Sighting) -> tuple[int, bool]:
-    return _RANK[sighting.section], not sighting.finding.evidence
+def _worst_first(member: JobFinding) -> tuple[int, bool]:
+    return _RANK[member.section], not member.finding.evidence
 
 
-def _by_cause(section: Section, tests: Sequence[list[Sighting]]) -> Iterator[Entry]:
+def _by_cause(section: Section, tests: Sequence[list[JobFinding]]) -> Iterator[Group]:
     """Put each test with the cause that it shares most widely. Chaining causes would join unrelated tests."""
-    causes = [sorted({s.finding.cause for s in test if s.section is section and s.finding.cause}) for test in tests]
+    causes = [sorted({m.finding.cause for m in test if m.section is section and m.finding.cause}) for test in tests]
     spread = Counter(cause for own in causes for cause in own)
-    groups: dict[str | int, list[list[Sighting]]] = defaultdict(list)
+    by_cause: dict[str | int, list[list[JobFinding]]] = defaultdict(list)
     for index, (test, own) in enumerate(zip(tests, causes, strict=True)):
-        groups[max(own, key=spread.__getitem__) if own else index].append(test)
-    for cause, group in groups.items():
-        sightings = [sighting for test in group for sighting in test]
-        sightings.sort(key=lambda s: (s.section is not section, s.finding.cause != cause, *_worst_first(s)))
-        yield Entry(section, tuple(dict.fromkeys(s.finding.test for s in sightings)), tuple(sightings))
+        by_cause[max(own, key=spread.__getitem__) if own else index].append(test)
+    for cause, alike in by_cause.items():
+        members = [member for test in alike for member in test]
+        members.sort(key=lambda m: (m.section is not section, m.finding.cause != cause, *_worst_first(m)))
+        yield Group(section, tuple(dict.fromkeys(m.finding.test for m in members)), tuple(members))

@@ -28,7 +28,7 @@ def run_url(run: Run, links: Links) -> str | None:
 def draft(
     group: Sequence[Suspect], runs: Sequence[Run], sample: Failure, owners: Sequence[str], links: Links
 ) -> Ticket | None:
-    """None unless the issue, read back, disables just these tests on just their platforms."""
+    """The issue to open for these tests. None unless, read back, it disables just them on just their platforms."""
     if not all(one.test.isprintable() for one in group):
         return None
     first = group[0]
@@ -46,18 +46,18 @@ def draft(
 
 
 def _account(group: Sequence[Suspect], runs: Sequence[Run], sample: Failure, links: Links) -> Iterator[str]:
-    sightings = [seen for suspect in group for seen in suspect.sightings]
-    failed = {seen.run.id for seen in sightings}
+    failures = [seen for suspect in group for seen in suspect.failures]
+    failed = {seen.run.id for seen in failures}
     when = f"in {count(len(failed), 'run')} of the default branch in the last {DAYS} days"
     if victims := group[0].victims:
         yield f"This test broke {count(len(victims), 'later test')} {when}. It is disabled so that they can stay on."
         yield f"{VICTIMS}\n{block(chr(10).join(one_line(test, 500) for test in victims[:_MOST_LISTED]))}"
-        if leaked := dict.fromkeys(what for seen in sightings for what in seen.failure.leaked):
+        if leaked := dict.fromkeys(what for seen in failures for what in seen.failure.leaked):
             yield f"It leaves behind: {some([code(what) for what in leaked], 5)}."
     else:
         yield f"{'These tests' if group[1:] else 'This test'} failed and then passed on the same commit {when}."
     totals, lines = Counter(run.job for run in runs), []
-    for job in list(dict.fromkeys(seen.run.job for seen in sightings))[:_MOST_LISTED]:
+    for job in list(dict.fromkeys(seen.run.job for seen in failures))[:_MOST_LISTED]:
         own = [run for run in runs if run.job == job and run.id in failed]
         latest = ", ".join(_run(run, links) for run in own[:-4:-1])
         lines.append(f"- In {code(job, 100)}, {len(own)} of {count(totals[job], 'run')}: {latest}")

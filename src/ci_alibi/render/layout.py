@@ -39,7 +39,7 @@ def fold(title: str, body: str) -> str:
 
 
 def fit(parts: Sequence[Part], room: int) -> list[str]:
-    """Earlier parts get the room first. A part's title, which has its total, always appears."""
+    """The parts' text, within `room` bytes. Earlier parts get the room first, and every title always appears."""
     most_in_full = room // _BYTES_PER_FULL_ITEM
     rendered = []
     for index, part in enumerate(parts):

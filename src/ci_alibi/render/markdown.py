@@ -7,9 +7,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
+from ci_alibi.model.commit import Check, PassCount
 from ci_alibi.model.result import Claim, ListChange, Problem, Result
-from ci_alibi.render import checks, ondemand, wording
-from ci_alibi.render.digest import Digest, Entry, Job, Section
+from ci_alibi.render import wording
+from ci_alibi.render.digest import Digest, Group, JobResult, Section
 from ci_alibi.render.layout import Item, Part, fit, fold, size
 from ci_alibi.render.links import Links
 from ci_alibi.render.markup import block, code, issue_link, labelled, link, prose
@@ -31,12 +32,14 @@ _ICONS = {
     Section.UNSTABLE: "🌩️",
     Section.EXCUSED: "☑️",
 }
+_JOB_TITLES = {"broken-on-base": "🚧 Jobs that are broken on trunk", "unstable": "🌩️ Unstable or disabled jobs"}
+_WORKFLOW_FILE = re.compile(r"\w[\w.-]{0,99}\.ya?ml", re.ASCII)
 
 
 def markdown(digest: Digest, links: Links, limit: int = SUMMARY_BYTES) -> str:
-    """At most `limit` bytes, for any limit from 30,000 up. The totals count what was left out too."""
-    opening = [f"## {_icon(digest)} {wording.headline(digest)}", *_standfirst(digest)]
-    closing = [*ondemand.invitation(digest, links), f"<sub>{' · '.join(['Alibi', *_footer(digest)])}</sub>"]
+    """The verdict in at most `limit` bytes, for any limit from 30,000 up. The totals count what was left out too."""
+    opening = [f"## {_icon(digest)} {wording.headline(digest)}", *_introduction(digest)]
+    closing = [*_invitation(digest, links), f"<sub>{' · '.join(['Alibi', *_footer(digest)])}</sub>"]
     parts = [part for part in _parts(digest, links) if part.total]
     room = limit - size("\n\n".join([*opening, *closing])) - 3
     return "\n\n".join([*opening, *fit(parts, room), *closing]) + "\n"
@@ -48,10 +51,10 @@ def _icon(digest: Digest) -> str:
     return "⏳" if digest.waiting else "✅"
 
 
-def _standfirst(digest: Digest) -> Iterator[str]:
+def _introduction(digest: Digest) -> Iterator[str]:
     if others := list(_other_failures(digest)):
         yield " ".join(others)
-    if pending := digest.survey.pending:
+    if pending := digest.other_jobs.pending:
         yield f"Still pending: {some([code(name, 80) for name in pending], _MOST_JOBS)}."
     if digest.awaited:
         names = some([code(name, 80) for name in digest.awaited], _MOST_JOBS)
@@ -85,20 +88,20 @@ def _parts(digest: Digest, links: Links) -> Iterator[Part]:
     yield _findings(digest, Section.UNEXCUSED, links)
     problems = [_problem(*pair) for pair in _across(digest, lambda result: result.problems)]
     yield _listing("Failed outside any test", problems, digest.omitted("problems"))
-    yield _listing("Jobs that failed", checks.items(digest.blocking_checks, links))
+    yield _listing("Jobs that failed", _failed_jobs(digest.blocking_checks, links))
     unfinished = [Item(f"{_job(job)}: {wording.UNFINISHED}") for job in digest.unfinished]
     yield _listing("Jobs that did not finish", unfinished)
-    yield _listing("Reruns on demand", ondemand.items(digest.pass_counts))
+    yield _listing("Reruns on demand", pass_count_items(digest.pass_counts))
     yield _listing("Claimed fixes", list(_claims(digest, links)), digest.omitted("claims"))
     changes = [_list_change(change, links) for change, _ in _across(digest, lambda result: result.list_changes)]
     yield _listing("Tests that this change disables", changes, digest.omitted("list_changes"))
     for section in wording.EXCUSED:
         yield _findings(digest, section, links)
-    for alibi, title in checks.TITLES.items():
-        excused = [check for check in digest.survey.checks if check.alibi == alibi]
-        yield _listing(title, checks.items(excused, links), folded=True)
+    for alibi, title in _JOB_TITLES.items():
+        excused = [check for check in digest.other_jobs.checks if check.alibi == alibi]
+        yield _listing(title, _failed_jobs(excused, links), folded=True)
     notes = [_note(*pair, digest) for pair in _across(digest, lambda result: result.notes)]
-    notes += [Item(prose(note)) for note in digest.survey.notes]
+    notes += [Item(prose(note)) for note in digest.other_jobs.notes]
     yield _listing("📝 Notes", notes, digest.omitted("notes"), folded=True)
     if len(digest.jobs) > 1:
         worst_first = sorted(digest.jobs, key=lambda job: not blocks(job.result))
@@ -116,42 +119,42 @@ def _findings(digest: Digest, section: Section, links: Links) -> Part:
     return Part(
         title=title if section.blocks else f"{_ICONS[section]} {title}",
         total=total.number,
-        items=(_entry(entry, digest, links) for entry in digest.entries[section]),
+        items=(_group(group, digest, links) for group in digest.groups[section]),
         folded=not section.blocks,
     )
 
 
-def _entry(entry: Entry, digest: Digest, links: Links) -> Item:
-    lead = entry.lead
-    others = len(entry.tests) - 1
+def _group(group: Group, digest: Digest, links: Links) -> Item:
+    lead = group.lead
+    others = len(group.tests) - 1
     name = code(lead.test) + (f" and {count(others, 'more test')} with the same cause" if others else "")
     brief = f"{name}: {code(lead.message, 100)}" if lead.message.strip() else name
-    return Item(brief, lambda: _in_full(name, entry, digest, links), weight=len(entry.tests))
+    return Item(brief, lambda: _in_full(name, group, digest, links), weight=len(group.tests))
 
 
-def _in_full(name: str, entry: Entry, digest: Digest, links: Links) -> str:
-    error = abridge(entry.lead.excerpt) or abridge(entry.lead.message)
+def _in_full(name: str, group: Group, digest: Digest, links: Links) -> str:
+    error = abridge(group.lead.excerpt) or abridge(group.lead.message)
     paragraphs = [
         f"#### {name}",
-        prose(entry.lead.reason),
+        prose(group.lead.reason),
         error and block(error),
-        labelled(_facts(entry, digest, links)),
-        fold(f"All {len(entry.tests):,} tests", _tests(entry.tests)) if entry.tests[1:] else "",
+        labelled(_facts(group, digest, links)),
+        fold(f"All {len(group.tests):,} tests", _tests(group.tests)) if group.tests[1:] else "",
     ]
     return "\n\n".join(filter(None, paragraphs))
 
 
-def _facts(entry: Entry, digest: Digest, links: Links) -> Iterator[tuple[str, str]]:
-    lead = entry.lead
-    yield from wording.reruns(entry)
+def _facts(group: Group, digest: Digest, links: Links) -> Iterator[tuple[str, str]]:
+    lead = group.lead
+    yield from wording.reruns(group)
     yield "Depends on", some([code(test) for test in lead.culprits], 5)
     yield "Issue", issue_link(lead.issue, links)
     verdicts: dict[int, str] = {}
-    for sighting in entry.sightings:
-        other = "" if sighting.section is entry.section else f" ({wording.TITLES[sighting.section].lower()})"
-        if id(sighting.job) not in verdicts:
-            verdicts[id(sighting.job)] = _job(sighting.job) + other
-    yield "Fails", wording.where(entry, digest)
+    for member in group.members:
+        other = "" if member.section is group.section else f" ({wording.TITLES[member.section].lower()})"
+        if id(member.job) not in verdicts:
+            verdicts[id(member.job)] = _job(member.job) + other
+    yield "Fails", wording.where(group, digest)
     yield "Failed in", some(list(verdicts.values()), _MOST_JOBS)
     yield "To settle it", prose(lead.remedy)
     yield "To reproduce", _command(lead.reproduce)
@@ -168,16 +171,16 @@ def _tests(tests: Sequence[str]) -> str:
     return "\n".join([f"- {code(test, 150)}" for test in tests[:_MOST_TESTS]] + rest)
 
 
-def _across(digest: Digest, pick: Callable[[Result], Iterable[T]]) -> list[tuple[T, list[Job]]]:
+def _across(digest: Digest, pick: Callable[[Result], Iterable[T]]) -> list[tuple[T, list[JobResult]]]:
     """Each distinct value, with the jobs that have it."""
-    jobs: dict[T, list[Job]] = defaultdict(list)
+    jobs: dict[T, list[JobResult]] = defaultdict(list)
     for job in digest.jobs:
         for value in dict.fromkeys(pick(job.result)):
             jobs[value].append(job)
     return list(jobs.items())
 
 
-def _problem(problem: Problem, jobs: Sequence[Job]) -> Item:
+def _problem(problem: Problem, jobs: Sequence[JobResult]) -> Item:
     paragraphs = [
         prose(problem.message),
         problem.excerpt.strip() and block(abridge(problem.excerpt)),
@@ -191,7 +194,7 @@ def _claim_icon(claim: Claim) -> str:
 
 
 def _claims(digest: Digest, links: Links) -> Iterator[Item]:
-    by_test: dict[str, list[tuple[Claim, list[Job]]]] = defaultdict(list)
+    by_test: dict[str, list[tuple[Claim, list[JobResult]]]] = defaultdict(list)
     claims = _across(digest, lambda result: result.claims)
     for claim, jobs in sorted(claims, key=lambda pair: list(_CLAIM_ICONS.values()).index(_claim_icon(pair[0]))):
         by_test[claim.test].append((claim, jobs))
@@ -209,11 +212,11 @@ def _list_change(change: ListChange, links: Links) -> Item:
     return Item(f"{_named(change.test, change.issue, links)} is {prose(wording.list_change(change), 200)}")
 
 
-def _note(note: str, jobs: Sequence[Job], digest: Digest) -> Item:
+def _note(note: str, jobs: Sequence[JobResult], digest: Digest) -> Item:
     return Item(prose(note) + (f" ({_jobs(jobs)})" if len(jobs) < len(digest.jobs) else ""))
 
 
-def _job_status(job: Job) -> Item:
+def _job_status(job: JobResult) -> Item:
     return Item(f"{'❌' if blocks(job.result) else '✅'} {_job(job)}: {wording.scope(Digest([job]))}")
 
 
@@ -221,9 +224,70 @@ def _named(test: str, issue: str | None, links: Links) -> str:
     return code(test) + (f" ({issue_link(issue, links)})" if issue else "")
 
 
-def _job(job: Job) -> str:
+def _job(job: JobResult) -> str:
     return link(code(job.result.job, 80), job.log_url)
 
 
-def _jobs(jobs: Sequence[Job]) -> str:
+def _jobs(jobs: Sequence[JobResult]) -> str:
     return some([_job(job) for job in jobs], _MOST_JOBS)
+
+
+def _failed_jobs(checks: Sequence[Check], links: Links) -> list[Item]:
+    """The jobs that failed outside any test. Those that failed alike are one item."""
+    groups: dict[object, list[Check]] = {}
+    for check in checks:
+        groups.setdefault((check.kind, check.step, check.lines, check.reason, check.issue), []).append(check)
+    return [_failed_job(group, links) for group in groups.values()]
+
+
+def _failed_job(group: Sequence[Check], links: Links) -> Item:
+    lead = group[0]
+    label = ", ".join(filter(None, ["infrastructure" if lead.infrastructure else "", prose(lead.kind, 40)]))
+    title = some([code(check.name, 120) for check in group], 3) + (f" ({label})" if label else "")
+    logs = [link(code(check.name.rpartition(" / ")[2], 60), check.url) for check in group if check.url]
+    facts = [
+        ("Step", lead.step and code(lead.step, 150)),
+        ("Issue", issue_link(lead.issue, links)),
+        ("Log", some(logs, 8)),
+        ("Rerun", _how_to_rerun(group, links)),
+    ]
+    lines = block(abridge("\n".join(lead.lines))) if lead.lines else ""
+    paragraphs = [f"#### {title}", prose(lead.reason), lines, labelled(facts)]
+    brief = link(title, lead.url) + (f": {code(lead.lines[0], 100)}" if lead.lines else "")
+    return Item(brief, lambda: "\n\n".join(filter(None, paragraphs)), weight=len(group))
+
+
+def _how_to_rerun(group: Sequence[Check], links: Links) -> str:
+    lead = group[0]
+    if not lead.run_id:
+        return ""
+    which = f"--job {lead.job_id}" if lead.job_id and len(group) == 1 else f"{lead.run_id} --failed"
+    command = code(f"gh run rerun {which} --repo {links.gh_repository}")
+    return f"from {link('its run', links.run(lead.run_id))}, or with {command}"
+
+
+def _invitation(digest: Digest, links: Links) -> Iterator[str]:
+    """How to ask for reruns on demand."""
+    files = {job.run.dispatch for job in digest.jobs if job.result.findings}
+    lines = [
+        f"gh workflow run {file} --repo {links.gh_repository} -f pr={links.pull_number} -f times=20"
+        for file in sorted(filter(_WORKFLOW_FILE.fullmatch, files))[:3]
+    ]
+    if lines and links.pull_number:
+        how = (
+            "This runs each test that failed alone, where it failed, and adds the counts here. "
+            "Choose others with `-f tests=` and `-f platforms=`."
+        )
+        yield fold("🔁 Rerun on demand", f"{block(chr(10).join(lines), 'sh')}\n\n{how}")
+
+
+def pass_count_items(counts: Sequence[PassCount]) -> list[Item]:
+    by_test: dict[str, list[PassCount]] = {}
+    for one in sorted(counts, key=lambda one: (one.test, one.job)):
+        by_test.setdefault(one.test, []).append(one)
+    return [Item(f"{code(test)}: {some(list(map(_pass_count, each)), 12)}") for test, each in by_test.items()]
+
+
+def _pass_count(one: PassCount) -> str:
+    job = link(code(one.job, 80), one.url)
+    return f"passed **{one.passed}/{one.runs}** on {job}" if one.runs else f"did not run on {job}"

@@ -7,15 +7,15 @@ from textwrap import indent
 
 from ci_alibi.model.result import Result
 from ci_alibi.render import wording
-from ci_alibi.render.digest import Digest, Entry, Job, Section
+from ci_alibi.render.digest import Digest, Group, JobResult, Section
 from ci_alibi.render.text import abridge, count, inert, one_line, some
 
-_MOST_ENTRIES = 50
+_MOST_GROUPS = 50
 
 
 def describe(*results: Result) -> str:
     """The verdict. The answer comes last, where the end of a log shows it."""
-    digest = Digest([Job(result) for result in results])
+    digest = Digest([JobResult(result) for result in results])
     paragraphs = [paragraph for section in Section for paragraph in _section(digest, section)]
     for result in results:
         label = f"[{one_line(result.job, 100)}] " if len(results) > 1 else ""
@@ -26,29 +26,29 @@ def describe(*results: Result) -> str:
 
 
 def _section(digest: Digest, section: Section) -> Iterator[str]:
-    entries = digest.entries[section]
-    if entries:
+    groups = digest.groups[section]
+    if groups:
         yield f"{wording.TITLES[section]} ({wording.amount(digest.total(section), 'test')})"
-    for entry in entries[:_MOST_ENTRIES]:
-        details = "\n".join(filter(None, _details(entry, name_jobs=len(digest.jobs) > 1)))
-        yield f"  {one_line(entry.lead.test, 500)}\n{indent(details, '    ')}".rstrip()
-    if rest := sum(len(entry.tests) for entry in entries[_MOST_ENTRIES:]):
+    for group in groups[:_MOST_GROUPS]:
+        details = "\n".join(filter(None, _details(group, name_jobs=len(digest.jobs) > 1)))
+        yield f"  {one_line(group.lead.test, 500)}\n{indent(details, '    ')}".rstrip()
+    if rest := sum(len(group.tests) for group in groups[_MOST_GROUPS:]):
         yield f"  … and {count(rest, 'more test')}. The result file (--json) has them all."
 
 
-def _details(entry: Entry, *, name_jobs: bool) -> Iterator[str]:
-    lead = entry.lead
-    if others := entry.tests[1:]:
+def _details(group: Group, *, name_jobs: bool) -> Iterator[str]:
+    lead = group.lead
+    if others := group.tests[1:]:
         yield f"Same cause: {some([one_line(test, 200) for test in others], 3)}"
     yield _quote(lead.excerpt or lead.message)
     yield lead.reason
-    yield wording.evidence(entry)
+    yield wording.evidence(group)
     if lead.culprits:
         yield f"Depends on: {some(lead.culprits, 5)}"
     if lead.issue:
         yield f"Issue: {lead.issue}"
     if name_jobs:
-        yield f"In: {some(list(dict.fromkeys(s.job.result.job for s in entry.sightings)), 8)}"
+        yield f"In: {some(list(dict.fromkeys(m.job.result.job for m in group.members)), 8)}"
     yield lead.remedy
     if lead.reproduce:
         yield f"Reproduce: {lead.reproduce}"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 
 from ci_alibi.model.result import Claim, ListChange
-from ci_alibi.render.digest import PLATFORMS, Digest, Entry, Section, Total
+from ci_alibi.render.digest import PLATFORMS, Digest, Group, Section, Total
 from ci_alibi.render.text import count, some
 
 TITLES = {
@@ -75,9 +75,9 @@ def scope(digest: Digest) -> str:
     return ", ".join(parts + [f"{number:,} {what}" for what, number in others.items() if number])
 
 
-def where(entry: Entry, digest: Digest) -> str:
-    """The platforms on which the entry fails, if there are others on which every job ran through without it."""
-    failing = {sighting.job.platform for sighting in entry.sightings}
+def where(group: Group, digest: Digest) -> str:
+    """The platforms on which the group fails, if there are others on which every job ran through without it."""
+    failing = {member.job.platform for member in group.members}
     spared = {platform for platform, whole in digest.ran_through.items() if whole and platform} - failing
     if None in failing or not spared:
         return ""
@@ -90,9 +90,9 @@ def _in_words(platforms: Collection[str | None], conjunction: str) -> str:
     return f"{', '.join(others)} {conjunction} {last}" if others else last
 
 
-def reruns(entry: Entry) -> Iterator[tuple[str, str]]:
-    """How the entry's leading test was rerun, and the counts, added up over the jobs with the same verdict."""
-    same = (s.finding for s in entry.sightings if s.section is entry.section and s.finding.test == entry.lead.test)
+def reruns(group: Group) -> Iterator[tuple[str, str]]:
+    """How the group's leading test was rerun, and the counts, added up over the jobs with the same verdict."""
+    same = (m.finding for m in group.members if m.section is group.section and m.finding.test == group.lead.test)
     tallies = [tally for finding in same for tally in finding.evidence if tally.runs]
     for setting, label in (("alone", "Run alone"), ("in-order", "Run in suite order")):
         sides = [
@@ -104,8 +104,8 @@ def reruns(entry: Entry) -> Iterator[tuple[str, str]]:
             yield label, f"failed {', '.join(sides)}"
 
 
-def evidence(entry: Entry) -> str:
-    return "\n".join(f"{label}: {counts}" for label, counts in reruns(entry))
+def evidence(group: Group) -> str:
+    return "\n".join(f"{label}: {counts}" for label, counts in reruns(group))
 
 
 def claim_outcome(claim: Claim) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from ci_alibi.render import wording
-from ci_alibi.render.digest import Digest, Entry, Section
+from ci_alibi.render.digest import Digest, Group, Section
 from ci_alibi.render.text import abridge, clip, count, inert, one_line
 from ci_alibi.verdict.jobs import claim_blocks
 
@@ -22,7 +22,7 @@ def annotation(level: str, message: str, *, title: str, file: str | None = None,
 
 def annotate(digest: Digest) -> list[str]:
     """An error for what blocks and a notice for what is excused, each at its failing line."""
-    excused = (_at_failing_line("notice", entry) for section in wording.EXCUSED for entry in digest.entries[section])
+    excused = (_at_failing_line("notice", group) for section in wording.EXCUSED for group in digest.groups[section])
     return [*islice(_errors(digest), _MOST_PER_LEVEL), *islice(excused, _MOST_PER_LEVEL)]
 
 
@@ -38,8 +38,8 @@ def outputs(digest: Digest) -> str:
 
 
 def _errors(digest: Digest) -> Iterator[str]:
-    for entry in digest.entries[Section.INTRODUCED] + digest.entries[Section.UNEXCUSED]:
-        yield _at_failing_line("error", entry)
+    for group in digest.groups[Section.INTRODUCED] + digest.groups[Section.UNEXCUSED]:
+        yield _at_failing_line("error", group)
     for job in digest.jobs:
         if not job.result.complete:
             yield annotation("error", wording.UNFINISHED, title=f"Did not finish: {job.result.job}")
@@ -51,12 +51,12 @@ def _errors(digest: Digest) -> Iterator[str]:
                 yield annotation("error", outcome.rstrip(), title="Claimed fix")
 
 
-def _at_failing_line(level: str, entry: Entry) -> str:
-    lead = entry.lead
-    others = f"{count(len(entry.tests) - 1, 'more test')} with the same cause." if entry.tests[1:] else ""
-    parts = [abridge(lead.message or lead.excerpt), lead.reason, wording.evidence(entry), others, lead.remedy]
+def _at_failing_line(level: str, group: Group) -> str:
+    lead = group.lead
+    others = f"{count(len(group.tests) - 1, 'more test')} with the same cause." if group.tests[1:] else ""
+    parts = [abridge(lead.message or lead.excerpt), lead.reason, wording.evidence(group), others, lead.remedy]
     message = "\n".join(filter(None, parts)) or lead.test
-    title = f"{wording.TITLES[entry.section]}: {lead.test}"
+    title = f"{wording.TITLES[group.section]}: {lead.test}"
     return annotation(level, message, title=title, file=lead.file, line=lead.line)
 
 

@@ -6,12 +6,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ci_alibi.disabled.decide import unknown_platform_notes
 from ci_alibi.disabled.entry import LIST_FILE, Entry
 from ci_alibi.disabled.issues import LABEL, UNLABELLED, how_to_count
+from ci_alibi.disabled.policy import unknown_platform_notes
 from ci_alibi.history import flakes
 from ci_alibi.history.branch import TrunkCommit
-from ci_alibi.history.flakes import Sighting, Suspect
+from ci_alibi.history.flakes import RunFailure, Suspect
 from ci_alibi.history.recovery import Recovery, Rules, applies
 from ci_alibi.history.runs import History, Run
 from ci_alibi.history.sources import Sources
@@ -77,8 +77,8 @@ class Upkeep:
         """Those that count, and upkeep's own that wait for a person's label, which must not be opened again."""
         return [one for one in self.tickets if one.trusted or one.number in self.tracker.opened_by_app]
 
-    def _answer(self, suspect: Suspect, covers: Sequence[Cover]) -> Sequence[Sighting]:
-        left = suspect.sightings
+    def _answer(self, suspect: Suspect, covers: Sequence[Cover]) -> Sequence[RunFailure]:
+        left = suspect.failures
         for ticket, entry in covers:
             if ticket and ticket.closed is not None:
                 left = [] if ticket.declined else self._after_fix(left, ticket.closed)
@@ -99,15 +99,15 @@ class Upkeep:
                 return []
         return left
 
-    def _after_fix(self, sightings: Sequence[Sighting], closed: int) -> list[Sighting]:
+    def _after_fix(self, failures: Sequence[RunFailure], closed: int) -> list[RunFailure]:
         """The fix is taken to be the trunk's newest commit when the issue closed."""
         line = list(self.trunk)
         fix = max((place for place, commit in enumerate(line) if self.trunk[commit].date <= closed), default=0)
         with_fix = set(line[fix:])
-        return [seen for seen in sightings if seen.run.commit in with_fix and seen.run.recorded > closed]
+        return [seen for seen in failures if seen.run.commit in with_fix and seen.run.recorded > closed]
 
-    def _widen(self, ticket: Ticket, entry: Entry, sightings: Sequence[Sighting]) -> None:
-        if not (platforms := Suspect("", [seen for seen in sightings if not applies(entry, seen.run)]).platforms):
+    def _widen(self, ticket: Ticket, entry: Entry, failures: Sequence[RunFailure]) -> None:
+        if not (platforms := Suspect("", [seen for seen in failures if not applies(entry, seen.run)]).platforms):
             return
         thread = self._thread(ticket)
         if ticket.widen(entry, platforms):

@@ -21,8 +21,8 @@ class Settings(msgspec.Struct, rename="kebab"):
     retry_infrastructure: bool = False
 
 
-class Expected(msgspec.Struct, omit_defaults=True):
-    """A leg that the verdict needs."""
+class PlannedLeg(msgspec.Struct, omit_defaults=True):
+    """A leg whose result the verdict job needs."""
 
     name: str
     platform: str
@@ -33,7 +33,7 @@ class Expected(msgspec.Struct, omit_defaults=True):
     """Why it has neither a job nor a pass."""
 
 
-class Request(msgspec.Struct):
+class RerunRequest(msgspec.Struct):
     """Reruns that someone asked for."""
 
     tests: list[str]
@@ -44,8 +44,8 @@ class Request(msgspec.Struct):
 
 
 class Plan(msgspec.Struct, omit_defaults=True):
-    legs: list[Expected]
+    legs: list[PlannedLeg]
     notes: list[str] = []
     dispatch: str = ""
     """The caller's workflow file, if it takes requests."""
-    request: Request | None = None
+    request: RerunRequest | None = None

@@ -60,21 +60,24 @@ def _python(root: Path, names: set[str], requirements: list[str]) -> Project:
     everything = "\n".join([text, *(_text(root / name) for name in ["setup.py", "setup.cfg", *requirements])])
     lacks_pytest = not re.search(r"(?<![.\[:])\bpytest\b(?!\.)", everything)
     if "uv.lock" in names:
-        options = f" --extra {extra}" * bool(extra) + f" --group {group}" * bool(group)
-        setup = ["pip install uv", f"uv sync --locked{options}", *["uv pip install pytest"] * lacks_pytest]
-        run = "uv run --no-sync pytest"
+        options = (f" --extra {extra}" if extra else "") + (f" --group {group}" if group else "")
+        setup, run = ["pip install uv", f"uv sync --locked{options}"], "uv run --no-sync pytest"
+        if lacks_pytest:
+            setup.append("uv pip install pytest")
     elif "poetry.lock" in names:
-        setup = ["pipx install poetry", "poetry install" + f" --extras {extra}" * bool(extra)]
-        setup += ["poetry run pip install pytest"] * lacks_pytest
-        run = "poetry run pytest"
+        install = f"poetry install --extras {extra}" if extra else "poetry install"
+        setup, run = ["pipx install poetry", install], "poetry run pytest"
+        if lacks_pytest:
+            setup.append("poetry run pip install pytest")
     else:
         words = [f"-r {name}" for name in requirements]
         if "setup.py" in names or {"project", "build-system"} & config.keys():
             words.append(f"-e '.[{extra}]'" if extra else "-e .")
-        words += [f"--group {group}"] * bool(group) + ["pytest"]
-        # `--group` is younger than the pip of most Pythons.
-        setup = [*["python -m pip install --upgrade pip"] * bool(group), f"python -m pip install {' '.join(words)}"]
-        run = "python -m pytest"
+        setup, run = [], "python -m pytest"
+        if group:
+            words.append(f"--group {group}")
+            setup.append("python -m pip install --upgrade pip")  # `--group` is younger than the pip of most Pythons.
+        setup.append(f"python -m pip install {' '.join([*words, 'pytest'])}")
     pinned = re.match(r"3\.\d+", _text(root / ".python-version"))
     lowest = re.search(r">=?\s*3\.(\d+)", str(config.get("project", {}).get("requires-python", "")))
     python = pinned[0] if pinned else f"3.{max(int(lowest[1]), 11)}" if lowest else "3.x"

@@ -85,7 +85,9 @@ def starter_workflows(project: Project, *, source: str, branch: str, others: Seq
     uses = f"{repository}/.github/workflows/{{}}.yml@{version}"
     platforms = f"linux:\nmac:\nwindows:\n{_GPUS}" if project.uses_torch else "linux, mac, windows"
     inputs = [_input("platforms", platforms), f'python: "{project.python}"\n']
-    inputs += [_input("setup", "\n".join(project.setup))] * bool(project.setup) + [_input("run", project.run)]
+    if project.setup:
+        inputs.append(_input("setup", "\n".join(project.setup)))
+    inputs.append(_input("run", project.run))
     return {
         TESTS_FILE: _TESTS.format(
             name=_NAME,

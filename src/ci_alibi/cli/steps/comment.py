@@ -11,9 +11,9 @@ from ci_alibi.cli.publish import keep_comment, say
 from ci_alibi.cli.steps.step import Step
 from ci_alibi.github.client import Rest
 from ci_alibi.github.pulls import pulls_at
-from ci_alibi.github.runs import Run
-from ci_alibi.publish import comment as thread
-from ci_alibi.publish.survey import retry_infrastructure, survey
+from ci_alibi.github.runs import WorkflowRun
+from ci_alibi.publish.comment import write_comment
+from ci_alibi.publish.other_jobs import gather_jobs, retry_infrastructure
 from ci_alibi.system.errors import AlibiError
 from ci_alibi.system.result_file import read_result
 from ci_alibi.workflow.plan import Settings
@@ -24,7 +24,7 @@ class _Checked(msgspec.Struct):
 
 
 class _Event(msgspec.Struct):
-    workflow_run: Run | None = None
+    workflow_run: WorkflowRun | None = None
     check_run: _Checked | None = None
     sha: str | None = None
 
@@ -34,7 +34,7 @@ def comment(step: Step) -> None:
 
 
 def rebuild(step: Step) -> None:
-    """The event alone, which GitHub wrote, decides which pull request is written to."""
+    """Write the comment afresh after a run or a check. The event alone, which GitHub wrote, decides where."""
     event = msgspec.json.decode(Path(os.environ["GITHUB_EVENT_PATH"]).read_bytes(), type=_Event)
     run, rest = event.workflow_run, Rest(step.context)
     source = run or event.check_run
@@ -45,10 +45,10 @@ def rebuild(step: Step) -> None:
         say(f"No open pull request is at {sha[:7]} now, so there is nothing to comment on.")
     for pull in pulls:
         context = pull.within(step.context)
-        news = survey(context)
-        for note in news.survey.notes:
+        update = gather_jobs(context)
+        for note in update.other_jobs.notes:
             say(note)
-        say(thread.keep_comment(news, context))
+        say(write_comment(update, context))
         wanted = run and pull is pulls[-1] and step.json("settings", Settings).retry_infrastructure
-        if wanted and run and (outcome := retry_infrastructure(rest, run, news.survey.checks)):
+        if wanted and run and (outcome := retry_infrastructure(rest, run, update.other_jobs.checks)):
             say(outcome)

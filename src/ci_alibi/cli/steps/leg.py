@@ -7,7 +7,7 @@ from pathlib import Path
 from ci_alibi import cli
 from ci_alibi.cli.publish import say
 from ci_alibi.cli.steps.step import Step
-from ci_alibi.publish.uploads import result_name
+from ci_alibi.publish.artifact_names import result_name
 from ci_alibi.system.errors import AlibiError
 from ci_alibi.system.masking import masked
 from ci_alibi.system.process import in_bash
@@ -30,7 +30,9 @@ def rerun(step: Step) -> int:
     assert request
     result = step.temp / "alibi-rerun.json"
     words = ["rerun", *request.tests, f"--times={request.times}", f"--json={result}", f"--name={leg.name}"]
-    words += [f"--platforms={leg.platform}", *[f"--test-timeout={settings.test_timeout}"] * bool(settings.test_timeout)]
+    words.append(f"--platforms={leg.platform}")
+    if settings.test_timeout:
+        words.append(f"--test-timeout={settings.test_timeout}")
     status = cli.main([*words, "--", *in_bash(step.given["bash"], leg.run or settings.run)])
     _share(step, result)
     return status

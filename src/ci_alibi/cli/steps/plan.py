@@ -17,12 +17,12 @@ from ci_alibi.github.context import Context
 from ci_alibi.github.pulls import get_pull
 from ci_alibi.model.commit import JobIssue
 from ci_alibi.model.result import Counts
-from ci_alibi.publish.comment import read_ledger
+from ci_alibi.publish.comment import read_state
 from ci_alibi.publish.failed_jobs import fetch_job_issues
 from ci_alibi.system.errors import AlibiError
-from ci_alibi.workflow import artifacts, requests
+from ci_alibi.workflow import artifacts, dispatch
 from ci_alibi.workflow.legs import Leg, parse_legs
-from ci_alibi.workflow.plan import Expected, Plan, Request, Settings
+from ci_alibi.workflow.plan import Plan, PlannedLeg, RerunRequest, Settings
 
 
 def plan(step: Step) -> None:
@@ -46,20 +46,20 @@ def plan(step: Step) -> None:
 
 
 def _on_request(legs: Sequence[Leg], settings: Settings, context: Context) -> tuple[list[Leg], Plan]:
-    asked = requests.parse_request(settings.dispatch)
-    request, results = Request(asked.tests, asked.times), []
-    if asked.pull:
-        pull = get_pull(Rest(context), asked.pull)
+    inputs = dispatch.parse_dispatch(settings.dispatch)
+    request, results = RerunRequest(inputs.tests, inputs.times), []
+    if inputs.pull:
+        pull = get_pull(Rest(context), inputs.pull)
         if pull.state != "open":
             raise AlibiError(f"Pull request {pull.number} is closed. Leave `pr` empty and choose a branch or a tag.")
         # A commit and not a ref, so that a push after this moment cannot change what runs.
         request = replace(
             request, commit=pull.merge_commit_sha or pull.head.sha, pull=pull.number, head_sha=pull.head.sha
         )
-        results = [job.result for job in read_ledger(pull.within(context)).jobs]
-    request.tests = asked.tests or requests.failed_tests(results)
-    chosen = requests.choose_legs(legs, asked, request.tests, results)
-    return chosen, Plan([Expected(leg.name, leg.platform) for leg in chosen], request=request)
+        results = [job.result for job in read_state(pull.within(context)).jobs]
+    request.tests = inputs.tests or dispatch.failed_tests(results)
+    chosen = dispatch.choose_legs(legs, inputs, request.tests, results)
+    return chosen, Plan([PlannedLeg(leg.name, leg.platform) for leg in chosen], request=request)
 
 
 def _in_full(legs: Sequence[Leg], settings: Settings, step: Step) -> tuple[list[Leg], Plan]:
@@ -73,20 +73,20 @@ def _in_full(legs: Sequence[Leg], settings: Settings, step: Step) -> tuple[list[
             raise AlibiError("`rerun` does not go with `artifacts`. Use the action in your own test jobs instead.")
         for name in artifacts.unclaimed(legs, settings.artifacts, step.temp / "alibi-reports"):
             trouble = f"The artifact `{name}` belongs to no leg. Add its leg to `platforms`, or narrow `artifacts`."
-            made.legs.append(Expected(name, "unknown", trouble=trouble))
+            made.legs.append(PlannedLeg(name, "unknown", trouble=trouble))
     for leg in legs:
         issue = next((issue for issue in issues if issue.covers_leg(workflow, leg.name)), None)
         if issue and issue.verb == "DISABLED":
             made.notes.append(f"The leg `{leg.name}` did not run: issue {issue.reference} disables it.")
             continue
-        expected = Expected(leg.name, leg.platform, unstable=issue.reference if issue else None)
-        made.legs.append(expected)
+        planned = PlannedLeg(leg.name, leg.platform, unstable=issue.reference if issue else None)
+        made.legs.append(planned)
         downloads = step.temp / "alibi-reports"
         found = artifacts.inspect(leg, settings.artifacts, downloads, alone=not legs[1:]) if settings.artifacts else leg
         if isinstance(found, Counts):
-            expected.settled = found
+            planned.settled = found
         elif isinstance(found, str):
-            expected.trouble = found
+            planned.trouble = found
         else:
             to_run.append(replace(found, unstable=issue is not None))
     return to_run, made

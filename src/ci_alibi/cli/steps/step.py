@@ -27,19 +27,19 @@ class Step:
 
     @classmethod
     def take(cls, environ: MutableMapping[str, str]) -> Step:
-        """Its own variables leave the environment, which tests inherit."""
+        """Read the step's variables, and take them out of the environment, which tests inherit."""
         given = {
             name.removeprefix(_PREFIX).lower(): environ.pop(name) for name in list(environ) if name.startswith(_PREFIX)
         }
         return cls(Context.from_env(environ), given, Path(environ["RUNNER_TEMP"]))
 
     def json(self, name: str, kind: type[T]) -> T:
-        """A null is an input that was left out."""
+        """An input that is given as JSON. A null in it is a field that was left out."""
         fields = json.loads(self.given[name])
         return msgspec.convert({key: value for key, value in fields.items() if value is not None}, kind, strict=False)
 
     def output(self, **values: object) -> None:
-        """Anything but text goes as JSON, on one line. A fault ends the step, since later ones would be skipped."""
+        """Set outputs, as JSON unless they are text. A fault ends the step, since later ones would be skipped."""
         assert self.context.output_file
         for name, value in values.items():
             text = value if isinstance(value, str) else json.dumps(msgspec.to_builtins(value), separators=(",", ":"))

@@ -8,13 +8,13 @@ from ci_alibi.cli.publish import say
 from ci_alibi.cli.record import read_for_history
 from ci_alibi.cli.steps.step import Step
 from ci_alibi.cli.trunk import open_trunk, refuse_pull_request
-from ci_alibi.model.commit import LEG
-from ci_alibi.publish.uploads import read_result_name
+from ci_alibi.model.commit import LEG_JOB
+from ci_alibi.publish.artifact_names import read_result_name
 from ci_alibi.system.errors import AlibiError
 
 
 def record(step: Step) -> None:
-    """History is optional, so nothing here fails the job."""
+    """Add the run's results to history. That is optional, so nothing here fails the job."""
     given = Path(step.given["result"])
     try:
         refuse_pull_request(step.context)
@@ -27,6 +27,6 @@ def record(step: Step) -> None:
 
 
 def _of_legs(folder: Path) -> list[Path]:
-    """The run's other jobs upload results too, and their own `history` says whether those are recorded."""
-    labels = {path: read_result_name(path.stem) for path in folder.glob("*.json")}
-    return [path for path, label in labels.items() if label and label.origin.job_id == LEG]
+    """The legs' results. Other jobs upload theirs too, and their own `history` says whether those are recorded."""
+    names = {path: read_result_name(path.stem) for path in folder.glob("*.json")}
+    return [path for path, parsed in names.items() if parsed and parsed.origin.job_id == LEG_JOB]

@@ -17,7 +17,7 @@ from ci_alibi.workflow.legs import GPUS, Leg, parse_legs
 _BUDGET_S = 5 * 3600  # GitHub ends a job after six hours, and its counts would be lost.
 
 
-class Settings(msgspec.Struct, rename="kebab", kw_only=True):
+class _UpkeepSettings(msgspec.Struct, rename="kebab", kw_only=True):
     run: str = ""
     platforms: str
     python: str = ""
@@ -29,8 +29,8 @@ class Settings(msgspec.Struct, rename="kebab", kw_only=True):
 
 
 def plan(step: Step) -> int:
-    """Only the legs on which something may be disabled, since a GPU's set-up is dear."""
-    settings = step.json("settings", Settings)
+    """Plan only the legs on which something may be disabled, since a GPU's set-up is dear."""
+    settings = step.json("settings", _UpkeepSettings)
     legs = list({leg.name: leg for leg in map(Leg.whole, parse_legs(settings.platforms, settings.python))}.values())
     tickets = Tracker(step.context).tickets(int(time.time()))
     with open_trunk(step.context) as trunk:
@@ -47,7 +47,7 @@ def plan(step: Step) -> int:
 
 
 def rerun(step: Step) -> int:
-    leg, settings = step.json("leg", Leg), step.json("settings", Settings)
+    leg, settings = step.json("leg", Leg), step.json("settings", _UpkeepSettings)
     if leg.platform in GPUS:
         print(check_gpu(leg.platform))
     words = ["maintain", "--rerun-only", f"--json={step.temp / 'alibi-upkeep' / 'reruns.json'}"]
@@ -58,9 +58,12 @@ def rerun(step: Step) -> int:
 
 
 def tend(step: Step) -> int:
-    settings, counts = step.json("settings", Settings), step.temp / "alibi-upkeep"
+    settings, counts = step.json("settings", _UpkeepSettings), step.temp / "alibi-upkeep"
     # Counts that could not be recorded may hold a failure, so no issue may close without them.
     if any(counts.rglob("*.json")) and not settings.dry_run and (status := cli.main(["record", str(counts)])):
         return status
-    rules = [f"--clean-runs={settings.clean_runs}", f"--quiet-days={settings.quiet_days}"]
-    return cli.main(["maintain", *rules, f"--max-new={settings.max_new}", *["--dry-run"] * settings.dry_run])
+    words = ["maintain", f"--clean-runs={settings.clean_runs}", f"--quiet-days={settings.quiet_days}"]
+    words.append(f"--max-new={settings.max_new}")
+    if settings.dry_run:
+        words.append("--dry-run")
+    return cli.main(words)

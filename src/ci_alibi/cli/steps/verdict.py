@@ -1,4 +1,4 @@
-"""The last job of the matrix workflow. It uploads between its two steps."""
+"""The verdict job of the matrix workflow. It uploads between its two steps."""
 
 from __future__ import annotations
 
@@ -8,19 +8,19 @@ from pathlib import Path
 from ci_alibi.cli.publish import append, keep_comment, publish
 from ci_alibi.cli.steps.step import Step
 from ci_alibi.model.result import Origination
-from ci_alibi.publish.uploads import bundle_name
-from ci_alibi.render import ondemand
+from ci_alibi.publish.artifact_names import bundle_name
 from ci_alibi.render.links import Links
+from ci_alibi.render.markdown import pass_count_items
 from ci_alibi.render.terminal import describe
 from ci_alibi.system.result_file import read_result
 from ci_alibi.verdict.jobs import blocks
-from ci_alibi.workflow import verdict
 from ci_alibi.workflow.plan import Plan
+from ci_alibi.workflow.results import collect_results, pass_counts
 
 
 def judge(step: Step) -> None:
     run = step.context.origination or Origination()
-    results = verdict.judge(_plan(step), step.temp / "alibi-results", step.given["outcome"], run)
+    results = collect_results(_plan(step), step.temp / "alibi-results", step.given["outcome"], run)
     step.upload(bundle_name(results, run.attempt), {f"{index:03}": result for index, result in enumerate(results)})
 
 
@@ -30,9 +30,9 @@ def announce(step: Step) -> int:
     print(describe(*results))
     if plan and (request := plan.request):
         links = Links(context.server_url, context.repository)
-        counts = list(verdict.pass_counts(request, results, context.origination or Origination(), links))
+        counts = list(pass_counts(request, results, context.origination or Origination(), links))
         if context.summary_file:
-            listed = "".join(f"- {item.brief}\n" for item in ondemand.items(counts))
+            listed = "".join(f"- {item.brief}\n" for item in pass_count_items(counts))
             append(context.summary_file, f"## Reruns on demand\n\n{listed}", context)
         # The pull request is the one that the first job chose. No artifact has a say.
         keep_comment([], replace(context, pull_number=request.pull, head_sha=request.head_sha), counts)

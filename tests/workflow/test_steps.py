@@ -12,9 +12,9 @@ from loopback.comments import Comments, Pulls
 from loopback.issues import Collaborators, Issues
 from render.samples import HEAD, NEWER, Page, regression, result
 
-from ci_alibi.model.commit import LEG
+from ci_alibi.model.commit import LEG_JOB
 from ci_alibi.model.result import Origination, Rerun
-from ci_alibi.publish.uploads import result_name
+from ci_alibi.publish.artifact_names import result_name
 from ci_alibi.system.result_file import write_json
 
 SETTINGS = {"run": "pytest", "platforms": "linux, windows", "python": "3.x"}
@@ -25,7 +25,7 @@ FAILED = PASSED.replace("/>", "><failure/></testcase>")
 
 @pytest.fixture
 def upload(tmp_path):
-    def write(one, attempt=1, job_id=LEG):
+    def write(one, attempt=1, job_id=LEG_JOB):
         run = Origination(workflow="CI", run_id=500, attempt=attempt, job_id=job_id, head_sha=HEAD)
         one = replace(one, github=run)
         write_json(one, path := tmp_path / "alibi-results" / f"{result_name(one)}.json")
@@ -109,24 +109,24 @@ def test_a_retitled_issue_disables_no_leg_and_the_plan_says_why(github, step):
     assert "#41, because someone without write access changed its title" in json.loads(outputs["plan"])["notes"][0]
 
 
-def test_handed_reports(step, tmp_path, verdict):
+def test_the_callers_reports(step, tmp_path, verdict):
     files = {
         "green/a.xml": PASSED,
         "green/exit-status": "0\n",
         "red/a.xml": FAILED,
         "red/exit-status": "1\n",
-        "gate/a.xml": PASSED,
-        "gate/a/exit-status": "1\n",
-        "gate/b/exit-status": "2\n",
+        "crash/a.xml": PASSED,
+        "crash/a/exit-status": "1\n",
+        "crash/b/exit-status": "2\n",
         "cut/a.xml": "<testsuite>",
     }
     for name, text in files.items():
         (path := tmp_path / "alibi-reports" / f"junit-linux-{name}").parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text)
-    platforms = "linux-green linux-red linux-gate linux-cut linux-lost"
+    platforms = "linux-green linux-red linux-crash linux-cut linux-lost"
     outputs = step("plan", settings=SETTINGS | {"platforms": platforms, "artifacts": "junit-*"}).outputs
     legs = [(leg["reports"], leg.get("exit-status")) for leg in json.loads(outputs["legs"])]
-    assert legs == [("junit-linux-red", "1"), ("junit-linux-gate", "2")]
+    assert legs == [("junit-linux-red", "1"), ("junit-linux-crash", "2")]
     done = verdict(plan=outputs["plan"])
     assert "[linux-lost] Problem: There is no artifact named `junit-linux-lost`" in done.stdout
     assert "[linux-cut] Problem: The artifact `junit-linux-cut` cannot be used" in done.stdout
@@ -134,15 +134,15 @@ def test_handed_reports(step, tmp_path, verdict):
 
 
 @pytest.mark.parametrize(
-    ("platforms", "status", "handed"),
+    ("platforms", "status", "passed_on"),
     [("linux", "0", []), ("linux, mac", "0", ["0"] * 2), ("linux, mac", "3", ["3"] * 2)],
 )
-def test_a_lone_artifact_is_never_taken_for_several_and_keeps_its_status(step, tmp_path, platforms, status, handed):
+def test_a_lone_artifact_is_never_taken_for_several_and_keeps_its_status(step, tmp_path, platforms, status, passed_on):
     (tmp_path / "alibi-reports").mkdir()
     (tmp_path / "alibi-reports" / "a.xml").write_text(PASSED)
     (tmp_path / "alibi-reports" / "exit-status").write_text(status)
     outputs = step("plan", settings=SETTINGS | {"platforms": platforms, "artifacts": "junit-*"}).outputs
-    assert [leg["exit-status"] for leg in json.loads(outputs["legs"])] == handed
+    assert [leg["exit-status"] for leg in json.loads(outputs["legs"])] == passed_on
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import msgspec
 
-from ci_alibi.model.commit import LEG
+from ci_alibi.model.commit import LEG_JOB
 from ci_alibi.model.result import Result
 from ci_alibi.system.errors import AlibiError
 from ci_alibi.workflow.legs import Leg, words
@@ -20,14 +20,14 @@ _BETWEEN_TESTS = re.compile(r"\n|[ ,]+(?=[\w./\\-]+\.py(?:::|[ ,]|$))")
 
 
 @dataclass(frozen=True)
-class Asked:
+class DispatchInputs:
     pull: int | None
     tests: list[str]
     platforms: list[str]
     times: int
 
 
-def parse_request(dispatch: str) -> Asked:
+def parse_dispatch(dispatch: str) -> DispatchInputs:
     try:
         given = msgspec.json.decode(dispatch, type=dict[str, object] | None) or {}
     except msgspec.DecodeError:
@@ -44,11 +44,11 @@ def parse_request(dispatch: str) -> Asked:
         raise AlibiError(f"`tests` names {len(names)} tests. Name at most {MOST_TESTS}, or their file or class.")
     if odd := [name for name in names if not _is_name(name)]:
         raise AlibiError(f"`{odd[0][:60]}` is not a test's name. Give node ids, as pytest prints them.")
-    return Asked(int(pull.lstrip("#")) if pull else None, names, words(platforms), int(times or 20))
+    return DispatchInputs(int(pull.lstrip("#")) if pull else None, names, words(platforms), int(times or 20))
 
 
 def failed_tests(results: Sequence[Result]) -> list[str]:
-    """Those that block first."""
+    """The tests that failed in the legs, those that block first."""
     findings = sorted(
         (one for result in _of_legs(results) for one in result.findings), key=lambda one: not one.blocking
     )
@@ -57,18 +57,22 @@ def failed_tests(results: Sequence[Result]) -> list[str]:
     raise AlibiError("No failed test is known here. Name some in `tests`, or a pull request with failures in `pr`.")
 
 
-def choose_legs(legs: Sequence[Leg], asked: Asked, tests: Sequence[str], results: Sequence[Result]) -> list[Leg]:
-    """Those that were named, or else those where one of the tests failed, or else all."""
-    if unknown := [name for name in asked.platforms if not any(leg.is_named(name) for leg in legs)]:
+def choose_legs(
+    legs: Sequence[Leg], inputs: DispatchInputs, tests: Sequence[str], results: Sequence[Result]
+) -> list[Leg]:
+    """The legs that were named, or else those where one of the tests failed, or else all."""
+    if unknown := [name for name in inputs.platforms if not any(leg.is_named(name) for leg in legs)]:
         known = ", ".join(dict.fromkeys(leg.whole().name for leg in legs))
         raise AlibiError(f"This workflow has no platform `{unknown[0][:60]}`. Choose from: {known}.")
     red = {result.job for result in _of_legs(results) if any(finding.test in tests for finding in result.findings)}
-    chosen = [leg for leg in legs if (any(map(leg.is_named, asked.platforms)) if asked.platforms else leg.name in red)]
+    chosen = [
+        leg for leg in legs if (any(map(leg.is_named, inputs.platforms)) if inputs.platforms else leg.name in red)
+    ]
     return list({leg.whole().name: leg.whole() for leg in chosen or legs}.values())
 
 
 def _of_legs(results: Sequence[Result]) -> list[Result]:
-    return [result for result in results if result.github and result.github.job_id == LEG]
+    return [result for result in results if result.github and result.github.job_id == LEG_JOB]
 
 
 def _is_name(test: str) -> bool:

@@ -7,11 +7,10 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
-from ci_alibi.model.commit import JobIssue
 from ci_alibi.system.errors import AlibiError
 from ci_alibi.workflow.artifacts import unclaimed
+from ci_alibi.workflow.dispatch import choose_legs, parse_dispatch
 from ci_alibi.workflow.legs import parse_legs
-from ci_alibi.workflow.requests import choose_legs, parse_request
 
 ROOT = Path(__file__).resolve().parents[2]
 FIVE = """
@@ -21,12 +20,6 @@ windows:
 cuda: {runs-on: [self-hosted, gpu], container: nvidia/cuda}
 rocm-mi300: {runs-on: {group: amd}, container: {image: rocm/pytorch, options: --device=/dev/kfd}}
 """
-
-
-def test_a_job_issue_covers_a_legs_versions_and_shards_and_no_other_leg():
-    legs = ["linux", "linux-py3.13-2of4", "linux-unit", "mac"]
-    assert [leg for leg in legs if JobIssue(1, "DISABLED", "CI / tests / linux").covers_leg("CI", leg)] == legs[:2]
-    assert not JobIssue(1, "UNSTABLE", "CI / linux").covers_leg("CI", "linux")
 
 
 def test_an_artifact_of_no_leg_is_noticed(tmp_path):
@@ -70,7 +63,7 @@ def test_bad_platforms(platforms, complaint):
 
 def test_a_request_names_tests_and_platforms_as_people_write_them():
     tests = "a.py::t[1, two words] b/c.py, d.py::T::u\nname with blanks"
-    asked = parse_request(json.dumps({"pr": "#7", "tests": tests, "platforms": "win, linux-py3.13,rocm", "times": 5}))
+    asked = parse_dispatch(json.dumps({"pr": "#7", "tests": tests, "platforms": "win, linux-py3.13,rocm", "times": 5}))
     assert (asked.pull, asked.times) == (7, 5)
     assert asked.tests == ["a.py::t[1, two words]", "b/c.py", "d.py::T::u", "name with blanks"]
     legs = choose_legs(parse_legs(FIVE, ""), asked, asked.tests, [])
@@ -88,7 +81,7 @@ def test_a_request_names_tests_and_platforms_as_people_write_them():
 )
 def test_bad_requests(inputs, complaint):
     with pytest.raises(AlibiError, match=complaint):
-        choose_legs(parse_legs(FIVE, ""), parse_request(json.dumps(inputs)), [], [])
+        choose_legs(parse_legs(FIVE, ""), parse_dispatch(json.dumps(inputs)), [], [])
 
 
 @pytest.mark.parametrize("name", ["matrix.yml", "comment.yml"])

@@ -5,14 +5,10 @@ import sys
 import pytest
 from jsonschema import ValidationError
 from loopback import Fault, description
-from render.samples import HEAD, flake, result
+from render.samples import HEAD
 
 from ci_alibi.github.context import Context
 from ci_alibi.model.result import Origination
-from ci_alibi.publish.comment import comment_body
-from ci_alibi.publish.comment_state import CommentState, unpack
-from ci_alibi.render.digest import Job
-from ci_alibi.render.links import Links
 from ci_alibi.system.errors import AlibiError
 
 
@@ -70,12 +66,6 @@ def test_a_reply_that_never_ends_is_abandoned_and_the_process_exits(github, lapt
     )
     done = subprocess.run([sys.executable, "-c", program], env=laptop | github.env(), capture_output=True, timeout=60)
     assert b"GitHubUnavailable: Cannot read it: GitHub took more than 0.5 s" in done.stderr
-
-
-def test_undecodable_output_and_a_forged_marker_do_not_spoil_the_ledger():
-    forged = comment_body(CommentState("forged"), Links())
-    body = comment_body(CommentState(HEAD, (Job(result(flake("t\udcff", excerpt=forged))),)), Links())
-    assert unpack(body.encode().decode()).head_sha == HEAD
 
 
 @pytest.mark.skipif(not description.PATH.exists(), reason=description.MISSING)

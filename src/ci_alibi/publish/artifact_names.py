@@ -27,7 +27,9 @@ _BUNDLE = re.compile(r"alibi-verdict\.(\d{1,4})\.([0-9a-f]{8})", re.ASCII)
 
 
 @dataclass(frozen=True)
-class Label:
+class ResultName:
+    """What the name of a result's artifact tells."""
+
     stamp: str
     result: Result
     """All of it if it is `complete`. Otherwise only whose it is."""
@@ -47,20 +49,20 @@ def result_name(result: Result) -> str:
     return name if len(name) <= _LONGEST and not has_news(result) else f"{start}.news.{job}"[:_LONGEST]
 
 
-def read_result_name(name: str) -> Label | None:
+def read_result_name(name: str) -> ResultName | None:
     if not (match := _RESULT.fullmatch(name)):
         return None
     job = unquote(match["job"])
     origin = Origination(attempt=int(match["attempt"]), job_id=match["key"], check_run_id=int(match["number"]))
     if match["tests"] is None:
-        return Label(match["stamp"], unreported(job, origin))
+        return ResultName(match["stamp"], unreported(job, origin))
     result = passed(job, origin, Counts(tests=int(match["tests"]), skipped=int(match["skipped"])))
     platforms = tuple(match["platforms"].split("-")[1:])
-    return Label(match["stamp"], replace(result, platforms=platforms, disabled=int(match["disabled"])))
+    return ResultName(match["stamp"], replace(result, platforms=platforms, disabled=int(match["disabled"])))
 
 
 def bundle_name(results: Sequence[Result], attempt: int) -> str:
-    """The artifact in which the last job of a matrix passes on the results of all its legs."""
+    """The artifact in which the verdict job of a matrix passes on the results of all its legs."""
     legs = "\n".join(sorted({result.job for result in results}))
     return f"alibi-verdict.{attempt}.{zlib.crc32(legs.encode(errors='replace')):08x}"
 

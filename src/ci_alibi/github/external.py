@@ -11,7 +11,7 @@ from ci_alibi.github.runs import FAILED
 
 
 @dataclass(frozen=True)
-class Outside:
+class ExternalCheck:
     name: str
     failed: bool
     pending: bool
@@ -45,10 +45,10 @@ class _Status(Struct):
     target_url: str | None = None
 
 
-def outside_checks(rest: Rest, sha: str) -> list[Outside]:
+def external_checks(rest: Rest, sha: str) -> list[ExternalCheck]:
     with translate_faults("list the checks of outside CI", permission="checks: read"):
         return [
-            Outside(
+            ExternalCheck(
                 check.name,
                 failed=check.conclusion in (*FAILED, "action_required"),
                 pending=check.status != "completed",
@@ -60,10 +60,10 @@ def outside_checks(rest: Rest, sha: str) -> list[Outside]:
         ]
 
 
-def outside_statuses(rest: Rest, sha: str) -> list[Outside]:
+def external_statuses(rest: Rest, sha: str) -> list[ExternalCheck]:
     with translate_faults("list the statuses of outside CI", permission="statuses: read"):
         return [
-            Outside(
+            ExternalCheck(
                 status.context,
                 failed=status.state in ("failure", "error"),
                 pending=status.state == "pending",

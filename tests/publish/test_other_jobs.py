@@ -14,7 +14,7 @@ from render.samples import BASE, HEAD, NEWER, Page, regression, result
 from ci_alibi.github.context import Context
 from ci_alibi.publish.comment import comment_body
 from ci_alibi.publish.comment_state import CommentState, unpack
-from ci_alibi.publish.survey import survey
+from ci_alibi.publish.other_jobs import gather_jobs
 from ci_alibi.render.links import Links
 
 FORK = "a-stranger/widgets"
@@ -24,12 +24,12 @@ NO_HOST = "curl: (6) Could not resolve host: files.example.invalid"
 
 @pytest.fixture
 def page(github, runs):
-    """The comment as a survey would write it now."""
+    """The comment as any job would write it now."""
 
     def draw():
         context = github.env() | {"GITHUB_SERVER_URL": "https://github.com"}
-        news = survey(Context(**vars(Context.from_env(context)) | {"pull_number": 7, "head_sha": HEAD}))
-        state = CommentState(HEAD).with_jobs(news.jobs).with_survey(news.survey)
+        update = gather_jobs(Context(**vars(Context.from_env(context)) | {"pull_number": 7, "head_sha": HEAD}))
+        state = CommentState(HEAD).with_jobs(update.jobs).with_other_jobs(update.other_jobs)
         body = comment_body(state, Links("https://github.com", "acme/widgets", 7))
         print(body)
         return Page(body)

@@ -1,4 +1,4 @@
-"""The last job's judgement: one result for every leg that was planned, whatever became of it."""
+"""What the verdict job collects: one result for every leg that was planned, whatever became of it."""
 
 from __future__ import annotations
 
@@ -6,27 +6,27 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ci_alibi.model.commit import GATE, GATE_NAME, LEG, PassCount
+from ci_alibi.model.commit import LEG_JOB, VERDICT_JOB, VERDICT_JOB_NAME, PassCount
 from ci_alibi.model.result import Counts, Origination, Problem, Result
-from ci_alibi.publish.uploads import read_result_name
+from ci_alibi.publish.artifact_names import read_result_name
 from ci_alibi.render.links import Links
 from ci_alibi.system.errors import AlibiError
 from ci_alibi.system.result_file import read_result
 from ci_alibi.verdict.jobs import blocks, excuse_unstable, passed, unreported
-from ci_alibi.workflow.plan import Expected, Plan, Request
+from ci_alibi.workflow.plan import Plan, PlannedLeg, RerunRequest
 
 
-def judge(plan: Plan | None, downloads: Path, outcome: str, run: Origination) -> list[Result]:
+def collect_results(plan: Plan | None, downloads: Path, outcome: str, run: Origination) -> list[Result]:
     """One result for each leg, and one for any trouble of the whole. `outcome` is how GitHub says the legs ended."""
     run = replace(run, runner="", check_run_id=0)
-    whole = passed(GATE_NAME, replace(run, job_id=GATE), Counts())
+    whole = passed(VERDICT_JOB_NAME, replace(run, job_id=VERDICT_JOB), Counts())
     if plan is None:
         return [_troubled(whole, "The matrix could not be planned.", "See the log of the job `Alibi plan`.")]
     files = _newest(downloads)
     results = [
         excuse_unstable(result, leg.unstable) if leg.unstable else result
         for leg in plan.legs
-        for result in _of_leg(leg, files.get(leg.name, []), replace(run, job_id=LEG))
+        for result in _of_leg(leg, files.get(leg.name, []), replace(run, job_id=LEG_JOB))
     ]
     usual = "skipped" if all(leg.settled or leg.trouble for leg in plan.legs) else "success"
     if outcome != usual and not any(map(blocks, results)):
@@ -42,12 +42,12 @@ def _newest(downloads: Path) -> dict[str, list[Path]]:
     """The files of each leg's newest attempt. They are chosen by name, so that a corrupt one hides nothing."""
     attempts: dict[str, dict[int, list[Path]]] = {}
     for file in sorted(downloads.glob("*.json")):
-        if (label := read_result_name(file.stem)) and label.origin.job_id == LEG:
-            attempts.setdefault(label.result.job, {}).setdefault(label.origin.attempt, []).append(file)
+        if (parsed := read_result_name(file.stem)) and parsed.origin.job_id == LEG_JOB:
+            attempts.setdefault(parsed.result.job, {}).setdefault(parsed.origin.attempt, []).append(file)
     return {name: files[max(files)] for name, files in attempts.items()}
 
 
-def _of_leg(leg: Expected, files: Sequence[Path], run: Origination) -> Iterator[Result]:
+def _of_leg(leg: PlannedLeg, files: Sequence[Path], run: Origination) -> Iterator[Result]:
     blank = replace(unreported(leg.name, run), platforms=(leg.platform,))
     if leg.settled:
         yield replace(passed(leg.name, run, leg.settled), platforms=(leg.platform,))
@@ -68,7 +68,9 @@ def _troubled(blank: Result, message: str, remedy: str) -> Result:
     return replace(blank, blocking=True, complete=True, problems=(Problem(message=message, remedy=remedy),))
 
 
-def pass_counts(request: Request, results: Sequence[Result], run: Origination, links: Links) -> Iterator[PassCount]:
+def pass_counts(
+    request: RerunRequest, results: Sequence[Result], run: Origination, links: Links
+) -> Iterator[PassCount]:
     for result in results:
         log = links.log(replace(result.github or run, run_id=run.run_id))
         blank = PassCount(test="", job=result.job, passed=0, runs=0, run_id=run.run_id, attempt=run.attempt, url=log)
