@@ -13,11 +13,11 @@ from pathlib import Path
 from ci_alibi.cli.publish import publish, summary
 from ci_alibi.github.context import Context
 from ci_alibi.model.result import Result
-from ci_alibi.render.digest import blocks
 from ci_alibi.render.terminal import describe
 from ci_alibi.system.errors import AlibiError
 from ci_alibi.system.masking import masked
 from ci_alibi.system.result_file import read_result
+from ci_alibi.verdict.jobs import blocks
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -37,7 +37,7 @@ def execute(args: argparse.Namespace) -> int:
 
 
 def _told_apart(results: Iterable[Result]) -> Iterator[Result]:
-    """Outside Actions a result is known by its name alone, and in the comment a namesake would take its place."""
+    """Number the namesakes from outside Actions, which would take each other's place in the comment."""
     seen: Counter[str] = Counter()
     for result in results:
         seen[result.job] += not (result.github and result.github.run_id)
