@@ -17,7 +17,7 @@ FLAKY = (False, "flaky", "unknown")
 DISABLED = (False, "unknown", "unknown")
 UNPROVEN = (True, "consistent", "unknown")
 INSTALLED = Path(os.environ.get("ALIBI_TEST_RUNNERS") or Path(__file__).parents[2] / ".tools/runners")
-MANUAL = Path(__file__).parents[2] / "docs/runners.md"
+MANUAL = Path(__file__).parents[2] / "docs/other-runners.md"
 # On Node.js: the second test to run fails if `add` is broken and they ran in the order of the first run.
 IN_THE_FIRST_ORDER = """
 const fs = process.getBuiltinModule("node:fs"), first = `${process.env.STATE}/order`;
