@@ -21,7 +21,7 @@ import msgspec
 
 from ci_alibi.history.append import SQUASH_AFTER, Excerpts
 from ci_alibi.history.branch import NAME, Branch
-from ci_alibi.history.intake import Watched, admit
+from ci_alibi.history.intake import UpkeepResult, admit
 from ci_alibi.history.lookup import look_up
 from ci_alibi.history.runs import DAY_S, WINDOW_DAYS, day_of, path_of, within_window
 from ci_alibi.model.result import Counts, Finding, Origination, Tally
@@ -70,7 +70,7 @@ def results(commit):
     for job in range(JOBS):
         findings = [finding(number, "flaky") for number in chance.sample(range(1000), chance.randrange(5))]
         findings += [finding(number, "consistent") for number in broken]
-        yield Watched(
+        yield UpkeepResult(
             format=1,
             job=f"tests (linux, shard {job})",
             commit=commit,

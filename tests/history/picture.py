@@ -14,7 +14,7 @@ from loopback.issues import Issues
 from screenshot import ROOT, chromium
 
 from ci_alibi.cli import main
-from ci_alibi.history.intake import Watched
+from ci_alibi.history.intake import UpkeepResult
 from ci_alibi.history.runs import Watch
 
 JOBS = {"linux-py3.11": "linux", "linux-py3.13": "linux", "mac": "mac", "rocm": "rocm", "windows": "win"}
@@ -41,7 +41,9 @@ def live_a_day(day, trunk, chance):
             results.append(result(commit, *findings, job=job, platforms=(platform,), seconds=seconds))
     if 68 < day < 80:
         watched = (Watch(name=TEST, alone=50, failed=9),)
-        results.append(result(commit, flaky(message=FLAKES[TEST][2]), shape=Watched, job="reruns", watched=watched))
+        results.append(
+            result(commit, flaky(message=FLAKES[TEST][2]), shape=UpkeepResult, job="reruns", watched=watched)
+        )
     trunk.record(*results)
 
 

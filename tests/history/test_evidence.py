@@ -8,7 +8,7 @@ import pytest
 from history.trunk import TEST, broken, flaky, result
 
 from ci_alibi.history.branch import TrunkCommit
-from ci_alibi.history.intake import MOST_FAILURES, Watched, admit
+from ci_alibi.history.intake import MOST_FAILURES, UpkeepResult, admit
 from ci_alibi.history.lookup import RECENT_RUNS, _may_hide_a_run_of, _Timeline
 from ci_alibi.history.runs import DAY_S, Failure, Run, Watch, day
 from ci_alibi.model.result import Counts, Origination, Problem, Rerun, Tally
@@ -129,7 +129,7 @@ def admitted(*findings, commit=BASE, **details):
     remote = SimpleNamespace(
         trunk=lambda name, depth: dict.fromkeys([BASE, "d" * 40], TrunkCommit(DATE, DATE, "Change"))
     )
-    (run,) = admit(remote, {"result.json": result(commit, *findings, shape=Watched, **details)}, "main", NOW)
+    (run,) = admit(remote, {"result.json": result(commit, *findings, shape=UpkeepResult, **details)}, "main", NOW)
     return run
 
 

@@ -10,7 +10,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from history.trunk import TEST, broken, flaky, git, result
 
-from ci_alibi.history.intake import Watched
+from ci_alibi.history.intake import UpkeepResult
 from ci_alibi.history.runs import Watch
 
 HOSTILE = 'tests/test_x.py::test_x["><img src=/stolen><script>document.title="run"</script>]'
@@ -29,7 +29,7 @@ def week(hub, trunk, clock):
     hub.open(f"DISABLED {TEST}", "Platforms: linux")
     hub.open("DISABLED tests/test_x.py", author="passer-by")
     clock(days=3)
-    trunk.record(result(trunk.head, flaky(), shape=Watched, job="upkeep", watched=(Watch(name=TEST, failed=1),)))
+    trunk.record(result(trunk.head, flaky(), shape=UpkeepResult, job="upkeep", watched=(Watch(name=TEST, failed=1),)))
 
 
 def test_terminal_and_json(hub, trunk, week):

@@ -8,7 +8,7 @@ from loopback import TOKEN, Fault
 from loopback.comments import Comments
 from loopback.issues import Issues
 
-from ci_alibi.history.intake import Watched
+from ci_alibi.history.intake import UpkeepResult
 from ci_alibi.history.runs import Watch
 from ci_alibi.history.ticket import Ticket
 from ci_alibi.model.result import Tally
@@ -26,7 +26,7 @@ def flake(trunk, *findings, **job):
 
 def reran(trunk, *, name=TEST, alone=147, in_order=3, failed=0, **job):
     row = Watch(name=name, alone=alone, in_order=in_order, failed=failed)
-    return result(trunk.head, shape=Watched, watched=(row,), **job)
+    return result(trunk.head, shape=UpkeepResult, watched=(row,), **job)
 
 
 def entries(issue):

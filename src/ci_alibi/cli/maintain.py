@@ -14,7 +14,7 @@ from ci_alibi.cli import jobs
 from ci_alibi.cli.trunk import Trunk, open_trunk, refuse_pull_request
 from ci_alibi.disabled.entry import Entry
 from ci_alibi.github.context import Context
-from ci_alibi.history.intake import Watched
+from ci_alibi.history.intake import UpkeepResult
 from ci_alibi.history.recovery import Rules
 from ci_alibi.history.runs import Watch
 from ci_alibi.history.sources import Sources
@@ -77,7 +77,7 @@ def _check(args: argparse.Namespace, context: Context, rules: Rules) -> None:
         refuse_pull_request(context)
 
 
-def _rerun(args: argparse.Namespace, trunk: Trunk, tickets: Sequence[Ticket], rules: Rules) -> Watched:
+def _rerun(args: argparse.Namespace, trunk: Trunk, tickets: Sequence[Ticket], rules: Rules) -> UpkeepResult:
     context = trunk.context
     victims: dict[Entry, Sequence[str]] = dict.fromkeys(trunk.listed(), ())
     for ticket in tickets:
@@ -90,7 +90,7 @@ def _rerun(args: argparse.Namespace, trunk: Trunk, tickets: Sequence[Ticket], ru
             rows = rerun_disabled(job, victims, Sources(trunk.repository), times, rules.in_order)
         plain = job.writer.save(complete=True)
     name = args.name or f"disabled tests ({', '.join(plain.platforms)})"
-    result = Watched(**vars(replace(plain, job=name)), watched=rows)
+    result = UpkeepResult(**vars(replace(plain, job=name)), watched=rows)
     for line in [*map(_outcome, rows), *plain.notes, *(problem.message for problem in plain.problems)]:
         _print(line)
     if not rows:

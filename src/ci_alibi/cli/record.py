@@ -12,7 +12,7 @@ from ci_alibi.cli.report import find_results
 from ci_alibi.cli.trunk import open_trunk, refuse_pull_request
 from ci_alibi.github.context import Context
 from ci_alibi.history.branch import NAME
-from ci_alibi.history.intake import Watched
+from ci_alibi.history.intake import UpkeepResult
 from ci_alibi.system.errors import AlibiError
 from ci_alibi.system.result_file import read_result
 
@@ -33,9 +33,9 @@ def execute(args: argparse.Namespace) -> int:
     return 0
 
 
-def read_for_history(path: Path) -> Watched:
+def read_for_history(path: Path) -> UpkeepResult:
     read_result(path)
     try:
-        return msgspec.json.decode(path.read_text("utf-8-sig"), type=Watched)
+        return msgspec.json.decode(path.read_text("utf-8-sig"), type=UpkeepResult)
     except msgspec.DecodeError as error:
         raise AlibiError(f"{path} is not a result file: {error}. Pass one that `alibi maintain` wrote.") from None

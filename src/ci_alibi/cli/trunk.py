@@ -17,7 +17,7 @@ from ci_alibi.disabled.references import Home
 from ci_alibi.github.context import Context
 from ci_alibi.history.append import append
 from ci_alibi.history.branch import DEEPEST, NAME, Branch, TrunkCommit
-from ci_alibi.history.intake import Watched, admit
+from ci_alibi.history.intake import UpkeepResult, admit
 from ci_alibi.history.runs import History
 from ci_alibi.render.text import count, inert
 from ci_alibi.system.errors import AlibiError
@@ -47,7 +47,7 @@ class Trunk:
     scratch: Path
     warnings: list[str] = field(default_factory=list)
 
-    def record(self, results: Mapping[str, Watched]) -> None:
+    def record(self, results: Mapping[str, UpkeepResult]) -> None:
         now = int(time.time())
         results = {source: masked(result) for source, result in results.items()}
         try:

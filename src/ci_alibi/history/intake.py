@@ -20,13 +20,13 @@ _CUT_SHORT = re.compile(r"\d+ of \d+ tests did not run|run did not reach its end
 
 
 @dataclass(frozen=True, kw_only=True)
-class Watched(Result):
+class UpkeepResult(Result):
     """A result file, with the field that a rerun of the disabled tests adds."""
 
     watched: tuple[Watch, ...] | None = None
 
 
-def admit(branch: Branch, results: Mapping[str, Watched], trunk_name: str | None, now: int) -> list[Run]:
+def admit(branch: Branch, results: Mapping[str, UpkeepResult], trunk_name: str | None, now: int) -> list[Run]:
     """The runs to store for `results`, which are keyed by their source. One that is not the trunk's is an error."""
     for source, result in results.items():
         if objection := _objection(result):
@@ -41,7 +41,7 @@ def admit(branch: Branch, results: Mapping[str, Watched], trunk_name: str | None
     )
 
 
-def _objection(result: Watched) -> str | None:
+def _objection(result: UpkeepResult) -> str | None:
     if result.github and result.github.head_sha:
         return "comes from a pull request"
     if result.commit is None:
@@ -51,7 +51,7 @@ def _objection(result: Watched) -> str | None:
     return None
 
 
-def _run(result: Watched, commit: TrunkCommit, now: int) -> Run:
+def _run(result: UpkeepResult, commit: TrunkCommit, now: int) -> Run:
     origin = result.github or Origination()
     findings = sorted(result.findings, key=lambda finding: finding.kind != "flaky" and not finding.culprits)
     identity = [result.job, result.commit, origin.workflow, origin.run_id, origin.attempt, result.seconds]
@@ -80,7 +80,7 @@ def _run(result: Watched, commit: TrunkCommit, now: int) -> Run:
         raise AlibiError(f"The result of {result.job} is out of range: {error}. Nothing was recorded.") from None
 
 
-def _trouble(result: Watched) -> str:
+def _trouble(result: UpkeepResult) -> str:
     if not result.complete:
         return "The job did not finish."
     if result.problems:

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 from pathlib import Path
 
 from ci_alibi.disabled.entry import Entry
-from ci_alibi.disabled.matchcases import CaseLike
+from ci_alibi.disabled.match import CaseLike
 from ci_alibi.disabled.policy import Policy, Resolution
 from ci_alibi.job.result_writer import ResultWriter
 from ci_alibi.model.evidence import Listed
