@@ -4,8 +4,8 @@ import sys
 
 import pytest
 from benches import linux, posix, within
-from ci_alibi.job.live import run_command
 
+from ci_alibi.job.from_command import run_command
 from ci_alibi.model.evidence import Conditions
 from ci_alibi.model.run import HEAD
 from ci_alibi.rerun.launcher import Launcher
@@ -265,4 +265,4 @@ def test_no_step_follows_a_failure_in_unittest_that_blocks(bench, ending):
     script = f"import unittest\nclass A(unittest.TestCase):\n    def test_a(self): self.fail()\n{ending}"
     job = bench.pull_request({"check.py": script}).job(["sh", "-c", "python check.py && touch next"], budget=0)
     run_command(job)
-    assert (job.ledger.blocking, (bench.root / "next").exists()) == (True, False)
+    assert (job.writer.blocking, (bench.root / "next").exists()) == (True, False)
