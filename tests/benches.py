@@ -19,10 +19,10 @@ from ci_alibi.model.recording import Ending, Recording
 from ci_alibi.model.result import FORMAT, Counts, Result
 from ci_alibi.rerun.launcher import Launcher
 from ci_alibi.rerun.scheduler import Scheduler
-from ci_alibi.runners import probe
+from ci_alibi.runners import probe, runner_of
+from ci_alibi.runners.events import invocations
 from ci_alibi.runners.interface import CheckoutPaths
-from ci_alibi.runners.pytest.invocation import invocations
-from ci_alibi.runners.pytest.runner import Pytest
+from ci_alibi.runners.titles import match_by_title
 from ci_alibi.system.git import Repository
 from ci_alibi.system.process import Deadline, Launch
 from ci_alibi.system.scratch import Copies, subfolder
@@ -75,7 +75,8 @@ def moment():
 class Scripted:
     """A test runner whose runs take no time. `play(side, plan)` gives the recording of each."""
 
-    python, import_path = None, ()
+    python, import_path, has_exact_reports = None, (), False
+    match = staticmethod(match_by_title)
 
     def __init__(self, project, play):
         self.env, self.cwd, self.names_from = dict(project.env), project.root, project.root
@@ -86,15 +87,15 @@ class Scripted:
         """What each run logs as opened."""
         self.plans = []
 
-    def launch(self, plan, site, env, folder):
-        self.plans.append((site.root.parent.name, plan))
+    def launch(self, plan, paths, env, folder):
+        self.plans.append((paths.root.parent.name, plan))
         (folder / "seen").write_text("".join(json.dumps(use) + "\n" for use in self.uses))
         self._recording = self.play(*self.plans[-1])
         fails = not self._recording.ending or self._recording.ending.status
         exits = ["git", "config", "no.value"] if fails else ["git", "--version"]
-        return Launch(argv=self.argv or exits, cwd=site.root, env=env)
+        return Launch(argv=self.argv or exits, cwd=paths.root, env=env)
 
-    def read(self, folder, status, site, noise):
+    def read(self, folder, status, paths, noise):
         return self._recording
 
     def builds(self, name):
@@ -170,16 +171,21 @@ class Bench(Project):
     def probed(self, command, **plan):
         """Runs a command with the probe in it. Returns the probe's folder and the exit status."""
         folder = subfolder(self._scratch, "probe")
-        (folder / "gates").mkdir()
+        (folder / probe.DRIVEN).mkdir()
         env = probe.inject(self.env, folder, "1", home=self.root, **plan)
-        (folder / "gates/plan.json").write_bytes((folder / "plan.json").read_bytes())
+        (folder / probe.DRIVEN / "plan.json").write_bytes((folder / "plan.json").read_bytes())
         return folder, subprocess.run(command, cwd=self.root, env=env).returncode
 
     def pytest(self, *words, **plan):
         """A first run of the real pytest: its runner and its recording."""
         folder, status = self.probed([*PYTEST, *words], **plan)
-        runner = Pytest(invocations(folder)[0])
-        return runner, runner.first_run(status, self.site, self.site.noise(self.env))
+        return self.first_run(invocations(folder)[0], status)
+
+    def first_run(self, invocation, status=None):
+        """The runner that knows of that run, and its recording."""
+        runner = runner_of(invocation, self.root)
+        recording = runner.first_run(status, self.paths, self.paths.noise(self.env))
+        return runner.after(None, recording), recording
 
     def pytest_launcher(self, *words, **options):
         moment()
@@ -187,7 +193,7 @@ class Bench(Project):
         return Launcher(self.job(**options).config, runner, runner.invocation.since), first
 
     @property
-    def site(self):
+    def paths(self):
         return CheckoutPaths(home=self.root, root=self.root)
 
 

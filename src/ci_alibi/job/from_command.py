@@ -9,9 +9,9 @@ from ci_alibi.job.job import Job
 from ci_alibi.job.supervisor import Session, Supervised, supervise
 from ci_alibi.model.recording import Recording
 from ci_alibi.model.result import Problem
+from ci_alibi.runners.events import collected_by, invocations, stack_dump
 from ci_alibi.runners.interface import CheckoutPaths
 from ci_alibi.runners.probe import Question
-from ci_alibi.runners.pytest.events import collected_by
 from ci_alibi.verdict import rest_of_run
 from ci_alibi.verdict.findings import MORE_TIME
 
@@ -100,6 +100,7 @@ class _CommandRun:
         self.settled.append(session)
         paths = CheckoutPaths(home=job.config.home, root=job.config.home)
         recording = runner.first_run(status, paths, paths.noise(runner.env))
+        runner = runner.after(None, recording)
         if self._first:
             job.writer.count(recording)
         failed = bool(recording.failures)
@@ -126,6 +127,6 @@ class _CommandRun:
 
     def _show_stacks(self, command: Supervised) -> None:
         """The probe takes over the fault handler, whose output would have been in the log."""
-        for dump in sorted(command.folder.glob("*.stack")):
-            if text := dump.read_text(encoding="utf-8", errors="replace").strip():
-                self._job.config.say(f"pytest died:\n{text}")
+        for invocation in invocations(command.folder):
+            if text := stack_dump(invocation.process).strip():
+                self._job.config.say(f"{invocation.runner} died:\n{text}")

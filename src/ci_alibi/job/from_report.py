@@ -24,10 +24,8 @@ from ci_alibi.model.recording import Ending, Recording
 from ci_alibi.reports.case import Case, case_key
 from ci_alibi.reports.junit import Report, collector_paused
 from ci_alibi.rerun.launcher import Launcher
-from ci_alibi.runners.display import Display
+from ci_alibi.runners.failures import Translator
 from ci_alibi.runners.interface import CheckoutPaths
-from ci_alibi.runners.pytest.failures import Translator
-from ci_alibi.runners.pytest.junit import first_attempt
 from ci_alibi.system import masking
 from ci_alibi.system.scratch import subfolder
 from ci_alibi.verdict import rest_of_run
@@ -141,11 +139,10 @@ def _settle_without_reruns(job: Job, report: Report, cases: Sequence[Case], why:
 def _failures(job: Job, cases: Sequence[Case]) -> dict[str, Attempt]:
     """By the report's own names. A name that failed for good once has not recovered."""
     paths, cwd = CheckoutPaths(home=job.config.home, root=job.config.home), Path.cwd()
-    display = Display(paths)
-    translator = Translator(paths.noise(job.config.env), display.locate, display.tidy)
+    translator = Translator(paths, paths.noise(job.config.env))
     found: dict[str, Attempt] = {}
     for case in [case for case in cases if case.outcome in ("failed", "flaky")]:
-        test, attempt = case_key(case.classname, case.name), first_attempt(case, translator, cwd)
+        test, attempt = case_key(case.classname, case.name), translator.reported_attempt(case, cwd)
         if case.outcome == "failed":
             found[test] = attempt
         else:

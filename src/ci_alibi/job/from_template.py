@@ -7,7 +7,6 @@ import re
 import shlex
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -16,25 +15,18 @@ from ci_alibi.job.from_report import preserved, triage_without_reruns, write_cou
 from ci_alibi.job.job import Job
 from ci_alibi.job.missing_tests import missing_tests
 from ci_alibi.job.pipeline import settle
-from ci_alibi.model.evidence import PASSED, Outcome
-from ci_alibi.model.recording import Ending, Recording
 from ci_alibi.model.result import Problem
 from ci_alibi.reports.case import case_key
 from ci_alibi.reports.junit import Report
 from ci_alibi.rerun.launcher import Launcher
-from ci_alibi.runners.interface import CheckoutPaths
-from ci_alibi.runners.shim.events import Start, attempt
-from ci_alibi.runners.shim.runner import Shimmed
-from ci_alibi.runners.tools import program_name
-from ci_alibi.runners.tools.results import Results
-from ci_alibi.runners.tools.template import FIELD, Template, as_results, ignores_failures
+from ci_alibi.runners import program_name
+from ci_alibi.runners.interface import Invocation
+from ci_alibi.runners.template import FIELD, Template
 from ci_alibi.system.errors import AlibiError
-from ci_alibi.verdict import rest_of_run
 
 _SHELL = re.compile(r"(ba|da|z|k)?sh|cmd|pwsh|powershell")
 _STARTS_ANOTHER = re.compile(rf"{_SHELL.pattern}|env|exec|time|npx|node|python[\d.]*|ruby|perl|php|\w+=.*|-.*")
 _STEP = re.compile(r"""(?:'[^']*'|"(?:\\.|[^"\\])*"|\\[\s\S]|[<>]&|[^'"\\;&|\n])+""")
-_NOT_THE_SHELLS = range(1, 126)
 
 
 def parse_template(text: str) -> list[str]:
@@ -64,18 +56,21 @@ def triage_by_template(
     write_counts(job, report)
     failed = {case_key(case.classname, case.name) for case in report.cases if case.outcome in ("failed", "flaky")}
     command, later_steps, same_program = _test_step(config.command, template)
-    tool = Template(command, Path.cwd(), dict(config.env), config.home)
-    tool.template, tool.reports, tool.same_program = template, patterns, same_program
     # A list may name a test as pytest does, which only the report's own fields can match.
     lists = job.lists.resolve_reported(report.cases)
     # One process for each test cannot search for a polluter, so the others are never run singly.
     cases = {case_key(case.classname, case.name): case for case in report.cases}
-    tool.cases = {test: case for test, case in cases.items() if test in failed or test in lists.claimed}
-    start = Start(process=Path(), tool="template", argv=command, cwd=str(tool.cwd), env=tool.env, since=since)
-    runner = Shimmed(start, config.home, tool)
-    runner.first = recording = _as_recorded(job, runner, report, status)
+    runner = Template(
+        Invocation(process=Path(), runner="template", argv=command, cwd=Path.cwd(), env=dict(config.env), since=since),
+        config.home,
+        template=template,
+        reports=patterns,
+        cases={test: case for test, case in cases.items() if test in failed or test in lists.claimed},
+        same_program=same_program,
+    )
+    recording = runner.reported_run(report, status)
     with preserved(report.files, config.scratch):
-        launcher = Launcher(config, runner, since)
+        launcher = Launcher(config, runner.after(None, recording), since)
         settle(job, FirstRun(recording=recording, lists=lists, launcher=launcher), Excused())
         if status != 0 and recording.failures and not writer.blocking:
             writer.add_problems(missing_tests(job, launcher, recording))
@@ -86,35 +81,6 @@ def triage_by_template(
                 remedy="With --rerun, Alibi cannot hold the runner's exit. Move those steps to a step of their own.",
             )
         )
-
-
-def _as_recorded(job: Job, runner: Shimmed, report: Report, status: int | None) -> Recording:
-    paths = CheckoutPaths(home=job.config.home, root=job.config.home)
-    translator = runner.translator(paths, paths.noise(runner.env))
-    results = as_results(report.cases, Results()).tests
-    # A replay runs the whole command, so it is as if all the others came before each failure.
-    order = sorted(results, key=lambda test: results[test].outcome == "failed")
-    attempts = {}
-    final: dict[str, Outcome] = {}
-    for test in order:
-        outcome, failures = results[test].outcome, [vars(error) for error in results[test].errors]
-        attempts[test] = PASSED if outcome == "passed" else attempt(outcome, failures, translator)
-        final[test] = "passed" if results[test].recovered else attempts[test].outcome
-    for case in (case for case in report.cases if case.failures):
-        test, file = case_key(case.classname, case.name), case.file and translator.locate(case.file)
-        located = tuple(replace(each, file=file or None, line=case.line) for each in attempts[test].failures)
-        attempts[test] = replace(attempts[test], failures=located)
-    failed = bool(report.counts.failed) and not ignores_failures(runner.invocation.argv)
-    explained = rest_of_run.explains(status or 0, failed=failed, statuses=_NOT_THE_SHELLS)
-    return Recording(
-        attempts=attempts,
-        final=final,
-        collected=order,
-        orders=[order],
-        seconds=dict.fromkeys(order, report.seconds / max(len(order), 1)),
-        gates=[] if status == 0 else ["the rest of the command"],
-        ending=Ending(status=status or 0, explained=explained),
-    )
 
 
 def _test_step(command: Sequence[str], template: Sequence[str]) -> tuple[list[str], bool, bool]:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ci_alibi.model.evidence import Attempt, Outcome
 
@@ -28,22 +29,22 @@ class Leak(NamedTuple):
     after: str | None
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Recording:
-    attempts: dict[str, Attempt] = field(default_factory=dict)
+    attempts: Mapping[str, Attempt] = field(default_factory=dict)
     """Each test's first attempt. A file that failed to load, or skipped itself, stands here as a test."""
-    final: dict[str, Outcome] = field(default_factory=dict)
+    final: Mapping[str, Outcome] = field(default_factory=dict)
     """Each test's outcome after the runner's own retries."""
-    seconds: dict[str, float] = field(default_factory=dict)
-    orders: list[list[str]] = field(default_factory=list)
+    seconds: Mapping[str, float] = field(default_factory=dict)
+    orders: Sequence[list[str]] = field(default_factory=list)
     """For each process, its tests in the order that they ran."""
     collected: list[str] | None = None
     """None if the runner did not get that far."""
-    loaded: set[str] = field(default_factory=set)
+    loaded: Set[str] = field(default_factory=set)
     """The files, and other containers of tests, that loaded."""
-    missing: list[str] = field(default_factory=list)
+    missing: Sequence[str] = field(default_factory=list)
     """Tests that were asked for and not found."""
-    files: dict[str, Path] = field(default_factory=dict)
+    files: Mapping[str, Path] = field(default_factory=dict)
     """The file behind the part of a test's name that comes before `::`."""
     folders: frozenset[str] = frozenset()
     """Those of `files` that are folders."""
@@ -52,15 +53,17 @@ class Recording:
     """Its tests were dealt out to processes, each of which `orders` lists."""
     concurrent: bool = False
     """Its files or tests may have run at the same time, although `orders` has them in one list."""
-    gates: list[str] = field(default_factory=list)
+    gates: Sequence[str] = field(default_factory=list)
     """Checks that can fail the run, and whose outcome a failing test hides."""
     coverage_gate: bool = False
     ending: Ending | None = None
     """None if the process died."""
     imports: tuple[str, ...] = ()
-    """The modules, none of them the project's, that a forking parent could import ahead for a run like this one."""
-    leaks: dict[str, list[Leak]] = field(default_factory=dict)
-    """By test or file, in the order that they ran. Only where the request asked for it."""
+    """The modules, none of them the project's, that a fork server could import ahead for a run like this one."""
+    leaks: Mapping[str, list[Leak]] = field(default_factory=dict)
+    """By test or file, in the order that they ran. Only where the plan asked for it."""
+    details: Mapping[str, Any] = field(default_factory=dict)
+    """What only the runner's own module reads, such as the seeds that it drew."""
 
     @property
     def parallel(self) -> bool:
@@ -89,10 +92,10 @@ class Recording:
         """With the tests that another process ran after this one crashed."""
         return replace(
             self,
-            attempts=rest.attempts | self.attempts,
-            final=rest.final | self.final,
-            seconds=self.seconds | rest.seconds,
-            orders=self.orders + rest.orders,
+            attempts={**rest.attempts, **self.attempts},
+            final={**rest.final, **self.final},
+            seconds={**self.seconds, **rest.seconds},
+            orders=[*self.orders, *rest.orders],
         )
 
 

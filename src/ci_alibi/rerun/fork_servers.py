@@ -1,4 +1,4 @@
-"""The processes that give a rerun a head start (see the probe's `forking`).
+"""The processes that give a rerun a head start (see the probe's `fork_server`).
 
 A server has either imported the libraries, or collected the tests. Collecting ran the project's code, so no other run
 may overlap a server that has collected.
@@ -135,8 +135,8 @@ class ForkServers:
 
     def choose(self, tree: PreparedTree, plan: RunPlan, deadline: Deadline) -> tuple[ForkServer, bool] | None:
         """The server for the plan, and whether it is to fork. Raises ServerLost."""
-        if plan.hold and self.collect(tree, plan, deadline):
-            return next(iter(self._collected.values())), plan.hold == "fork"
+        if plan.after_collection and self.collect(tree, plan, deadline):
+            return next(iter(self._collected.values())), plan.after_collection == "fork"
         self._release()
         if not self._can_preload(plan):
             return None

@@ -15,7 +15,6 @@ from ci_alibi.model.run import HEAD, RunResult, Tree
 from ci_alibi.rerun.fork_servers import ForkServer, ForkServers, ServerLost
 from ci_alibi.rerun.scheduler import BUDGET_ENDED
 from ci_alibi.runners import probe
-from ci_alibi.runners.display import Display
 from ci_alibi.runners.interface import CheckoutPaths, Runner, RunPlan
 from ci_alibi.system.errors import NO_ROOM, AlibiError
 from ci_alibi.system.git import GitError
@@ -54,7 +53,7 @@ class Launcher:
                     return self._run(prepared, plan, deadline, *chosen)
             except (ServerLost, ConnectionError):
                 self.servers.give_up(plan)
-            return self._run(prepared, replace(plan, preload=(), hold=None), deadline, None, False)
+            return self._run(prepared, replace(plan, preload=(), after_collection=None), deadline, None, False)
         except (NoBase, GitError, AlibiError, OSError) as why:
             if isinstance(why, OSError) and why.errno in NO_ROOM:
                 raise
@@ -65,7 +64,7 @@ class Launcher:
     def start_server(self, tree: Tree, plan: RunPlan, deadline: Deadline) -> bool:
         """Start the fork server for such runs. Says whether there is one."""
         prepared = self.workspace.prepared(tree, deadline)
-        if plan.hold:
+        if plan.after_collection:
             return self.servers.collect(prepared, plan, deadline)
         self.servers.warm_up(prepared, plan)
         return self.servers.any_has_imported
@@ -159,4 +158,4 @@ def _last_words(said: str, paths: CheckoutPaths, recording: Recording) -> str:
         return ""
     lines = said[-2000:].splitlines()
     errors = [line for line in lines if "error" in line.lower()]
-    return Display(paths).tidy((errors or lines or [""])[-1].strip())[:300]
+    return paths.tidy((errors or lines or [""])[-1].strip())[:300]

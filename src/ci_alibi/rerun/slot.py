@@ -108,7 +108,7 @@ class CheckoutSlot:
             return plan
         if spec.start is Start.FORK_AFTER_IMPORTS:
             return replace(plan, preload=self._shortcuts.preload(spec.tree, plan if spec.is_evidence else RunPlan()))
-        return replace(plan, hold="fork" if spec.start is Start.FORK_AFTER_COLLECTION else "itself")
+        return replace(plan, after_collection="fork" if spec.start is Start.FORK_AFTER_COLLECTION else "itself")
 
     def _in_one_process(self, spec: RunSpec, deadline: Deadline) -> RunResult:
         if not spec.is_evidence:
@@ -189,7 +189,7 @@ class CheckoutSlot:
         if spec not in self._collections:
             plan = RunPlan(collect_only=True, conditions=spec.conditions)
             if spec.start is Start.FORK_AFTER_COLLECTION:
-                plan = replace(plan, hold="fork")
+                plan = replace(plan, after_collection="fork")
             self._collections[spec] = self._launcher.run(spec.tree, plan, deadline)
         return self._collections[spec]
 

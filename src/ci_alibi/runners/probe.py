@@ -1,17 +1,26 @@
-"""Alibi's end of the line to the probe, which runs inside the project's interpreter."""
+"""Alibi's end of the line to the probe and the shim: a plan for them to follow, and their questions.
+
+The probe runs inside the project's interpreter. What the two send back is in `events`.
+"""
 
 from __future__ import annotations
 
 import json
 import os
+import re
+import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from random import Random
 
-Event = Mapping[str, Any]
+from ci_alibi.runners.interface import Invocation, RunPlan
+
 HOME = Path(__file__).resolve().parent.parent / "probe"
+DRIVEN = "driven"
+"""The subfolder in which driven runners record themselves. The probe steps into unittest only if it exists."""
 
+_SETS_PATH = re.compile(r"(?<![\w$])PYTHONPATH=(?=\S)")
 _PLAN: dict[str, object] = {
     "questions": [],
     "before_conftests": False,
@@ -28,13 +37,21 @@ _PLAN: dict[str, object] = {
     "test_timeout": None,
     "alias": None,
     "preload": [],
-    "hold": False,
+    "after_collection": False,
     "leaks": False,
 }
 
 
 def on_path(env: Mapping[str, str]) -> dict[str, str]:
     return {**env, "PYTHONPATH": os.pathsep.join(filter(None, [str(HOME), env.get("PYTHONPATH")]))}
+
+
+def kept_on_path(word: str) -> str:
+    """A word of the user's command, which keeps the probe if it sets PYTHONPATH, as in `PYTHONPATH=src pytest`."""
+    is_script = any(map(str.isspace, word))
+    home = shlex.quote(str(HOME)) if is_script else str(HOME)
+    separator = shlex.quote(os.pathsep) if is_script else os.pathsep
+    return _SETS_PATH.sub(lambda found: found[0] + home + separator, word)
 
 
 def inject(env: Mapping[str, str], folder: Path, hash_seed: str | None, **plan: object) -> dict[str, str]:
@@ -44,9 +61,29 @@ def inject(env: Mapping[str, str], folder: Path, hash_seed: str | None, **plan: 
     return {**on_path(env), "ALIBI_PROBE": str(folder), **({"PYTHONHASHSEED": ours} if ours else {})}
 
 
+def inject_rerun(
+    env: Mapping[str, str], folder: Path, first: Invocation, plan: RunPlan, **more: object
+) -> dict[str, str]:
+    """`inject`, with the part of a rerun's plan that is the same for every runner."""
+    seed = plan.conditions.seed
+    return inject(
+        env,
+        folder,
+        str(Random(f"{first.hash_seed} {seed}").randrange(1, 2**32)) if seed else first.hash_seed,
+        rerun=True,
+        select=None if plan.select is None else list(plan.select),
+        without=list(plan.without),
+        expected=list(plan.expected),
+        skip=dict(plan.skip),
+        collect_only=plan.collect_only,
+        test_timeout=plan.test_timeout,
+        **more,
+    )
+
+
 @dataclass(frozen=True)
 class Question:
-    """A probe that waits: at the `start` of its run, for the tests to `skip`, or at its `exit`."""
+    """A runner that waits: at the `start` of its run, for the tests to `skip`, or at its `exit`."""
 
     process: Path
     """The path, less its suffix, of that process's files."""
@@ -62,16 +99,6 @@ def questions(folder: Path) -> Iterator[Question]:
         process, topic, _ = name.split(".")
         (folder / name).unlink()
         yield Question(folder / process, topic)
-
-
-def events(process: Path) -> list[Event]:
-    lines = process.with_suffix(".events").read_text(encoding="ascii").split("\n")
-    return list(json.loads(f"[{','.join(lines[:-1])}]"))  # The last line is empty, or was cut short by a kill.
-
-
-def processes(folder: Path) -> list[Path]:
-    """Oldest first."""
-    return sorted(path.with_suffix("") for path in folder.glob("*.events"))
 
 
 def _write(path: Path, content: object) -> None:

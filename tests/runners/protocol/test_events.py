@@ -1,4 +1,4 @@
-"""What the probe's events, the gate's and a report's cases are read as."""
+"""What the probe's events, the shim's and a report's cases are read as."""
 
 import json
 from pathlib import Path
@@ -6,34 +6,33 @@ from pathlib import Path
 import pytest
 from benches import recorded
 
-from ci_alibi.model.evidence import UNTOLD, Attempt
+from ci_alibi.model.evidence import PASSED, UNTOLD, Attempt
 from ci_alibi.reports.case import Case
-from ci_alibi.runners import probe
-from ci_alibi.runners.interface import CheckoutPaths
-from ci_alibi.runners.pytest.events import read_recording
-from ci_alibi.runners.pytest.failures import Translator
-from ci_alibi.runners.pytest.invocation import read_invocation
-from ci_alibi.runners.pytest.junit import as_recorded
-from ci_alibi.runners.shim import events as gate
-from ci_alibi.runners.shim.runner import Shimmed
-from ci_alibi.verdict.comparison import ways
+from ci_alibi.runners import probe, runner_of
+from ci_alibi.runners.events import read_invocation, read_recording
+from ci_alibi.runners.failures import Translator
+from ci_alibi.runners.interface import CheckoutPaths, RunPlan
+from ci_alibi.verdict.comparison import failures_of
 from ci_alibi.verdict.rest_of_run import unexplained, unseen
 from ci_alibi.verdict.signature import Noise
 
 A, B = "a.py::a", "b.py::b"
-TRANSLATOR = Translator(Noise(now=0), lambda file: None, str)
-SESSION = {"event": "session", "pid": 1, "since": 0, "python": "", "cwd": "", "rootdir": "", "hash_seed": None}
-SESSION |= {"flags": [], "args": [], "env": {}, "path": [], "front": [], "is_main": True}
+PATHS, NOISE = CheckoutPaths(home=Path("/home"), root=Path("/copy")), Noise(now=0)
+TRANSLATOR = Translator(PATHS, NOISE)
+SESSION = {"event": "session", "argv": [], "cwd": "/home", "env": {}, "since": 0}
+DETAILS = {"rootdir": "/home", "python": "", "flags": [], "front": []}
+PYTEST = SESSION | {"runner": "pytest", "has_namesakes": False, "details": DETAILS}
+NODE = SESSION | {"runner": "nodetest", "argv": ["node", "--test"]}
 
 
 def write(process, events, stack=""):
     process.with_suffix(".events").write_text("".join(json.dumps(event) + "\n" for event in events))
     process.with_suffix(".stack").write_text(stack)
-    return process
+    return read_invocation(process)
 
 
 def collected(*tests):
-    return {"event": "collected", "tests": tests, "missing": [], "files": {}, "env": {}}
+    return {"event": "collected", "tests": list(tests)}
 
 
 def start(test):
@@ -41,33 +40,36 @@ def start(test):
 
 
 def end(test, outcome="failed", message="it is off", phase="call", **more):
-    failures = [{"phase": phase, "message": message}] * (outcome in ("failed", "retried"))
-    return {"event": "end", "test": test, "outcome": outcome, "seconds": 0, "failures": failures, **more}
+    failures = [{"phase": phase, "message": message, **more}] if outcome in ("failed", "retried") else []
+    return {"event": "end", "test": test, "outcome": outcome, "seconds": 0, "failures": failures}
 
 
-def unloaded(file, event="loaded", phase="collect"):
-    return end(file, phase=phase, file=file) | {"event": event}
+def unloaded(file, phase="collect"):
+    return end(file, phase=phase) | {"event": "loaded"}
+
+
+def gates(*hidden):
+    return {"event": "gates", "hidden": hidden}
 
 
 def exits(status, **more):
-    return {"event": "exit", "status": status, "error": "", "trouble": "", **more}
+    return {"event": "exit", "status": status, "stopping": [2], **more}
 
 
 @pytest.fixture
 def of_pytest(tmp_path):
     def read(*events, worker=None):
         if worker:
-            write(tmp_path / "worker", [SESSION | {"parent": "main"}, *worker])
-        main = write(tmp_path / "main", [SESSION | {"parent": None}, *events])
-        return read_recording(read_invocation(main), None, TRANSLATOR)
+            write(tmp_path / "worker", [PYTEST | {"parent": "main"}, *worker])
+        return read_recording(write(tmp_path / "main", [PYTEST, *events]), None, PATHS, NOISE)
 
     return read
 
 
 @pytest.fixture
-def of_gate(tmp_path):
-    def read(*events, failing_status=1):
-        return gate.read_recording(write(tmp_path / "main", events), None, TRANSLATOR, failing_status)
+def of_shim(tmp_path):
+    def read(*events):
+        return read_recording(write(tmp_path / "main", [NODE, *events]), None, PATHS, NOISE)
 
     return read
 
@@ -83,8 +85,8 @@ def of_gate(tmp_path):
         ([end(A), exits(2)], False),
         ([end(A, "passed"), exits(2, stopped=True)], False),
         ([end(A), exits(3, stopped=True)], False),
-        ([end(A), exits(1, unexplained=1)], False),
-        ([end(A), exits(1, error="Exit: enough")], False),
+        ([end(A), exits(1, surplus="A plugin failed the run.")], False),
+        ([end(A), exits(1, trouble="Exit: enough")], False),
     ],
 )
 def test_only_failed_tests_explain_pytests_exit_status(of_pytest, events, explained):
@@ -101,7 +103,7 @@ def test_a_worker_brings_its_failures_and_says_nothing_of_how_the_run_ended(of_p
     [
         ([exits(1)], None),
         ([exits(1, stopped=True)], "the files that come after it"),
-        ([{"event": "gates", "hidden": ["a hook"], "coverage": False}, exits(1)], "a hook"),
+        ([gates("a hook"), exits(1)], "a hook"),
     ],
 )
 def test_what_a_file_that_does_not_load_may_hide(of_pytest, events, hides):
@@ -123,21 +125,21 @@ def test_a_test_that_was_skipped_or_expected_to_fail_did_not_pass(of_pytest, out
     assert of_pytest(end(A, outcome)).attempts[A].outcome == outcome
 
 
-def test_a_test_or_a_file_that_never_ended_crashed(of_pytest, of_gate):
+def test_a_test_or_a_file_that_never_ended_crashed(of_pytest, of_shim):
     assert of_pytest(start(A)).attempts[A].crashed
-    assert of_pytest(start(A), exits(0, error="Exit: enough")).attempts[A].crashed
-    assert of_pytest({"event": "collecting", "test": "a.py", "file": "a.py"}).attempts["a.py"].crashed
-    assert of_gate(start(A)).attempts[A].crashed
+    assert of_pytest(start(A), exits(0, trouble="Exit: enough")).attempts[A].crashed
+    assert of_pytest({"event": "loading", "test": "a.py", "file": "a.py"}).attempts["a.py"].crashed
+    assert of_shim(start(A)).attempts[A].crashed
 
 
 def test_the_tests_that_a_replay_lost_and_a_parallel_run_are_known(of_pytest):
-    configured = {"event": "configured", "distributes": True, "shuffles": False}
+    configured = {"event": "configured", "distributes": True, "shuffles": False, "details": {}}
     recording = of_pytest(configured, collected(A) | {"missing": [B]})
     assert (recording.missing, recording.parallel) == ([B], True)
 
 
 def alike(one, other):
-    return ways([one]).cover(other.failures)
+    return failures_of([one]).cover(other.failures)
 
 
 def test_a_crash_is_the_same_only_with_the_same_signal_and_frame():
@@ -151,45 +153,46 @@ def test_a_crash_is_the_same_only_with_the_same_signal_and_frame():
     assert not alike(crash(status=3), crash(status=-9))
 
 
-def test_an_error_of_a_finalizer_is_a_stray_one(of_pytest):
-    assert of_pytest(end(A, message="pytest.PytestUnraisableExceptionWarning: in __del__")).attempts[A].stray
-    assert not of_pytest(end(A)).attempts[A].stray
+def test_an_error_of_a_finalizer_is_a_stray_one_only_in_pytests_own_words(of_pytest, of_shim):
+    warning = "pytest.PytestUnraisableExceptionWarning: in __del__"
+    assert of_pytest(end(A, message=warning, wording="pytest")).attempts[A].stray
+    assert not of_pytest(end(A, wording="pytest")).attempts[A].stray
+    assert not of_shim(end(A, message=warning)).attempts[A].stray
 
 
 @pytest.mark.parametrize(
-    ("events", "failing_status", "explained"),
+    ("events", "explained"),
     [
-        ([end(A), exits(1)], 1, True),
-        ([end(A), exits(7)], 0, True),
-        ([end(A), exits(7)], 1, False),
-        ([end(A, "passed"), exits(1)], 1, False),
-        ([end(A, recovered=True), exits(1)], 1, False),
-        ([end(A), exits(1, trouble="A leak.")], 1, False),
+        ([end(A), exits(1)], True),
+        ([end(A), exits(7, failing=None)], True),
+        ([end(A), exits(8, failing=[8])], True),
+        ([end(A), exits(1, failing=[8])], False),
+        ([end(A), exits(7)], False),
+        ([end(A, "passed"), exits(1)], False),
+        ([end(A, "passed"), exits(7, failing=None)], False),
+        ([end(A, "retried"), end(A, "passed"), exits(1)], False),
+        ([end(A), exits(1, trouble="A leak.")], False),
     ],
 )
-def test_only_failed_tests_explain_another_runners_exit_status(of_gate, events, failing_status, explained):
-    assert of_gate(*events, failing_status=failing_status).ending.explained is explained
+def test_only_failed_tests_explain_another_runners_exit_status(of_shim, events, explained):
+    assert of_shim(*events).ending.explained is explained
 
 
-def test_namesakes_fail_in_all_of_their_ways_and_as_often(of_gate):
-    once, twice, then_passed = (of_gate(end(A), *more).attempts[A] for more in ([], [end(A)], [end(A, "passed")]))
+def test_namesakes_fail_in_all_of_their_ways_and_as_often(of_shim):
+    once, twice, then_passed = (of_shim(end(A), *more).attempts[A] for more in ([], [end(A)], [end(A, "passed")]))
     assert (then_passed, alike(once, once), alike(once, twice)) == (once, True, False)
 
 
-def test_a_failure_without_a_message_cannot_be_compared(of_gate):
-    assert [of_gate(end(A, message=text)).attempts[A].doubt for text in ("", "it is off")] == [UNTOLD, None]
+def test_a_failure_without_a_message_cannot_be_compared(of_shim):
+    assert [of_shim(end(A, message=text)).attempts[A].doubt for text in (None, "it is off")] == [UNTOLD, None]
 
 
 @pytest.fixture
 def of_node(tmp_path):
     def read(*events, **plan):
-        (tmp_path / "gates").mkdir()
-        probe.inject({}, tmp_path / "gates", None, **plan)
-        process = write(tmp_path / "gates/main", events)
-        begun = gate.Start(
-            process=process, tool="nodetest", argv=["node", "--test"], cwd=str(tmp_path), env={}, since=0
-        )
-        return Shimmed(begun, tmp_path).read(tmp_path, None, CheckoutPaths(home=tmp_path, root=tmp_path), Noise(now=0))
+        (folder := tmp_path / probe.DRIVEN).mkdir()
+        probe.inject({}, folder, None, **plan)
+        return runner_of(write(folder / "main", [NODE, *events]), tmp_path).read(tmp_path, None, PATHS, NOISE)
 
     return read
 
@@ -198,8 +201,8 @@ def of_node(tmp_path):
     ("events", "hides"),
     [
         ([exits(1)], None),
-        ([exits(1, gates=["coverage"])], "coverage"),
-        ([unloaded("b.py", "group"), exits(1)], "the tests in b.py"),
+        ([gates("coverage"), exits(1)], "coverage"),
+        ([unloaded("b.py"), exits(1)], "the tests in b.py"),
     ],
 )
 def test_what_another_runners_failure_may_hide(of_node, events, hides):
@@ -208,13 +211,48 @@ def test_what_another_runners_failure_may_hide(of_node, events, hides):
 
 
 def test_a_second_run_sets_aside_only_the_excused_failures_that_hide_nothing(of_node):
-    events = collected(A, B), end(A), end(B), unloaded("c.py", "group", "crash"), exits(1)
+    events = collected(A, B), end(A), end(B), unloaded("c.py", "crash"), exits(1)
     assert list(of_node(*events, expected=[A], without=["c.py"]).failures) == [B, "c.py"]
 
 
 def test_the_tests_that_another_runner_lost_and_its_concurrent_files_are_known(of_node):
     recording = of_node(collected(A, B), end(A), end(B), select=[A, B, "a.py::lost"])
     assert (recording.missing, recording.parallel) == (["a.py::lost"], True)
+
+
+@pytest.mark.parametrize("session", [PYTEST, NODE], ids=["pytest", "driven"])
+def test_only_after_gives_a_runner_that_knows_what_a_run_showed(tmp_path, session):
+    (rerun := tmp_path / "rerun").mkdir()
+    probe.inject({}, tmp_path, None)
+    events = [session, collected(A) | {"files": {"a.py": "/copy/sub/a.py"}}, end(A), exits(1)]
+    runner = runner_of(write(tmp_path / "main", events), PATHS.home)
+    before = repr(runner)
+    first = runner.first_run(1, PATHS, NOISE)
+    runner.launch(RunPlan(expected=[A]), PATHS, {}, rerun)
+    runner.read(rerun, 1, PATHS, NOISE)
+    later = runner.after(None, first)
+    assert repr(runner) == before != repr(later)
+
+
+def test_a_driven_runner_keeps_the_first_order_until_a_replay_comes_out_in_another(tmp_path):
+    def ran(*tests):
+        return recorded(dict.fromkeys(tests, PASSED))
+
+    one, other = "a.js::one", "a.js::other"
+    runner = runner_of(write(tmp_path / "main", [NODE]), tmp_path).after(None, ran(one, other))
+    replay, alone = RunPlan(select=[one, other]), RunPlan(select=[one, other], load=[one, other])
+    assert runner.after(replay, ran(one, other)).keeps_order
+    assert runner.after(alone, ran(other, one)).keeps_order
+    assert not runner.after(replay, ran(other, one)).after(replay, ran(one, other)).keeps_order
+
+
+@pytest.fixture
+def as_pytest(tmp_path):
+    def match(cases, tests):
+        runner = runner_of(write(tmp_path / "main", [PYTEST]), tmp_path)
+        return runner.match(cases, recorded({}, collected=tests), PATHS)
+
+    return match
 
 
 @pytest.mark.parametrize(
@@ -226,13 +264,13 @@ def test_the_tests_that_another_runner_lost_and_its_concurrent_files_are_known(o
         (["flaky", "passed"], "passed"),
     ],
 )
-def test_a_test_that_a_report_has_twice_failed_if_it_did_once(outcomes, final):
+def test_a_test_that_a_report_has_twice_failed_if_it_did_once(as_pytest, outcomes, final):
     cases = [Case("a", "a", outcome) for outcome in outcomes]
-    recording, _ = as_recorded(cases, recorded({}, collected=[A]), "", TRANSLATOR, Path())
+    recording, _ = as_pytest(cases, [A])
     assert (recording.attempts[A].outcome, recording.final[A]) == ("failed", final)
 
 
-def test_each_test_that_a_reported_name_may_stand_for_needs_an_alibi():
+def test_each_test_that_a_reported_name_may_stand_for_needs_an_alibi(as_pytest):
     tests, cases = ["a.b/c.py::t", "a/b/c.py::t"], [Case("a.b.c", "t", "failed"), Case("a.b.c", "u", "failed")]
-    recording, unknown = as_recorded(cases, recorded({}, collected=tests), "", TRANSLATOR, Path())
+    recording, unknown = as_pytest(cases, tests)
     assert (list(recording.failures), unknown) == (tests, cases[1:])

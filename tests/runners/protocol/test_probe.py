@@ -10,12 +10,9 @@ from ci_alibi.model.evidence import Conditions
 from ci_alibi.model.run import HEAD
 from ci_alibi.rerun.launcher import Launcher
 from ci_alibi.runners import probe
+from ci_alibi.runners.events import invocations
 from ci_alibi.runners.interface import RunPlan
-from ci_alibi.runners.pytest.invocation import invocations
-from ci_alibi.runners.pytest.runner import Pytest
-from ci_alibi.runners.shim.events import read_start
-from ci_alibi.runners.shim.runner import Shimmed
-from ci_alibi.verdict.comparison import ways
+from ci_alibi.verdict.comparison import failures_of
 from ci_alibi.verdict.rest_of_run import unexplained
 
 FAILS = "def test_a(): assert 0\n"
@@ -83,7 +80,7 @@ def test_failures_with_one_message_differ_by_what_lies_behind_it(bench):
     names = {test.partition("[")[0] for test in found}
     assert len(names) == 11
     for name in names - {"test_a.py::test_subtest"}:
-        known = ways([found[f"{name}[one]"]])
+        known = failures_of([found[f"{name}[one]"]])
         assert [known.cover(found[f"{name}[{case}]"].failures) for case in ("same", "other")] == [True, False], name
     assert "second" in found["test_a.py::test_subtest[other]"].failures[0].place[-1]
 
@@ -164,7 +161,7 @@ def test_the_hooks_that_may_fail_a_run_are_found(bench):
 def test_an_excuse_holds_only_for_its_test_and_in_the_first_configuration(bench):
     bench.write({"test_a.py": f"{FAILS}def test_b(): assert 0\n"})
     folder, _ = bench.probed(["sh", "-c", "pytest; pytest"], expected=[A])
-    runs = [Pytest(each).first_run(None, bench.site, bench.site.noise({})) for each in invocations(folder)]
+    runs = [bench.first_run(each)[1] for each in invocations(folder)]
     assert [list(each.failures) for each in runs] == [[B], [A, B]]
 
 
@@ -179,8 +176,7 @@ def test_a_rerun_has_the_first_runs_options_and_at_first_its_seeds(bench):
     test = "import sys\ndef test_a(pytestconfig):\n    raise ValueError(sys.flags.optimize, {})\n"
     bench.pull_request({"test_a.py": test.format("hash('a'), pytestconfig.option.randomly_seed")})
     folder, _ = bench.probed([sys.executable, "-O", "-m", "pytest", "-p", "pytest_randomly"])
-    runner = Pytest(invocations(folder)[0])
-    first = runner.first_run(None, bench.site, bench.site.noise({}))
+    runner, first = bench.first_run(invocations(folder)[0])
     launcher = Launcher(bench.job().config, runner, runner.invocation.since)
     runs = [
         first,
@@ -247,8 +243,7 @@ UNITTEST = """
 def test_every_way_to_fail_in_unittest_is_seen_and_a_rerun_goes_on_after_each(bench):
     bench.write({"test_a.py": UNITTEST, "test_b.py": "import gone"})
     folder, _ = bench.probed([sys.executable, "-m", "unittest", "--failfast"], rerun=True)
-    runner = Shimmed(read_start(probe.processes(folder / "gates")[0]), bench.root)
-    recording = runner.first_run(1, bench.site, bench.site.noise({}))
+    _, recording = bench.first_run(invocations(folder / probe.DRIVEN)[0], 1)
     failed = ["test_set_up", "test_torn_down", "test_unexpected", "test_subtest", "test_then_skipped", "test_b.py"]
     others = {"test_expected": "xfailed", "test_skipped": "skipped", "test_passes": "passed"}
     assert outcomes(recording) == dict.fromkeys(failed, "failed") | others

@@ -4,9 +4,9 @@ import pytest
 from benches import moment, posix
 
 from ci_alibi.reports.case import Case, CaseFailure, Place
-from ci_alibi.runners.tools.results import Results
-from ci_alibi.runners.tools.template import Template, as_results
-from ci_alibi.runners.tools.tool import Task
+from ci_alibi.runners.driven import DrivenPlan, ParsedRun
+from ci_alibi.runners.interface import Invocation
+from ci_alibi.runners.template import Template, parse_cases
 
 PASS = '<testsuite><testcase classname="a" name="t"/></testsuite>'
 FAILURE = '<testsuite><testcase classname="a" name="t"><failure message="it is off"/></testcase></testsuite>'
@@ -15,10 +15,11 @@ FAILURE = '<testsuite><testcase classname="a" name="t"><failure message="it is o
 def run(bench, script, *options, name=None):
     """The whole command, or with a `name` that test alone."""
     bench.write({"check": script})
-    tool = Template(["sh", "check", *options], bench.root, bench.env, bench.root)
-    tool.move_in(bench.site)
-    extra = {"template": ["sh", "check", "{name}"], "reports": ["report.xml"], "same_program": True}
-    return tool.run(Task(folder=bench.temp, alone=name is not None, extra=extra | {"tests": {"a::t": {"name": name}}}))
+    argv = ["sh", "check", *options]
+    started = Invocation(process=bench.temp, runner="template", argv=argv, cwd=bench.root, env=bench.env, since=0)
+    facts = {"template": ["sh", "check", "{name}"], "reports": ["report.xml"], "same_program": True}
+    plan = DrivenPlan(folder=bench.temp, alone=name is not None, facts=facts | {"tests": {"a::t": {"name": name}}})
+    return Template(started, bench.root).moved_in(bench.paths, plan).run(plan)
 
 
 @posix
@@ -26,8 +27,8 @@ def run(bench, script, *options, name=None):
 def test_a_report_that_this_start_did_not_write_is_not_read(bench, writes):
     bench.write({"report.xml": PASS})
     moment()
-    results = run(bench, "touch report.xml" * writes, name="t")
-    assert (list(results.tests), results.finished) == (["a::t"] * writes, writes)
+    parsed = run(bench, "touch report.xml" * writes, name="t")
+    assert (list(parsed.tests), parsed.finished) == (["a::t"] * writes, writes)
 
 
 @posix
@@ -48,7 +49,7 @@ def test_a_failure_explains_only_the_status_that_it_gives_alone(bench, together,
 
 def message(text):
     case = Case("a.Sums", "t", "failed", Place(failures=(CaseFailure("failure", text=text),)))
-    return as_results([case], Results()).tests["a.Sums::t"].errors[0].message
+    return parse_cases([case], ParsedRun()).tests["a.Sums::t"].errors[0].message
 
 
 def test_an_exit_status_is_no_message():
@@ -61,5 +62,5 @@ def test_the_tests_own_frame_tells_its_assertions_apart():
 
 
 def test_a_pass_on_a_retry_is_a_failure_that_recovered():
-    result = as_results([Case("a", "t", "flaky")], Results()).tests["a::t"]
+    result = parse_cases([Case("a", "t", "flaky")], ParsedRun()).tests["a::t"]
     assert (result.outcome, result.recovered) == ("failed", True)

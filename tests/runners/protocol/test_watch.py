@@ -7,9 +7,9 @@ import pytest
 from benches import linux, moment, within
 
 from ci_alibi.model.run import Tree
-from ci_alibi.runners.interface import CheckoutPaths, RunPlan
+from ci_alibi.runners import runner_of
+from ci_alibi.runners.interface import CheckoutPaths, Invocation, RunPlan
 from ci_alibi.runners.shim.watch import watching
-from ci_alibi.runners.tools.tool import Tool
 from ci_alibi.trees.verify import read_uses
 
 FINDER = """
@@ -96,15 +96,17 @@ def test_an_installed_copy_of_the_change_imports_the_base(bench):
 
 
 @linux
-def test_the_gate_logs_what_another_language_reads_in_the_copy_the_checkout_and_on_path(bench, monkeypatch):
+def test_the_shim_logs_what_another_language_reads_in_the_copy_the_checkout_and_on_path(bench, monkeypatch):
     monkeypatch.setenv("ALIBI_WATCH", str(bench.temp))
-    site, tools = CheckoutPaths(home=bench.root, root=bench.outside), bench.state
-    read = [site.root / "out", site.home / "out", tools / "program"]
-    for file in [*read, site.root / "unread", site.home / "large"]:
+    paths, tools = CheckoutPaths(home=bench.root, root=bench.outside), bench.state
+    read = [paths.root / "out", paths.home / "out", tools / "program"]
+    for file in [*read, paths.root / "unread", paths.home / "large"]:
         file.touch()
-    (site.root / "large").symlink_to(site.home / "large")
-    with watching(Tool(["runner"], site.root, {"PATH": str(tools)}, site.root), site, "/runner"):
+    (paths.root / "large").symlink_to(paths.home / "large")
+    env = {"PATH": str(tools)}
+    started = Invocation(process=bench.temp, runner="gotest", argv=["go", "test"], cwd=paths.root, env=env, since=0)
+    with watching(runner_of(started, paths.root), paths, "/runner"):
         for file in read:
             file.read_bytes()
     uses = {use.path for use in read_uses(bench.temp) if use.how == "read" and use.changed}
-    assert uses == set(map(os.fspath, [*read, site.root / "large"]))
+    assert uses == set(map(os.fspath, [*read, paths.root / "large"]))

@@ -5,6 +5,8 @@ Two variables switch it on. Each names a folder that Alibi shares with the proce
 ALIBI_PROBE  Record the test run and follow `plan.json`. Hidden from the tests, so it stays out of what they start.
 ALIBI_WATCH  Point imports at a throwaway checkout and log what is opened. Child processes inherit it.
 
+`ci_alibi.runners.events` describes what it records.
+
 PYTEST_DONT_REWRITE
 """
 
@@ -36,11 +38,11 @@ def start() -> None:
 
         watch.install(os.environ["ALIBI_WATCH"])
     site_path.extend(sys.path)
-    gates = os.path.join(os.environ.get("ALIBI_PROBE", ""), "gates")
-    if "ALIBI_PROBE" in os.environ and os.path.isdir(gates):
+    driven = os.path.join(os.environ.get("ALIBI_PROBE", ""), "driven")
+    if "ALIBI_PROBE" in os.environ and os.path.isdir(driven):
         global first_cwd
         first_cwd = os.getcwd()
-        sys.meta_path.insert(0, _UnittestArrival(gates))
+        sys.meta_path.insert(0, _UnittestArrival(driven))
     if "_pytest" in sys.modules:
         offer_plugin()
     else:

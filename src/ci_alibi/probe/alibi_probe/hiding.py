@@ -1,4 +1,4 @@
-"""Takes the probe and the gates out of an environment, so that they stay out of whatever a test starts."""
+"""Takes the probe and the shim out of an environment, so that they stay out of whatever a test starts."""
 
 from __future__ import annotations
 
@@ -11,14 +11,16 @@ from alibi_probe import HOME, PLUGIN
 
 
 def hidden(env: Mapping[str, str], plan: Mapping[str, Any]) -> dict[str, str]:
-    kept = {name: value for name, value in env.items() if name not in ("ALIBI_PROBE", "ALIBI_GATE")}
+    kept = {name: value for name, value in env.items() if name not in ("ALIBI_PROBE", "ALIBI_SHIM")}
     if kept.get("PYTHONHASHSEED") == plan["hash_seed"]:
         del kept["PYTHONHASHSEED"]
-    if "ALIBI_GATE" in env:
-        kept["NODE_OPTIONS"] = re.sub(r'--require="[^"]*/gate/node\.cjs" ', "", kept.get("NODE_OPTIONS", ""))
-    shims = os.path.join(env.get("ALIBI_PROBE", ""), "gates", "bin")
+    if "ALIBI_SHIM" in env:
+        kept["NODE_OPTIONS"] = re.sub(r'--require="[^"]*/shim/node\.cjs" ', "", kept.get("NODE_OPTIONS", ""))
+    shims = os.path.join(env.get("ALIBI_PROBE", ""), "driven", "bin")
     cuts = [("PATH", shims, os.pathsep), ("PYTEST_PLUGINS", PLUGIN, ",")]
-    for name, ours, separator in cuts + [("PYTHONPATH", HOME, os.pathsep)] * ("ALIBI_WATCH" not in env):
+    if "ALIBI_WATCH" not in env:
+        cuts.append(("PYTHONPATH", HOME, os.pathsep))
+    for name, ours, separator in cuts:
         parts = kept.get(name, "").split(separator)
         if ours in parts:
             kept[name] = separator.join(part for part in parts if part != ours)

@@ -1,4 +1,4 @@
-"""Tells the project's modules from the others, and learns which a forking parent could import ahead of them."""
+"""Tells the project's modules from the others, and learns which a fork server could import ahead of them."""
 
 from __future__ import annotations
 

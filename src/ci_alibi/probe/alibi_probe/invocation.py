@@ -1,4 +1,4 @@
-"""Tells Alibi how pytest was started, so that reruns can start it the same way."""
+"""Tells Alibi how pytest was started, so that reruns can start it the same way, and how it ended."""
 
 from __future__ import annotations
 
@@ -10,8 +10,17 @@ import alibi_probe
 from alibi_probe.channel import Channel, load
 from alibi_probe.hiding import hidden
 
+_MEANINGS = {
+    2: "pytest was interrupted.",
+    3: "pytest had an internal error.",
+    4: "pytest could not start: see its message about the command line or conftest.py.",
+    5: "pytest collected no tests.",
+}
 
-def announce(channel: Channel, env: Mapping[str, str], pythonpath: Iterable[str], **fields: object) -> None:
+
+def announce(
+    channel: Channel, env: Mapping[str, str], pythonpath: Iterable[str], rootdir: str, **fields: object
+) -> None:
     """`pythonpath` is what pytest itself has put on sys.path."""
     from subprocess import _args_from_interpreter_flags  # type: ignore[attr-defined]
 
@@ -21,15 +30,20 @@ def announce(channel: Channel, env: Mapping[str, str], pythonpath: Iterable[str]
             front.remove(entry)
     channel.emit(
         "session",
-        pid=os.getpid(),
-        since=alibi_probe.since,
-        python=sys.executable,
-        flags=_args_from_interpreter_flags(),
+        runner="pytest",
         env=dict(env),
-        path=sys.path,
-        front=front,
+        since=alibi_probe.since,
+        pid=os.getpid(),
+        has_namesakes=False,
+        import_path=sys.path,
+        details={"python": sys.executable, "flags": _args_from_interpreter_flags(), "front": front, "rootdir": rootdir},
         **fields,
     )
+
+
+def announce_exit(channel: Channel, status: int, **fields: object) -> None:
+    meaning = _MEANINGS.get(status, "A plugin or conftest.py set it. See the end of pytest's output.")
+    channel.emit("exit", status=status, stopping=[2], meaning=meaning, **fields)
 
 
 def announce_early(folder: str) -> None:
@@ -46,8 +60,6 @@ def announce_early(folder: str) -> None:
     channel = Channel(folder)
     env = hidden(os.environ, plan)
     seed = None if "PYTHONHASHSEED" in env else os.environ.get("PYTHONHASHSEED")
-    announce(
-        channel, env, (), parent=None, args=sys.argv[1:], cwd=os.getcwd(), rootdir="", hash_seed=seed, is_main=True
-    )
+    announce(channel, env, (), "", argv=sys.argv[1:], cwd=os.getcwd(), hash_seed=seed, main_pid=os.getpid())
     channel.ask("start")
     os._exit(0)

@@ -1,4 +1,4 @@
-"""The pytest plugin: records how pytest was started and how it ended, and holds its exit for the verdict.
+"""The pytest plugin: records how pytest was started and how it ended, and delays its exit for the verdict.
 
 Hooks use the old wrapper style, which pytest 7 needs. PYTEST_DONT_REWRITE
 """
@@ -15,7 +15,7 @@ import pytest
 import alibi_probe
 from alibi_probe import gates, selection
 from alibi_probe.channel import Channel
-from alibi_probe.invocation import announce
+from alibi_probe.invocation import announce, announce_exit
 from alibi_probe.recorder import Recorder
 
 _SEEDS = ("randomly_seed", "random_order_seed")
@@ -33,7 +33,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
     outcome = yield
     if outcome.excinfo:
         error = outcome.excinfo[1]
-        probe.channel.emit("exit", status=pytest.ExitCode.USAGE_ERROR, error=f"{type(error).__name__}: {error}")
+        announce_exit(probe.channel, pytest.ExitCode.USAGE_ERROR, trouble=f"{type(error).__name__}: {error}")
         probe.show()
 
 
@@ -47,6 +47,7 @@ class Probe:
         self._failed_reports = 0
         self._error = ""
         self._would_distribute = False
+        self._coverage_gate = False
         self._hidden: dict[str, str] = {}
         hash_seed = os.environ.get("PYTHONHASHSEED")
         self._hide()
@@ -54,12 +55,12 @@ class Probe:
             self.channel,
             os.environ,
             map(str, config.getini("pythonpath")),
+            str(config.rootpath),
             parent=self._parent,
-            args=list(map(str, config.invocation_params.args)),
+            argv=list(map(str, config.invocation_params.args)),
             cwd=config.invocation_params.dir,
-            rootdir=config.rootpath,
             hash_seed=hash_seed if "PYTHONHASHSEED" in self._hidden else None,
-            is_main=_pytest_is_main(),
+            main_pid=os.getpid() if _pytest_is_main() else None,
         )
 
     def _hide(self) -> None:
@@ -94,14 +95,11 @@ class Probe:
         if outcome.excinfo:
             self._error = f"{outcome.excinfo[0].__name__}: {outcome.excinfo[1]}"
         status = pytest.ExitCode.INTERNAL_ERROR if outcome.excinfo else outcome.get_result()
-        session = self._session
-        self.channel.emit(
-            "exit",
-            status=int(status or 0),
-            error=self._error,
-            unexplained=session.testsfailed - self._failed_reports if session else 0,
-            stopped=bool(session and (session.shouldfail or session.shouldstop)),
-        )
+        session, surplus = self._session, ""
+        if session and session.testsfailed > self._failed_reports:
+            surplus = "Coverage is below its threshold." if self._coverage_gate else "A plugin failed the run."
+        stopped = bool(session and (session.shouldfail or session.shouldstop))
+        announce_exit(self.channel, int(status or 0), trouble=self._error, surplus=surplus, stopped=stopped)
         if self._parent is None:
             for stream in (sys.stdout, sys.stderr):
                 stream.flush()
@@ -119,7 +117,7 @@ class Probe:
             vars(config.option).update(plan["seeds"])
         if plan["select"] is not None or plan["collect_only"]:
             selection.run_in_this_process(config)
-        if plan["collect_only"] and not plan["hold"]:
+        if plan["collect_only"] and not plan["after_collection"]:
             config.option.collectonly = True
 
     @pytest.hookimpl(trylast=True)
@@ -133,9 +131,11 @@ class Probe:
             "configured",
             distributes=distributes or (self._would_distribute and self._plan["collect_only"]),
             shuffles=bool(shuffles),
-            seeds={name: getattr(config.option, name) for name in _SEEDS if hasattr(config.option, name)},
-            targets=config.args,
-            junit_prefix=getattr(config.option, "junitprefix", None) or "",
+            details={
+                "seeds": {name: getattr(config.option, name) for name in _SEEDS if hasattr(config.option, name)},
+                "targets": config.args,
+                "junit_prefix": getattr(config.option, "junitprefix", None) or "",
+            },
         )
         if distributes:
             self.show()
@@ -147,7 +147,7 @@ class Probe:
         plugins.register(recorder, "alibi-recorder")
         if self._plan["rerun"]:
             plugins.register(recorder.selection, "alibi-selection")
-        if self._plan["leaks"] or self._plan["hold"]:
+        if self._plan["leaks"] or self._plan["after_collection"]:
             self._help_a_search(plugins, recorder)
 
     def _help_a_search(self, plugins: pytest.PytestPluginManager, recorder: Recorder) -> None:
@@ -157,10 +157,10 @@ class Probe:
             if self._plan["leaks"]:
                 plugins.register(Leaks(self.channel, recorder.name), "alibi-leaks")
 
-        if self._plan["hold"]:
-            from alibi_probe.held import Held
+        if self._plan["after_collection"]:
+            from alibi_probe.after_collection import AfterCollection
 
-            plugins.register(Held(self.channel, [recorder.open_stack, watch_leaks]), "alibi-held")
+            plugins.register(AfterCollection(self.channel, [recorder.open_stack, watch_leaks]), "alibi-fork-server")
         else:
             watch_leaks()
 
@@ -184,7 +184,8 @@ class Probe:
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         config = session.config
-        self.channel.emit("gates", hidden=gates.hidden_gates(config), coverage=gates.has_coverage_gate(config))
+        self._coverage_gate = gates.has_coverage_gate(config)
+        self.channel.emit("gates", hidden=gates.hidden_gates(config), coverage=self._coverage_gate)
 
 
 def _pytest_is_main() -> bool:

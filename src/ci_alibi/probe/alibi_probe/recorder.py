@@ -58,19 +58,19 @@ class Recorder:
 
     def pytest_collectstart(self, collector: pytest.Collector) -> None:
         if isinstance(collector, pytest.File):
-            self._channel.emit("collecting", test=collector.nodeid, file=collector.path)
+            self._channel.emit("loading", test=collector.nodeid, file=collector.path)
             self._watch_clock()
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, None]:
-        report = (yield).get_result()
+        report, test = (yield).get_result(), collector.nodeid or "."
         if report.failed:
             info = getattr(getattr(report, "call", None), "excinfo", None)
             error = info and ((info.value.__cause__ if info.typename == "CollectError" else None) or info.value)
-            found = [_failure(report, "collect", failures.describe(error) if error else {})]
-            self._channel.emit("loaded", test=collector.nodeid, file=collector.path, outcome="failed", failures=found)
+            found = [_failure(report, "collect", {**failures.describe(error), "behind": []} if error else {})]
+            self._channel.emit("loaded", test=test, file=collector.path, outcome="failed", failures=found)
         elif report.skipped or isinstance(collector, pytest.File) or self._plan["rerun"]:
-            self._channel.emit("loaded", test=collector.nodeid, file=collector.path, outcome=report.outcome)
+            self._channel.emit("loaded", test=test, file=collector.path, outcome=report.outcome)
         self._stop_clock()
 
     @pytest.hookimpl(tryfirst=True)
@@ -79,10 +79,10 @@ class Recorder:
         files = {name.partition("::")[0]: item.path for name, item in zip(names, session.items)}
         self._channel.emit("collected", tests=names, files=files, missing=self.selection.missing, env=dict(os.environ))
         self._expected = {name for name in self._expected.intersection(names) if self._first_to_collect(name)}
-        if self._plan["hold"] and not float(str(setting(session.config, "faulthandler_timeout") or 0)):
+        if self._plan["after_collection"] and not float(str(setting(session.config, "faulthandler_timeout") or 0)):
             # Each start of the timer starts a thread, so short tests share one. pytest's own timer would cancel it.
             self._slack = (self._plan["test_timeout"] or 0) / 100
-        forked = self._plan["preload"] or (self._plan["hold"] and not self._plan["collect_only"])
+        forked = self._plan["preload"] or (self._plan["after_collection"] and not self._plan["collect_only"])
         if self._plan["rerun"] and not forked:
             self._channel.emit("imported", modules=imports.preloadable())
         skip = self._channel.ask("skip").get("skip", self._plan["skip"])
@@ -167,7 +167,7 @@ class Recorder:
 def _failure(report: Any, phase: str, details: dict[str, Any]) -> dict[str, Any]:
     crash = getattr(report.longrepr, "reprcrash", None)
     message = crash.message if crash and phase != "collect" else str(report.longrepr)
-    return {"phase": phase, "message": _shortened(message), **details}
+    return {"phase": phase, "message": _shortened(message), "wording": "pytest", **details}
 
 
 def _shortened(text: str) -> str:

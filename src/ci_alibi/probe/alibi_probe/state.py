@@ -193,4 +193,6 @@ def _text(value: Any, depth: int) -> str:
 
 
 def _listed(brackets: str, shown: list[str], size: int) -> str:
-    return brackets[0] + ", ".join(shown + [f"... {size} in all"] * (size > len(shown))) + brackets[1]
+    if size > len(shown):
+        shown = [*shown, f"... {size} in all"]
+    return brackets[0] + ", ".join(shown) + brackets[1]

@@ -32,12 +32,23 @@ def run_tests(program: Any, original: Callable[[Any], None], folder: str, since:
     plan, exits = channel.plan, program.exit
     env = hidden(before, plan)
     seed = plan["hash_seed"] if "PYTHONHASHSEED" not in env else None
-    start = {"argv": [sys.executable, *_arguments()], "cwd": alibi_probe.first_cwd, "path": sys.path, "call": call}
-    channel.emit("session", tool="unittest", env=env, since=since, pid=os.getpid() * exits, hash_seed=seed, **start)
+    channel.emit(
+        "session",
+        runner="unittest",
+        argv=[sys.executable, *_arguments()],
+        cwd=alibi_probe.first_cwd,
+        env=env,
+        since=since,
+        main_pid=os.getpid() if exits else None,
+        import_path=sys.path,
+        hash_seed=seed,
+        details={"call": call},  # How many times this process had called unittest before.
+    )
+    repeats = plan.get("details", {}).get("call")
     leave = channel.ask("start")
     if "status" in leave:
         os._exit(leave["status"])
-    recorder = Recorder(channel, program.test, wanted=call == plan.get("call", call))
+    recorder = Recorder(channel, program.test, wanted=repeats in (None, call))
     program.test, program.exit = recorder, False
     if plan["rerun"] and "xml" in getattr(program.testRunner, "__module__", ""):
         program.testRunner = None  # The reports are the first run's to write.
@@ -49,13 +60,13 @@ def run_tests(program: Any, original: Callable[[Any], None], folder: str, since:
     result = program.result
     nothing = not (result.testsRun or result.skipped) and sys.hexversion >= 0x030C0100
     status = 1 if not result.wasSuccessful() else 5 if nothing and plan["select"] is None else 0
-    channel.emit("exit", status=status, trouble="unittest found no tests." * (status == 5))
+    channel.emit("exit", status=status, trouble="unittest found no tests." if status == 5 else "")
     for stream in (sys.stdout, sys.stderr):
         stream.flush()
     status = channel.ask("exit").get("status", status)
     if not status:  # A script that goes on may look at the result.
         del result.failures[:], result.errors[:], result.unexpectedSuccesses[:]
-    if exits or plan.get("call") == call:
+    if exits or repeats == call:
         sys.exit(status)
 
 
@@ -96,7 +107,7 @@ class Recorder:
         self._files: dict[str, str] = {}
         tests = list(_tests(suite))
         for file in {self._name(test).partition("::")[0] for test in tests if not _is_stand_in(test)}:
-            channel.emit("group", test=file, failures=[])
+            channel.emit("loaded", test=file, outcome="passed")
         if self._plan["select"] is not None or self._plan["collect_only"] or not wanted:
             tests = self._select(tests, wanted)
         self._scopes = {self._name(test): strclass(type(test)) for test in tests if not _is_stand_in(test)}
@@ -171,7 +182,7 @@ class Recorder:
             return
         self._running, name = None, self._name(test)
         if _is_stand_in(test):
-            self._channel.emit("group", test=name, outcome=self._outcome, failures=self._failures)
+            self._channel.emit("loaded", test=name, outcome=self._outcome, failures=self._failures)
         else:
             self._end(name, self._outcome, self._failures, perf_counter() - self._began)
 
@@ -237,4 +248,4 @@ def _failure(error: BaseException, phase: str) -> dict[str, Any]:
         text = re.split(r"(?m)^  File .*\n(?:    .*\n)*", text)[-1]
     # PyTorch adds a command to each message, and in it the path by which the script was started.
     text = text.partition("\n\nTo execute this test, run the following")[0].strip()
-    return {"phase": phase, "message": failures.shortened(text, _MOST_TEXT), **failures.describe(error)}
+    return {"phase": phase, "message": failures.shortened(text, _MOST_TEXT) or None, **failures.describe(error)}

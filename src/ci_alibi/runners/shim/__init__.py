@@ -1,1 +1,1 @@
-"""How Alibi gets between a command and a test runner that is not pytest."""
+"""The shim: a process that gets between a command and a driven runner."""

@@ -1,4 +1,4 @@
-"""The gate: a process that stands in for a test runner, starts it, records it, and holds its exit for the verdict.
+"""The shim: a process that stands in for a test runner, starts it, records it, and delays its exit for the verdict.
 
 It speaks to Alibi as the probe does. Its arguments are the folder that they share, and the runner's command line.
 """
@@ -17,11 +17,11 @@ from pathlib import Path
 from random import randrange
 from typing import Any
 
-from ci_alibi.runners import probe, tools
+from ci_alibi.runners import probe, recognise, runner_of
+from ci_alibi.runners.driven import DrivenPlan, DrivenRunner, Error, ParsedRun
+from ci_alibi.runners.events import read_invocation
 from ci_alibi.runners.interface import CheckoutPaths
 from ci_alibi.runners.shim.watch import watching
-from ci_alibi.runners.tools.results import Error, Results
-from ci_alibi.runners.tools.tool import Task, Tool
 from ci_alibi.system.errors import AlibiError
 
 sys.path.append(str(probe.HOME))
@@ -36,21 +36,24 @@ _MOST_ERRORS = 1000
 def main() -> None:
     folder, argv = Path(sys.argv[1]), sys.argv[2:]
     plan = load(str(folder / "plan.json"))
-    name = plan.get("tool") or tools.recognise(argv)
+    name = plan.get("runner") or recognise(argv)
     if name is None:
         _become(argv)
         return
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     home = Path(plan["home"])
-    site = CheckoutPaths(home=home, root=Path(plan.get("root", home)), shared=tuple(map(Path, plan.get("shared", ()))))
+    paths = CheckoutPaths(home=home, root=Path(plan.get("root", home)), shared=tuple(map(Path, plan.get("shared", ()))))
     seed = plan.get("seed") or randrange(1, 2**31)
-    tool = tools.load(name)(argv, Path.cwd(), hidden(os.environ, plan), site.root, seed)
-    channel = Channel(str(folder))
-    channel.emit("session", tool=name, argv=argv, cwd=tool.cwd, env=tool.env, since=time.time(), pid=0, seed=seed)
+    channel, env = Channel(str(folder)), hidden(os.environ, plan)
+    channel.emit("session", runner=name, argv=argv, cwd=Path.cwd(), env=env, since=time.time(), seed=seed)
+    invocation = read_invocation(Path(channel.stem))
+    assert invocation
+    runner = runner_of(invocation, paths.root)
+    assert isinstance(runner, DrivenRunner)
     if "status" in (leave := channel.ask("start")):
         sys.exit(leave["status"])
     try:
-        status = _run(channel, tool, site)
+        status = _run(channel, runner, paths)
     except AlibiError as error:
         print(f"error: {error}", file=sys.stderr, flush=True)
         status = 2
@@ -67,65 +70,59 @@ def _become(argv: list[str]) -> None:
         os.execvp("bash", ["bash", "-c", '"$0" "$@"', *argv])
 
 
-def _run(channel: Channel, tool: Tool, site: CheckoutPaths) -> int:
-    plan, folder = channel.plan, Path(channel.stem + ".work")
+def _run(channel: Channel, runner: DrivenRunner, paths: CheckoutPaths) -> int:
+    given, folder = channel.plan, Path(channel.stem + ".work")
     folder.mkdir()
-    task = Task(folder=folder, rerun=plan["rerun"], skip=plan["skip"], timeout=plan["test_timeout"])
-    task = replace(task, **plan.get("task", {"expected": [*plan["expected"], *plan["without"]]}))
-    in_copy = site.root != site.home
+    plan = DrivenPlan(folder=folder, rerun=given["rerun"], skip=given["skip"], timeout=given["test_timeout"])
+    plan = replace(plan, **given.get("driven", {"expected": [*given["expected"], *given["without"]]}))
+    in_copy = paths.root != paths.home
     if in_copy:
-        tool.move_in(site)
-    if (plan["collect_only"] or "skip" in plan["questions"]) and (tests := tool.listing(task)) is not None:
-        if plan["collect_only"] and not tool.replays_units:
-            _emit(channel, Results(), site, listed=tests)
-            return 0
+        runner = runner.moved_in(paths, plan)
+    if (given["collect_only"] or "skip" in given["questions"]) and (tests := runner.listing(plan)) is not None:
         channel.emit("collected", tests=tests)
-        task = replace(task, skip=channel.ask("skip").get("skip", task.skip))
+        if given["collect_only"] and not runner.replays_units:
+            channel.emit("exit", status=0)
+            return 0
+        plan = replace(plan, skip=channel.ask("skip").get("skip", plan.skip))
     started = time.monotonic()
-    with watching(tool, site, tool.program(task)) if in_copy else nullcontext():
-        results = tool.run(task)
-    results.status = 128 - results.status if results.status < 0 else results.status
-    if results.tests:  # Loading and building are most of what a replay costs.
-        own = sum(result.seconds for result in results.tests.values())
-        share = max(time.monotonic() - started - own, 0) / len(results.tests)
-        for result in results.tests.values():
-            result.seconds += share
-    _emit(channel, results, site)
-    return results.status
+    with watching(runner, paths, runner.program(plan)) if in_copy else nullcontext():
+        parsed = runner.run(plan)
+    _emit_tests(channel, parsed, paths, time.monotonic() - started)
+    status = 128 - parsed.status if parsed.status < 0 else parsed.status
+    if parsed.finished:
+        channel.emit("gates", hidden=parsed.gates)
+        # With status 0, what looked like trouble has failed nothing.
+        channel.emit("exit", status=status, failing=runner.failing_statuses, trouble=parsed.trouble if status else "")
+    return status
 
 
-def _emit(channel: Channel, results: Results, site: CheckoutPaths, listed: list[str] | None = None) -> None:
-    channel.emit("collected", tests=listed or list(results.tests))
-    for test, result in results.tests.items():
-        failures = [_described(error, site) for error in result.errors[:_MOST_ERRORS]]
-        channel.emit(
-            "end",
-            test=test,
-            outcome=result.outcome,
-            seconds=result.seconds,
-            failures=failures,
-            recovered=result.recovered,
-        )
-    for name, errors in results.groups.items():
-        channel.emit("group", test=name, failures=[_described(error, site) for error in errors])
-    if results.finished:
-        channel.emit("exit", status=results.status, trouble=results.trouble, gates=results.gates)
+def _emit_tests(channel: Channel, parsed: ParsedRun, paths: CheckoutPaths, run_seconds: float) -> None:
+    # Loading and building are most of what a replay costs, so the tests share that time.
+    overhead = max(run_seconds - sum(test.seconds for test in parsed.tests.values()), 0)
+    channel.emit("collected", tests=list(parsed.tests))
+    for name, test in parsed.tests.items():
+        failures = [_described(error, paths) for error in test.errors[:_MOST_ERRORS]]
+        seconds, outcome = test.seconds + overhead / len(parsed.tests), "retried" if test.recovered else test.outcome
+        channel.emit("end", test=name, outcome=outcome, seconds=seconds, failures=failures)
+        if test.recovered:
+            channel.emit("end", test=name, outcome="passed", seconds=seconds, failures=[])
+    for name, errors in parsed.groups.items():
+        failures = [_described(error, paths) for error in errors]
+        channel.emit("loaded", test=name, outcome="failed" if errors else "passed", failures=failures)
 
 
-def _described(error: Error, site: CheckoutPaths) -> dict[str, Any]:
+def _described(error: Error, paths: CheckoutPaths) -> dict[str, Any]:
     """A place is its statements' text, which a change that only moves them leaves as it is."""
-    frames = [(Path(os.path.abspath(site.moved(file))), line) for file, line in error.frames]
-    own = [(file, line) for file, line in frames if file.is_relative_to(site.root) and "node_modules" not in file.parts]
+    frames = [(Path(os.path.abspath(paths.moved(file))), line) for file, line in error.frames]
+    own = [
+        (file, line) for file, line in frames if file.is_relative_to(paths.root) and "node_modules" not in file.parts
+    ]
     stack = [(str(file), line, "", linecache.getline(str(file), line).strip()) for file, line in own if file.is_file()]
     place = ["".join(source.split()) if file == stack[0][0] else Path(file).name for file, _, _, source in stack]
-    half = _MOST_TEXT // 2
-    text = error.message
+    if len(text := error.message) > _MOST_TEXT:
+        error = replace(error, message=f"{text[: _MOST_TEXT // 2]}\n...\n{text[-_MOST_TEXT // 2 :]}")
     return {
-        "phase": error.phase,
-        "message": text if len(text) <= _MOST_TEXT else f"{text[:half]}\n...\n{text[-half:]}",
-        "label": error.label,
-        "remarks": [error.remark] * bool(error.remark),
-        "exception": error.exception,
+        **error.as_event(),
         "stack": stack[:1] + stack[1:][-2:],
         **({"place": list(dict.fromkeys(place))[:10]} if place else {}),
     }

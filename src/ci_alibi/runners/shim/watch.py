@@ -1,4 +1,4 @@
-"""Logs the files that a rerun reads, in any language, as the probe does for Python. `experiment.verify` judges them."""
+"""Logs the files that a rerun reads, in any language, as the probe does for Python. `trees.verify` judges them."""
 
 from __future__ import annotations
 
@@ -11,52 +11,52 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from threading import Event, Thread
 
+from ci_alibi.runners.driven import DrivenRunner
 from ci_alibi.runners.interface import CheckoutPaths
 from ci_alibi.runners.node_modules import installed_copies
-from ci_alibi.runners.tools.tool import Tool
 
 _NOT_PRODUCTS = {".git", "node_modules", "__pycache__"}
 
 
 @contextmanager
-def watching(tool: Tool, site: CheckoutPaths, program: str) -> Iterator[None]:
+def watching(runner: DrivenRunner, paths: CheckoutPaths, program: str) -> Iterator[None]:
     """Where the system cannot tell what was read, every file of the copy counts as read."""
-    outside = [folder for folder in tool.outside() if not folder.is_relative_to(site.root)]
-    copy = dict(_walk(site, site.root, *outside))
+    outside = [folder for folder in runner.outside() if not folder.is_relative_to(paths.root)]
+    copy = dict(_walk(paths, paths.root, *outside))
     # A very large file is a link in the copy, and opening it does not show in the copy's folder.
-    uses = {(str(file), "read"): None for files in copy.values() for file in files if _leads_out(file, site)}
-    manifests = (file for files in copy.values() for file in files if _is_manifest(file, site))
-    for package in installed_copies(site, manifests):  # To use such a copy is to read the user's sources.
+    uses = {(str(file), "read"): None for files in copy.values() for file in files if _leads_out(file, paths)}
+    manifests = (file for files in copy.values() for file in files if _is_manifest(file, paths))
+    for package in installed_copies(paths, manifests):  # To use such a copy is to read the user's sources.
         sources = (file for files in copy.values() for file in files if file.is_relative_to(package))
-        uses |= {(str(site.home / file.relative_to(site.root)), "read"): None for file in sources}
-    folders = [*copy, *dict(_walk(site, site.home)), *_program_folders(tool, program)]
+        uses |= {(str(paths.home / file.relative_to(paths.root)), "read"): None for file in sources}
+    folders = [*copy, *dict(_walk(paths, paths.home)), *_program_folders(runner, program)]
     with _noting(folders, uses) as missed:
         yield
     if missed.is_set():
         uses = {(str(file), "read"): None for files in copy.values() for file in files} | uses
     with Path(os.environ["ALIBI_WATCH"], "seen").open("a", encoding="ascii") as log:
-        log.writelines(json.dumps([how, path, _changed(path, site)]) + "\n" for path, how in uses)
+        log.writelines(json.dumps([how, path, _changed(path, paths)]) + "\n" for path, how in uses)
 
 
-def _walk(site: CheckoutPaths, *tops: Path) -> Iterator[tuple[str, list[Path]]]:
+def _walk(paths: CheckoutPaths, *tops: Path) -> Iterator[tuple[str, list[Path]]]:
     for top in tops:
         for folder, inner, names in os.walk(top):
-            inner[:] = [name for name in inner if name not in _NOT_PRODUCTS and Path(folder, name) not in site.shared]
+            inner[:] = [name for name in inner if name not in _NOT_PRODUCTS and Path(folder, name) not in paths.shared]
             yield folder, [Path(folder, name) for name in names]
 
 
-def _is_manifest(file: Path, site: CheckoutPaths) -> bool:
+def _is_manifest(file: Path, paths: CheckoutPaths) -> bool:
     """Not the top one: a project can depend on a release of itself."""
-    return file.name == "package.json" and site.root in file.parent.parents
+    return file.name == "package.json" and paths.root in file.parent.parents
 
 
-def _leads_out(file: Path, site: CheckoutPaths) -> bool:
-    return file.is_symlink() and file.resolve().is_relative_to(site.home)
+def _leads_out(file: Path, paths: CheckoutPaths) -> bool:
+    return file.is_symlink() and file.resolve().is_relative_to(paths.home)
 
 
-def _program_folders(tool: Tool, program: str) -> list[str]:
+def _program_folders(runner: DrivenRunner, program: str) -> list[str]:
     """An earlier step may have installed the project there. Those that hold the job's tools are left out."""
-    path, cache = tool.env.get("PATH", ""), tool.env.get("RUNNER_TOOL_CACHE")
+    path, cache = runner.env.get("PATH", ""), runner.env.get("RUNNER_TOOL_CACHE")
     found = Path(shutil.which(program, path=path) or program)
     folders = {Path(each).resolve() for each in path.split(os.pathsep)} - {
         found.resolve().parent,
@@ -65,8 +65,8 @@ def _program_folders(tool: Tool, program: str) -> list[str]:
     return [str(folder) for folder in folders if folder.is_dir() and not (cache and folder.is_relative_to(cache))]
 
 
-def _changed(path: str, site: CheckoutPaths) -> float:
-    if Path(path).is_relative_to(site.root):
+def _changed(path: str, paths: CheckoutPaths) -> float:
+    if Path(path).is_relative_to(paths.root):
         return 1.0  # It was there, and is not new: the copy holds nothing that the first run made.
     with suppress(OSError):
         status = os.stat(path)

@@ -8,9 +8,10 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from ci_alibi.runners.tools.child import HUNG, LISTING_S, LineChild, answer
-from ci_alibi.runners.tools.results import Error, Results, plain
-from ci_alibi.runners.tools.tool import LONGEST_FILTER, Options, Task, Tool
+from ci_alibi.runners.child import HUNG, LISTING_S, LineChild, answer, plain
+from ci_alibi.runners.driven import DrivenPlan, DrivenRunner, Error, ParsedRun
+from ci_alibi.runners.interface import Invocation
+from ci_alibi.runners.options import LONGEST_FILTER, Options
 from ci_alibi.verdict.rest_of_run import status_in_words
 
 _MAGIC = (b"\x7fELF", b"MZ", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
@@ -24,7 +25,7 @@ _OUTCOMES = {"OK": "passed", "FAILED": "failed", "SKIPPED": "skipped"}
 _MOST_CRASHES = 20
 
 
-class GoogleTest(Tool):
+class GoogleTest(DrivenRunner):
     @classmethod
     def recognises(cls, argv: Sequence[str]) -> bool:
         if {"--gtest_list_tests", "--help", "-h"} & set(argv):
@@ -37,34 +38,40 @@ class GoogleTest(Tool):
             return content[:4].startswith(_MAGIC) and any(content.find(mark) >= 0 for mark in _MARKS)
         return False
 
-    def run(self, task: Task) -> Results:
-        results, own = Results(), Options.parse(self.argv[1:], "").values("--gtest_filter")
+    def run(self, plan: DrivenPlan) -> ParsedRun:
+        runner = self
+        if plan.tests is not None:
+            runner = self.started_with(env={name: value for name, value in self.env.items() if "SHARD" not in name})
+        return runner._run(plan)
+
+    def _run(self, plan: DrivenPlan) -> ParsedRun:
+        parsed, own = ParsedRun(), Options.parse(self.argv[1:], "").values("--gtest_filter")
         wanted, _, unwanted = (own[-1] if own else self.env.get("GTEST_FILTER", "*")).partition("-")
-        if task.tests is not None:
-            self.env = {name: value for name, value in self.env.items() if "SHARD" not in name}
+        if plan.tests is not None:
             # When it shuffles or repeats, any test may come before another, so a replay runs them all.
-            whole = not task.alone and (self._sets("shuffle") or self._sets("repeat"))
-            if not whole and len(chosen := _pattern(task.tests)) <= LONGEST_FILTER:
+            whole = not plan.alone and (self._sets("shuffle") or self._sets("repeat"))
+            if not whole and len(chosen := _pattern(plan.tests)) <= LONGEST_FILTER:
                 wanted = chosen or "."
-        skipped = [test for test in self.listing(task) if test in task.skip] if task.skip else []
+        skipped = [test for test in self.listing(plan) if test in plan.skip] if plan.skip else []
         for test in skipped if len(_pattern(skipped)) <= LONGEST_FILTER else ():
-            results.add(test, "skipped")
+            parsed.add(test, "skipped")
         for crashes in range(_MOST_CRASHES):  # A crash would hide every later test.
-            done = _pattern(results.tests)
+            done = _pattern(parsed.tests)
             if len(done) > LONGEST_FILTER:
                 break
-            flags = [f"--gtest_filter={wanted or '*'}-{unwanted}:{done}"] if done or task.tests is not None else []
-            flags += ["--gtest_output="] * bool(task.rerun or crashes)
-            flags += ["--gtest_brief=0"] * self._sets("brief") + ["--gtest_fail_fast=0"] * self._sets("fail_fast")
-            stream = _Stream(self, results)
-            status = stream.run([*self.argv, *flags, *self._seed], task.timeout)
+            flags = [f"--gtest_filter={wanted or '*'}-{unwanted}:{done}"] if done or plan.tests is not None else []
+            if plan.rerun or crashes:
+                flags.append("--gtest_output=")
+            flags += [f"--gtest_{flag}=0" for flag in ("brief", "fail_fast") if self._sets(flag)]
+            stream = _Stream(self.invocation, parsed)
+            status = stream.run([*self.argv, *flags, *self._seed], plan.timeout)
             if not stream.running:
-                results.status = status or int(results.failed)
-                results.finished = stream.finished
-                return results
+                parsed.status = status or int(parsed.failed)
+                parsed.finished = stream.finished
+                return parsed
             label = HUNG if stream.hung else f"The process ended inside the test, with {status_in_words(status)}."
-            results.add(stream.running, "failed", errors=[Error("".join(stream.said).strip(), "crash", label=label)])
-        return Results(1, results.tests, trouble="The tests could not be run to their end after a crash.")
+            parsed.add(stream.running, "failed", errors=[Error("".join(stream.said).strip(), "crash", label=label)])
+        return ParsedRun(1, parsed.tests, trouble="The tests could not be run to their end after a crash.")
 
     def _sets(self, flag: str) -> bool:
         return f"GTEST_{flag.upper()}" in self.env or any(word.startswith(f"--gtest_{flag}") for word in self.argv)
@@ -74,11 +81,11 @@ class GoogleTest(Tool):
         """To GoogleTest, a seed of 0 means the clock."""
         given = Options.parse(self.argv[1:], "").values("--gtest_random_seed")
         is_drawn = self._sets("shuffle") and [self.env.get("GTEST_RANDOM_SEED", "0"), *given][-1] == "0"
-        return [f"--gtest_random_seed={self.seed}"] * is_drawn
+        return [f"--gtest_random_seed={self.seed}"] if is_drawn else []
 
-    def listing(self, task: Task) -> list[str]:
+    def listing(self, plan: DrivenPlan) -> list[str]:
         suite, tests = "", []
-        output = answer(self, [*self.argv, "--gtest_list_tests", "--gtest_output="], LISTING_S)
+        output = answer(self.invocation, [*self.argv, "--gtest_list_tests", "--gtest_output="], LISTING_S)
         for indent, name in re.findall(r"^(  )?(\S+)(?:  #.*)?$", output, re.MULTILINE):
             if not indent:
                 suite = name.removesuffix(".") if name.endswith(".") else ""
@@ -102,9 +109,9 @@ class GoogleTest(Tool):
 class _Stream(LineChild):
     """GoogleTest writes its report at the end, so only its output can name a test that crashes."""
 
-    def __init__(self, tool: Tool, results: Results) -> None:
-        super().__init__(tool, one_stream=True)
-        self._results = results
+    def __init__(self, invocation: Invocation, parsed: ParsedRun) -> None:
+        super().__init__(invocation, one_stream=True)
+        self._parsed = parsed
         self.running = ""
         self.said: list[str] = []
         self.finished = False
@@ -116,11 +123,11 @@ class _Stream(LineChild):
             if started := _RUN.search(text):
                 self.running, self.said = started[1].replace(".", "::", 1), []
             elif _OUTSIDE.search(text):
-                self._results.trouble = f"Outside any test: {text.strip()}"
+                self._parsed.trouble = f"Outside any test: {text.strip()}"
             self.finished = not started and (self.finished or bool(re.search(r"\[=+\] \d+ tests? from .* ran", text)))
         elif (ended := _END.search(text)) and ended[2].replace(".", "::", 1) == self.running:
             errors = self._errors() if ended[1] == "FAILED" else []
-            self._results.add(self.running, _OUTCOMES[ended[1]], int(ended[3] or 0) / 1000, errors)
+            self._parsed.add(self.running, _OUTCOMES[ended[1]], int(ended[3] or 0) / 1000, errors)
             self.running = ""
         else:
             self.said.append(text)
@@ -132,7 +139,7 @@ class _Stream(LineChild):
         for this, following in zip(found, [*found[1:], None], strict=False):
             file, line = this[1] or this[3], this[2] or this[4]
             message = text[this.end() : following.start() if following else None].strip()
-            errors.append(Error(message, frames=[(str(self._tool.cwd / file), int(line))] if file else []))
+            errors.append(Error(message, frames=[(str(self._invocation.cwd / file), int(line))] if file else []))
         return errors or [Error(text.strip())]
 
     def progress(self) -> object:
@@ -144,4 +151,4 @@ def _pattern(tests: Iterable[str]) -> str:
     return ":".join(test.replace("::", ".") for test in tests)
 
 
-TOOL = GoogleTest
+RUNNER = GoogleTest

@@ -1,4 +1,4 @@
-"""Holds pytest once it has collected, and forks it for each run of an order search. Linux only."""
+"""Makes pytest a fork server once it has collected, for the runs of an order search. Linux only."""
 
 from __future__ import annotations
 
@@ -11,13 +11,14 @@ from typing import Any
 
 import pytest
 
-from alibi_probe import forking, watch
+from alibi_probe import fork_server, watch
 from alibi_probe.channel import Channel
+from alibi_probe.invocation import announce_exit
 from alibi_probe.selection import spare_tracebacks
 
 
-class Held:
-    """A plugin. The session's end belongs to the held process, as its start did, so a fork leaves before it."""
+class AfterCollection:
+    """A plugin. The session's end belongs to the server, as its start did, so a fork leaves before it."""
 
     def __init__(self, channel: Channel, begin: list[Callable[[], None]]) -> None:
         """Each of `begin` is called when the channel has a run's own plan."""
@@ -27,12 +28,12 @@ class Held:
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, config: pytest.Config) -> None:
-        if forking.is_unsafe() or any(file.startswith(("socket:", "pipe:")) for file in forking.open_files()):
+        if fork_server.is_unsafe() or any(file.startswith(("socket:", "pipe:")) for file in fork_server.open_files()):
             pytest.exit("its forks would share what the collection started")
         spare_tracebacks(config)
         _spare_progress(config.pluginmanager)
         generators = _generators()
-        if not (request := forking.serve()):
+        if not (request := fork_server.serve()):
             pytest.exit("no more runs are wanted")
         self._forked = request["fork"]
         if self._forked:
@@ -55,7 +56,7 @@ class Held:
         yield
 
     def _leave(self, status: int) -> None:
-        self._channel.emit("exit", status=status, error="")
+        announce_exit(self._channel, status)
         os._exit(status)
 
 

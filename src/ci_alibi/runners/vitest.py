@@ -7,8 +7,9 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from ci_alibi.runners.tools.child import Child
-from ci_alibi.runners.tools.javascript import (
+from ci_alibi.runners.child import Child
+from ci_alibi.runners.driven import DrivenPlan, ParsedRun
+from ci_alibi.runners.javascript import (
     EXIT_CODE,
     SCRIPTS,
     START_UP_S,
@@ -20,8 +21,7 @@ from ci_alibi.runners.tools.javascript import (
     title_pattern,
     version_of,
 )
-from ci_alibi.runners.tools.results import Results
-from ci_alibi.runners.tools.tool import Options, Task
+from ci_alibi.runners.options import Options
 
 _OTHER_JOBS = re.compile(r"watch|dev|bench|list|init|complete|-[whv]|--(watch|ui|help|version|merge-?[rR]eports.*)")
 _PLACES = "-c|--config|-r|--root|--dir|--project|--environment|--mode"
@@ -36,37 +36,37 @@ class Vitest(JavaScript):
             return False
         return version_of(Path(argv[at])) >= [3, 1]
 
-    def run(self, task: Task) -> Results:
-        at, files, report = self._script, self.files(task), task.folder / "vitest.jsonl"
-        if task.units and not files:
-            return Results()
-        plan = {
+    def run(self, plan: DrivenPlan) -> ParsedRun:
+        at, files, report = self._script, self.files(plan), plan.folder / "vitest.jsonl"
+        if plan.units and not files:
+            return ParsedRun()
+        settings = {
             "script": str((self.cwd / self.argv[at]).resolve()),
             "args": self.argv[at + 1 :],
             "files": files or None,
-            "titles": chosen_titles(task),
+            "titles": chosen_titles(plan),
             "seed": self.seed,
-            "scratch": str(task.folder) if task.rerun else None,
+            "scratch": str(plan.folder) if plan.rerun else None,
         }
-        (task.folder / "vitest.json").write_text(json.dumps(plan), encoding="utf-8")
-        child, timeout = Child(self), task.timeout and task.timeout + START_UP_S
-        argv = [*self.argv[:at], str(SCRIPTS / "vitest.mjs"), str(task.folder / "vitest.json")]
-        results = Results(child.run(argv, timeout, ALIBI_VITEST_REPORT=str(report)), finished=False)
+        (plan.folder / "vitest.json").write_text(json.dumps(settings), encoding="utf-8")
+        child, timeout = Child(self.invocation), plan.timeout and plan.timeout + START_UP_S
+        argv = [*self.argv[:at], str(SCRIPTS / "vitest.mjs"), str(plan.folder / "vitest.json")]
+        parsed = ParsedRun(child.run(argv, timeout, ALIBI_VITEST_REPORT=str(report)), finished=False)
         for event in json_lines(report):
             name = "::".join([self.name_of(event.get("file", "")), *event.get("titles", ())])
             phase = "call" if event["kind"] == "test" else "collect"
             errors = [error(each["text"], phase, each.get("name")) for each in event["errors"]]
             if event["kind"] == "test":
-                results.add(name, event["outcome"], event["seconds"], errors)
+                parsed.add(name, event["outcome"], event["seconds"], errors)
             elif event["kind"] == "group":
-                results.group(name, errors)
+                parsed.group(name, errors)
             else:
-                results.finished = True
-                results.trouble = "\n".join(f"Outside any test: {each.message}" for each in errors[:3])
-                results.trouble = results.trouble or EXIT_CODE * bool(results.status)
-                results.status = results.status or int(event["failed"])
-        results.trouble = next((found[0] for found in _GATE.finditer(child.output)), results.trouble)
-        return results
+                parsed.finished = True
+                parsed.trouble = "\n".join(f"Outside any test: {each.message}" for each in errors[:3])
+                parsed.trouble = parsed.trouble or (EXIT_CODE if parsed.status else "")
+                parsed.status = parsed.status or int(event["failed"])
+        parsed.trouble = next((found[0] for found in _GATE.finditer(child.output)), parsed.trouble)
+        return parsed
 
     @property
     def _script(self) -> int:
@@ -82,4 +82,4 @@ class Vitest(JavaScript):
         return ["npx", "vitest", "run", *own, *titles, "--coverage.enabled=false", *self.typed_files(tests)]
 
 
-TOOL = Vitest
+RUNNER = Vitest

@@ -11,10 +11,11 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from ci_alibi.runners.tools.child import ANSWER_S, HUNG, Child, answer, end
-from ci_alibi.runners.tools.javascript import NODE_VALUES, SCRIPTS, JavaScript, error, json_lines
-from ci_alibi.runners.tools.results import Results
-from ci_alibi.runners.tools.tool import LONGEST_FILTER, Options, Task, any_of, literal, rest_of
+from ci_alibi.runners.child import ANSWER_S, HUNG, Child, answer, end
+from ci_alibi.runners.driven import DrivenPlan, ParsedRun, rest_of
+from ci_alibi.runners.interface import Invocation
+from ci_alibi.runners.javascript import NODE_VALUES, SCRIPTS, JavaScript, error, json_lines
+from ci_alibi.runners.options import LONGEST_FILTER, Options, any_of, literal
 
 _REPORTERS = "--test-reporter(-destination)?"
 _COVERAGE = "--experimental-test-coverage|--test-coverage-.*"
@@ -39,31 +40,34 @@ class NodeTest(JavaScript):
             own.given.append([f"--test-random-seed={self.seed}"])
         return own
 
-    def run(self, task: Task) -> Results:
+    def run(self, plan: DrivenPlan) -> ParsedRun:
         own = self._options
-        if not task.units:
-            flags = own.without(f"{_REPORTERS}|--test-rerun-failures") if task.rerun else self._shown()
-            return self._once(task, [*flags, *own.others])
+        if not plan.units:
+            flags = own.without(f"{_REPORTERS}|--test-rerun-failures") if plan.rerun else self._shown()
+            return self._once(plan, [*flags, *own.others])
         flags = own.without(f"{_REPORTERS}|{_COVERAGE}|--test-(shard|rerun-failures)")
         bare = Options.parse(flags, _WITH_VALUE).without("--test-name-pattern")
-        tests, files = task.tests or (), self.files(task)
+        tests, files = plan.tests or (), self.files(plan)
         files = [re.sub(r"[][*?{}()!+@]", r"[\g<0>]", file) for file in files] if self._version > 20 else files
         named = _named(rest_of(test).rpartition("::")[2] for test in tests)
-        chosen = flags if task.whole or len(named[0]) > LONGEST_FILTER else [*bare, *named]
-        results = self._once(task, [*chosen, *files]) if files else Results()
+        chosen = flags if plan.whole or len(named[0]) > LONGEST_FILTER else [*bare, *named]
+        parsed = self._once(plan, [*chosen, *files]) if files else ParsedRun()
         # A subtest runs only with the test around it, and a test that a helper defines is filed under the helper.
-        lost = [test for test in tests if test not in results.tests or results.tests[test].outcome == "skipped"]
-        if lost and not any(results.groups.values()) and results.finished:
+        lost = [test for test in tests if test not in parsed.tests or parsed.tests[test].outcome == "skipped"]
+        if lost and not any(parsed.groups.values()) and parsed.finished:
             starts = (rest_of(test).split("::") for test in lost)
             named = _named("::".join(parts[:count]) for parts in starts for count in range(1, len(parts) + 1))
-            nested = not task.whole and all(any(name.startswith(f"{unit}::") for name in lost) for unit in task.units)
-            for where in [files] * bool(nested and files) + [own.others] * self._by_helper(results, task):
-                again = self._once(task, [*bare, *named, *where]) if len(named[0]) <= LONGEST_FILTER else Results()
-                results.tests |= {test: again.tests[test] for test in lost if test in again.tests}
-        return results
+            nested = not plan.whole and all(any(name.startswith(f"{unit}::") for name in lost) for unit in plan.units)
+            places = [files] if nested and files else []
+            if self._by_helper(parsed, plan):
+                places.append(own.others)
+            for where in places:
+                again = self._once(plan, [*bare, *named, *where]) if len(named[0]) <= LONGEST_FILTER else ParsedRun()
+                parsed.tests |= {test: again.tests[test] for test in lost if test in again.tests}
+        return parsed
 
-    def _by_helper(self, results: Results, task: Task) -> bool:
-        return any(not any(test.startswith(f"{unit}::") for test in results.tests) for unit in task.units)
+    def _by_helper(self, parsed: ParsedRun, plan: DrivenPlan) -> bool:
+        return any(not any(test.startswith(f"{unit}::") for test in parsed.tests) for unit in plan.units)
 
     def _shown(self) -> list[str]:
         """The user's options, with the reporter that Node would have used had it not been given ours."""
@@ -76,18 +80,18 @@ class NodeTest(JavaScript):
 
     @cached_property
     def _version(self) -> int:
-        found = re.search(r"^v(\d+)\.", answer(self, [self.argv[0], "--version"], ANSWER_S), re.MULTILINE)
+        found = re.search(r"^v(\d+)\.", answer(self.invocation, [self.argv[0], "--version"], ANSWER_S), re.MULTILINE)
         return int(found[1]) if found else 0
 
-    def _once(self, task: Task, words: list[str]) -> Results:
-        report = task.folder / "node.jsonl"
+    def _once(self, plan: DrivenPlan, words: list[str]) -> ParsedRun:
+        report = plan.folder / "node.jsonl"
         report.unlink(missing_ok=True)
         ours = [f"--test-reporter={(SCRIPTS / 'node-reporter.mjs').as_uri()}", f"--test-reporter-destination={report}"]
         at = len(words) - len(Options.parse(words, _WITH_VALUE).others)
-        child = _Watched(self, report)
-        results = Results(child.run([self.argv[0], *words[:at], *ours, *words[at:]], task.timeout), finished=False)
-        _Events(self, results, hung=child.hung).read(list(json_lines(report)))
-        return results
+        child = _Watched(self.invocation, report)
+        parsed = ParsedRun(child.run([self.argv[0], *words[:at], *ours, *words[at:]], plan.timeout), finished=False)
+        _Events(self, parsed, hung=child.hung).read(list(json_lines(report)))
+        return parsed
 
     def command(self, tests: Sequence[str]) -> list[str]:
         own = self._options.without(f"{_REPORTERS}|{_COVERAGE}|--test-(shard|name-pattern|rerun-failures)")
@@ -101,8 +105,8 @@ def _named(titles: Any) -> list[str]:
 
 
 class _Watched(Child):
-    def __init__(self, tool: NodeTest, report: Path) -> None:
-        super().__init__(tool)
+    def __init__(self, invocation: Invocation, report: Path) -> None:
+        super().__init__(invocation)
         self._report = report
 
     def progress(self) -> object:
@@ -113,9 +117,9 @@ class _Watched(Child):
 
 
 class _Events:
-    def __init__(self, tool: NodeTest, results: Results, *, hung: bool) -> None:
-        self._tool = tool
-        self._results = results
+    def __init__(self, runner: NodeTest, parsed: ParsedRun, *, hung: bool) -> None:
+        self._runner = runner
+        self._parsed = parsed
         self._hung = hung
         self._path: list[str] = []
         self._unfinished: dict[str, int] = defaultdict(int)
@@ -124,14 +128,14 @@ class _Events:
 
     def read(self, events: list[dict[str, Any]]) -> None:
         for event in events:
-            kind, file = event["type"], self._tool.name_of(event.get("file", ""))
+            kind, file = event["type"], self._runner.name_of(event.get("file", ""))
             if kind == "stderr":
                 self._stderr[file] += event["message"]
             elif kind == "diagnostic" and re.match("(Error|Warning): ", event["message"]):
-                self._results.trouble = event["message"]
+                self._parsed.trouble = event["message"]
             elif kind == "end":
-                self._results.finished = True
-            elif "name" in event and not event["nesting"] and self._tool.name_of(event["name"]) == file:
+                self._parsed.finished = True
+            elif "name" in event and not event["nesting"] and self._runner.name_of(event["name"]) == file:
                 self._about_file(kind, file, event)
             elif "name" in event:
                 self._test(kind, file, event)
@@ -140,14 +144,14 @@ class _Events:
 
     def _about_file(self, kind: str, file: str, event: dict[str, Any]) -> None:
         if kind == "fail" and event["error"]["type"] == "hookFailed":
-            self._results.group(file, [error(event["error"]["text"], "teardown")])
+            self._parsed.group(file, [error(event["error"]["text"], "teardown")])
         elif kind in ("complete", "pass", "fail") and event.get("error", {}).get("type") != "hookFailed":
             self._ends[file] = event
 
     def _test(self, kind: str, file: str, event: dict[str, Any]) -> None:
         depth, failure = event["nesting"], event.get("error", {})
-        if kind in ("enqueue", "complete"):
-            self._unfinished[file] += (1 if kind == "enqueue" else -1) * (depth == 0)
+        if kind in ("enqueue", "complete") and depth == 0:
+            self._unfinished[file] += 1 if kind == "enqueue" else -1
         elif kind == "start":
             self._path[depth + 1 if depth else 0 :] = [event["name"]] if depth else [file, event["name"]]
         elif kind in ("pass", "fail"):
@@ -155,10 +159,10 @@ class _Events:
             own = failure and failure["type"] != "subtestsFailed" and not event["skip"]
             errors = [error(failure["text"], exception=failure.get("name"))] if own else []
             if event["suite"]:
-                self._results.group(name, errors)
+                self._parsed.group(name, errors)
             else:
                 outcome = "failed" if errors else "skipped" if event["skip"] else "passed"
-                self._results.add(name, outcome, event["seconds"], errors)
+                self._parsed.add(name, outcome, event["seconds"], errors)
 
     def _file_ended(self, file: str, failure: dict[str, Any] | None) -> None:
         """Node blames a file's death on any test of it that had failed by then."""
@@ -171,7 +175,7 @@ class _Events:
             errors = [error(self._stderr[file], "collect", label="The file failed outside its tests.")]
         elif failure and re.search(r"(?m)^Node\.js v\d", self._stderr[file]):  # How an uncaught error's report ends.
             errors = [error(self._stderr[file], "teardown", label="The process threw as it exited.")]
-        self._results.group(file, errors)
+        self._parsed.group(file, errors)
 
 
-TOOL = NodeTest
+RUNNER = NodeTest

@@ -1,6 +1,6 @@
 """unittest, and whatever ends in `unittest.main()`, such as PyTorch's `run_tests()`. Named as pytest would name them.
 
-The probe records it from inside the interpreter (`alibi_probe.unit`), so it needs no gate.
+The probe records it from inside the interpreter (`alibi_probe.unit`), so it needs no shim.
 """
 
 from __future__ import annotations
@@ -9,13 +9,14 @@ from collections.abc import Sequence
 from itertools import takewhile
 from pathlib import Path
 
-from ci_alibi.runners.tools.tool import Options, Tool, rest_of, unit_of
+from ci_alibi.runners.driven import DrivenRunner, rest_of, unit_of
+from ci_alibi.runners.options import Options
 
 _WITH_VALUE = "-[ksptmWX]|--(start-directory|pattern|top-level-directory|durations)"
 
 
-class Unittest(Tool):
-    needs_gate = False
+class Unittest(DrivenRunner):
+    needs_shim = False
 
     @property
     def python(self) -> str:
@@ -47,4 +48,4 @@ class Unittest(Tool):
         return [*python, "-m", "unittest", "discover", *chosen, *where]
 
 
-TOOL = Unittest
+RUNNER = Unittest

@@ -7,13 +7,14 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 from urllib.parse import unquote
 
+from ci_alibi.runners.child import plain
+from ci_alibi.runners.driven import DrivenPlan, DrivenRunner, Error, rest_of, unit_of
 from ci_alibi.runners.interface import CheckoutPaths
 from ci_alibi.runners.node_modules import link_workspaces
-from ci_alibi.runners.tools.results import Error, plain
-from ci_alibi.runners.tools.tool import LONGEST_FILTER, Task, Tool, any_of, literal, rest_of, unit_of
+from ci_alibi.runners.options import LONGEST_FILTER, any_of, literal
 
 SCRIPTS = Path(__file__).with_name("js")
 NODE_VALUES = "-r|--require|--import|--(experimental-)?loader|-C|--conditions|--env-file(-if-exists)?|--disable-warning"
@@ -27,19 +28,21 @@ _STACK_LINE = re.compile(
 )
 
 
-class JavaScript(Tool):
+class JavaScript(DrivenRunner):
     replays_units = True
 
-    def move_in(self, site: CheckoutPaths) -> None:
-        link_workspaces(site)
+    def moved_in(self, paths: CheckoutPaths, plan: DrivenPlan) -> Self:
+        link_workspaces(paths)
+        argv = self.argv
         # The base's set-up may have installed another version of the runner.
-        for folder in (folder for folder in site.shared if folder.name == "node_modules"):
-            copy = site.root / folder.relative_to(site.home)
-            self.argv = [word.replace(f"{folder}{os.sep}", f"{copy}{os.sep}") for word in self.argv]
+        for folder in (folder for folder in paths.shared if folder.name == "node_modules"):
+            copy = paths.root / folder.relative_to(paths.home)
+            argv = [word.replace(f"{folder}{os.sep}", f"{copy}{os.sep}") for word in argv]
+        return self.started_with(argv=argv)
 
-    def files(self, task: Task) -> list[str]:
+    def files(self, plan: DrivenPlan) -> list[str]:
         """Those that this commit has."""
-        return [str(file) for unit in task.units if (file := self.root / unit).is_file()]
+        return [str(file) for unit in plan.units if (file := self.root / unit).is_file()]
 
     def typed_files(self, tests: Sequence[str]) -> list[str]:
         return [f"./{self.near(self.root / unit)}" for unit in dict.fromkeys(map(unit_of, tests))]
@@ -66,11 +69,11 @@ def title_pattern(tests: Iterable[str], end: str = "$") -> str:
     return any_of(f"^{'(?: | > |::)'.join(map(literal, name.split('::')))}{end}" for name in names if name)
 
 
-def chosen_titles(task: Task) -> str | None:
+def chosen_titles(plan: DrivenPlan) -> str | None:
     """None where the command line's own filter stays."""
-    if task.tests is None or task.whole:
+    if plan.tests is None or plan.whole:
         return None
-    pattern = title_pattern(task.tests) or "(?!)"
+    pattern = title_pattern(plan.tests) or "(?!)"
     return pattern if len(pattern) <= LONGEST_FILTER else None
 
 

@@ -9,8 +9,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ci_alibi.runners.tools.child import Child
-from ci_alibi.runners.tools.javascript import (
+from ci_alibi.runners.child import Child
+from ci_alibi.runners.driven import DrivenPlan, ParsedRun
+from ci_alibi.runners.javascript import (
     EXIT_CODE,
     SCRIPTS,
     START_UP_S,
@@ -21,8 +22,7 @@ from ci_alibi.runners.tools.javascript import (
     title_pattern,
     version_of,
 )
-from ci_alibi.runners.tools.results import Results
-from ci_alibi.runners.tools.tool import Options, Task
+from ci_alibi.runners.options import Options
 
 _OTHER_JOBS = re.compile(r"--(watch|watchAll|listTests|showConfig|clearCache|init|help|version)(=true)?|-h")
 _PLACES = "-c|--config|--rootDir|--env|--testEnvironment"
@@ -38,46 +38,46 @@ class Jest(JavaScript):
     def recognises(cls, argv: Sequence[str]) -> bool:
         return script_at(argv, "jest") is not None and not any(map(_OTHER_JOBS.fullmatch, argv))
 
-    def run(self, task: Task) -> Results:
-        at, files, report = self._start, self.files(task), task.folder / "jest.json"
-        if task.units and not files:
-            return Results()
+    def run(self, plan: DrivenPlan) -> ParsedRun:
+        at, files, report = self._start, self.files(plan), plan.folder / "jest.json"
+        if plan.units and not files:
+            return ParsedRun()
         own = Options.parse(self.argv[at:], "--outputFile")
         # Jest writes no results when it bails out, and the tests that it left would go unseen.
         words = ["--bail=0", "--json", f"--outputFile={report}"]
         words += ["--testFailureExitCode=0"]  # Any other exit status then shows that something else went wrong.
         words += self._seed
         dropped = [_BAIL, "--json|--outputFile|--testFailureExitCode|--seed"]
-        if task.rerun:
-            words += ["--reporters=default", f"--coverageDirectory={task.folder / 'coverage'}"]
+        if plan.rerun:
+            words += ["--reporters=default", f"--coverageDirectory={plan.folder / 'coverage'}"]
             dropped += ["--reporters|--coverageDirectory"]
-        if task.units:
-            (task.folder / "files.json").write_text(json.dumps(files), encoding="utf-8")
+        if plan.units:
+            (plan.folder / "files.json").write_text(json.dumps(files), encoding="utf-8")
             words += [f"--filter={SCRIPTS / 'jest-filter.cjs'}", "--coverage=false", "--passWithNoTests"]
             dropped += [_OF_THE_RUN, "--passWithNoTests"]
-        if (titles := chosen_titles(task)) is not None:
+        if (titles := chosen_titles(plan)) is not None:
             words += [f"--testNamePattern={titles}"]
             dropped += ["-t|--testNamePattern"]
-        child, timeout = _Jest(self), task.timeout and task.timeout + START_UP_S
+        child, timeout = _Jest(self.invocation), plan.timeout and plan.timeout + START_UP_S
         node = [self.argv[0], f"--require={SCRIPTS / 'jest-hooks.cjs'}", *self.argv[1:at]]
-        argv, errors = [*node, *words, *_without(self.argv[at:], "|".join(dropped))], task.folder / "errors.txt"
-        variables = {"ALIBI_FILES": str(task.folder / "files.json"), "ALIBI_JEST_ERRORS": str(errors)}
-        results = Results(child.run(argv, timeout, **variables))
+        argv, errors = [*node, *words, *_without(self.argv[at:], "|".join(dropped))], plan.folder / "errors.txt"
+        variables = {"ALIBI_FILES": str(plan.folder / "files.json"), "ALIBI_JEST_ERRORS": str(errors)}
+        parsed = ParsedRun(child.run(argv, timeout, **variables))
         if not report.exists():
-            results.finished = False
-            return results
+            parsed.finished = False
+            return parsed
         told = json.loads(report.read_text(encoding="utf-8", errors="replace"))
         for file in told["testResults"]:
-            self._add(results, file)
-        results.trouble = _trouble(told, child.output, errors) or EXIT_CODE * bool(results.status)
-        results.status = results.status or int(not told["success"])
-        if own.values("--json") and not task.rerun:
+            self._add(parsed, file)
+        parsed.trouble = _trouble(told, child.output, errors) or (EXIT_CODE if parsed.status else "")
+        parsed.status = parsed.status or int(not told["success"])
+        if own.values("--json") and not plan.rerun:
             for path in own.values("--outputFile"):
                 shutil.copy(report, self.cwd / path)
             child.show(1, b"" if own.values("--outputFile") else report.read_bytes() + b"\n")
-        return results
+        return parsed
 
-    def _add(self, results: Results, file: dict[str, Any]) -> None:
+    def _add(self, parsed: ParsedRun, file: dict[str, Any]) -> None:
         name, tests = self.name_of(file["name"]), file["assertionResults"]
         for test in tests:
             outcome = test["status"] if test["status"] in ("passed", "failed") else "skipped"
@@ -86,10 +86,10 @@ class Jest(JavaScript):
                 texts = texts or [""]  # Another test framework retried it.
             errors = list(map(error, texts))
             title = "::".join([name, *test["ancestorTitles"], test["title"]])
-            results.add(title, outcome, (test.get("duration") or 0) / 1000, errors)
+            parsed.add(title, outcome, (test.get("duration") or 0) / 1000, errors)
         _, outside, text = file["message"].partition("Test suite failed to run")
         failed = outside or (file["status"] == "failed" and not any(test["status"] == "failed" for test in tests))
-        results.group(name, [error(text or file["message"], "collect")] if failed else [])
+        parsed.group(name, [error(text or file["message"], "collect")] if failed else [])
 
     @property
     def _start(self) -> int:
@@ -98,7 +98,9 @@ class Jest(JavaScript):
     @property
     def _seed(self) -> list[str]:
         own = Options.parse(self.argv[self._start :], "--seed").only("--seed")
-        return own or [f"--seed={self.seed}"] * (version_of(self.cwd / self.argv[self._start - 1]) >= [29, 2])
+        if own or version_of(self.cwd / self.argv[self._start - 1]) < [29, 2]:
+            return own
+        return [f"--seed={self.seed}"]
 
     def command(self, tests: Sequence[str]) -> list[str]:
         own = Options.parse(self.argv[self._start :], _PLACES).only(_PLACES)
@@ -139,4 +141,4 @@ def _without(words: Sequence[str], names: str) -> list[str]:
     return kept
 
 
-TOOL = Jest
+RUNNER = Jest

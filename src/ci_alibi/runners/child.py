@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 import os
+import re
 import shlex
 import subprocess
 import time
@@ -10,10 +12,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from threading import Thread
-from typing import IO
+from typing import IO, Any
 
-from ci_alibi.runners.tools.results import plain
-from ci_alibi.runners.tools.tool import Tool
+from ci_alibi.runners.interface import Invocation
 from ci_alibi.system.errors import AlibiError
 
 HUNG = "The test hung, and was stopped at the time limit."
@@ -21,14 +22,17 @@ ANSWER_S = 15
 """For a question that a runner answers at once, such as its version."""
 LISTING_S = 1800
 """For a list of tests or packages, which may have to be fetched and compiled first."""
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _TICK_S = 0.1
 _DRAIN_S = 5
 """A stray child can keep a pipe open for ever. What the runner left in it is read well within this time."""
 
 
 class Child:
-    def __init__(self, tool: Tool, *, quiet: bool = False, one_stream: bool = False) -> None:
-        self._tool = tool
+    """A process in the folder and the environment of an invocation."""
+
+    def __init__(self, invocation: Invocation, *, quiet: bool = False, one_stream: bool = False) -> None:
+        self._invocation = invocation
         self._quiet = quiet
         self._one_stream = one_stream
         self._chunks: list[bytes] = []
@@ -37,8 +41,8 @@ class Child:
     def run(self, argv: Sequence[str], timeout: float | None = None, **variables: str) -> int:
         process = subprocess.Popen(
             argv,
-            cwd=self._tool.cwd,
-            env=self._tool.env | variables,
+            cwd=self._invocation.cwd,
+            env=self._invocation.env | variables,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT if self._one_stream else subprocess.PIPE,
         )
@@ -95,9 +99,9 @@ class _Question(Child):
         return True  # Output earns it no more time.
 
 
-def answer(tool: Tool, argv: Sequence[str], seconds: float) -> str:
+def answer(invocation: Invocation, argv: Sequence[str], seconds: float) -> str:
     """The output, on both streams, of a command that runs no test."""
-    child = _Question(tool, quiet=True)
+    child = _Question(invocation, quiet=True)
     child.run(argv, seconds)
     if child.hung:
         command = shlex.join([Path(argv[0]).name, *argv[1:]])
@@ -133,3 +137,12 @@ def end(pid: int, *, only_children: Sequence[str] | None = None) -> None:
         for process in [member for victim in victims for member in (victim, *victim.children(recursive=True))]:
             with suppress(psutil.Error):
                 process.kill()
+
+
+def plain(text: str) -> str:
+    return _COLOUR.sub("", text).replace("\r\n", "\n")
+
+
+def first_json(output: str) -> dict[str, Any]:
+    """The indented object in a command's output, among whatever warnings it printed."""
+    return dict(json.JSONDecoder().raw_decode(output, output.index("{\n"))[0]) if "{\n" in output else {}

@@ -1,1 +1,0 @@
-"""pytest, driven through the probe."""
