@@ -35,7 +35,7 @@ def test_after_a_parallel_first_run_a_serial_replay_is_not_enough(kind):
         return FAILED if spec.context == ParallelReplay() and spec.tree == HEAD else PASSED
 
     first = recorded({B: PASSED, A: FAILED}, seconds={B: 100}, **{kind: True})
-    slot = FakeSlot(play, lambda spec: 0.1 if spec.context == Alone() else 61)
+    slot = FakeSlot(play, lambda spec: 2 if spec.context == Alone() else 61)
     (found,) = slot.verdicts(*first_evidence(first, [A]), first=first)
     assert (found.blocking, found.reason.endswith("parallel, like the first run.")) == (True, True)
     replays = [spec.context for spec in slot.specs if spec.tree == HEAD and spec.context != Alone()]
