@@ -111,3 +111,25 @@ def test_a_tests_name_keeps_what_only_looks_like_a_secret():
     text = "test_postgres[postgres://me:guest@host]"
     masked = masking.masked(Finding(test=text, message=text, blocking=True))
     assert (masked.test, masked.message) == (text, "test_postgres[***://me:***@host]")
+
+
+@pytest.mark.parametrize(
+    ("value", "part"),
+    [
+        ("https://{}@git.example.invalid/a/b.git", "ghp_9fK2xQ7mZp4Rt8VwL3nB6cD1"),
+        ("https://{}@errors.example.invalid/12", "0a1b2c3d4e5f60718293a4b5c6d7e8f9"),
+        ("https://hooks.example.invalid/services/T0AB/{}", "Xk29fLq0Zr7TuVw3Yh5NbM1c"),
+        ("host=database user=app password={}", "inside-a-dsn-77"),
+        ("AccountName=storage;AccountKey={};", "Zm9vYmFyYmF6cXV4MTIz="),
+        ('{{"user": "application", "pw": "{}"}}', "inside-json-0"),
+    ],
+)
+def test_a_secret_within_a_longer_value_is_masked_and_the_rest_is_not(value, part):
+    masking.learn_variables({"SERVICE": value.format(part)})
+    assert masking.mask(f"rejected {value.format(part)}") == f"rejected {value.format('***')}"
+
+
+def test_a_secret_is_masked_in_a_test_id_in_bytes_and_in_capitals():
+    secret = "pässwörd-gehe1m"
+    masking.learn_variables({"UNI_PASSWORD": secret})
+    assert masking.mask(f"{secret!a} {secret.encode()!r} {secret.upper()}") == "'***' b'***' ***"

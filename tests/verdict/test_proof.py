@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import pytest
 from verdict.cases import ABSENT, FAILED, INVALID, PASSED, RETRIED, SKIPPED, XFAILED, case, table
 
 from ci_alibi.model.evidence import Listed
@@ -48,8 +49,9 @@ def test_no_proof(control, change):
     assert not blocks(control)
 
 
-def test_a_test_that_this_job_always_skips_is_not_called_fixed():
-    assert proof.claim(case(**ALWAYS_SKIPPED)).status == "unproven"
+@pytest.mark.parametrize("evidence", [ALWAYS_SKIPPED, ALWAYS_EXPECTED])
+def test_a_test_that_both_commits_skip_or_expect_to_fail_is_not_called_fixed(evidence):
+    assert proof.claim(case(**evidence)).status == "unproven"
 
 
 def test_an_alibi_does_not_survive_a_claim():

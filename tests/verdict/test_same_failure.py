@@ -1,6 +1,8 @@
 """Failures that must not pass for the base's, in reruns and in history."""
 
 from datetime import UTC, datetime
+from random import Random
+from uuid import UUID
 
 import pytest
 from verdict.cases import error
@@ -133,3 +135,25 @@ KEPT = {
 @pytest.mark.parametrize("message", KEPT.values(), ids=KEPT)
 def test_a_value_that_only_looks_like_noise_is_kept(message):
     assert Noise(now=NOON, places={"/w/repo": "<root>", "/t/a": "<tmp>"}, pid=999).gist(message) == message
+
+
+@pytest.mark.parametrize(
+    ("here", "same"),
+    [("0.9s", True), ("900 ms", True), ("3 µs", True), ("2.0s", False), ("20 seconds", False), ("1 Minute", False)],
+)
+def test_a_duration_may_vary_with_the_machines_load_but_not_a_hundredfold(here, same):
+    def took(duration):
+        return error(f"took {duration}", gist=Noise(now=NOON).gist(f"took {duration}"))
+
+    assert KnownFailures([took("0.020s")]).cover([took(here)]) is same
+
+
+def test_a_random_id_that_pytest_shortened_is_the_same_failure():
+    dice = Random(0)
+
+    def failure():
+        text = str(UUID(int=dice.getrandbits(128), version=4))
+        return error(f"assert '{text[:12]}...{text[-13:]}' == 'x'")
+
+    assert all(KnownFailures([failure() for _ in range(5)]).cover([failure()]) for _ in range(200))
+    assert not KnownFailures([failure()] * 5).cover([failure()])

@@ -20,11 +20,13 @@ from urllib.parse import quote, unquote
 T = TypeVar("T")
 
 SECRET_NAME = re.compile(
-    r"TOKEN(?!IZ)|SECRET|PASSW|PASSPHRASE|CREDENTIAL|(API|ACCESS|PRIVATE)[_-]?KEY|[_-](KEY|PASS|PWD|AUTH)\b", re.I
+    r"TOKEN(?!IZ)|SECRET|PASSW|PASSPHRASE|CREDENTIAL|(API|ACCESS|PRIVATE)[_-]?KEY|[_-](KEY|PASS|PWD|AUTH|PAT)\b", re.I
 )
 ADD_MASK = re.compile(rb"(?i)(?:^[ \t]*::add-mask(?: [^:]*)?::|##\[add-mask[^]]*\])([^\r\n]*)", re.MULTILINE)
 _PUBLIC_NAME = re.compile(r"GITHUB_|RUNNER_|HOSTNAME$|PYTEST_|.*(SHA|COMMIT|REVISION|VERSION|BRANCH|REF)$")
 _IN_URL = re.compile(r"(://[^/\s:@]*:)([^/\s@]+)(?=@)")
+_SETTING = re.compile(r"""([\w-]+)["']? ?[=:] ?["']?([^\s"';&,]+)""")
+_SECRET_SETTING = re.compile(r"(?i)(?:key|pw|pwd|sig|signature)$")
 _IN_OPTION = re.compile(r"(--[\w-]*(?:token|secret|password|api-key)[= ])(\S+)")
 _ELLIPSIS = re.compile(r"\n?(?:\.\.\.|…)\n?|\[\d+ chars\]")
 _SHORTEST_GUESS = 8  # Shorter values are mostly switches and stand-ins, whose masking would garble errors.
@@ -45,7 +47,11 @@ def add(secret: str, *, shortest: int = 1) -> None:
     known = len(_secrets)
     for line in (line for line in map(str.strip, secret.splitlines()) if len(line) >= shortest):
         data = line.encode("utf-8", "replace")
-        _secrets.update([line, repr(line)[1:-1], json.dumps(line)[1:-1], quote(data, safe="")])
+        _secrets.update(
+            [line, repr(line)[1:-1], ascii(line)[1:-1], repr(data)[2:-1], json.dumps(line)[1:-1], quote(data, safe="")]
+        )
+        if len(line) >= _SHORTEST_GUESS:
+            _secrets.update([line.upper(), line.lower()])
         for shift in range(3 if len(line) >= _SHORTEST_GUESS else 0):  # The ends depend on what stands beside it.
             _secrets.add(b64encode(bytes(shift) + data).decode()[(0, 2, 3)[shift] : (shift + len(data)) * 4 // 3])
     if len(_secrets) > known:
@@ -60,7 +66,9 @@ def learn_variables(env: Mapping[str, str], declared: Collection[str] = ()) -> N
 
 def learn_command(words: Iterable[str]) -> None:
     for before, word in pairwise(["", *" ".join(words).split()]):
-        name, _, value = word.partition("=") if "=" in word.rstrip("=") else (before * before.startswith("-"), "", word)
+        name, _, value = (
+            word.partition("=") if "=" in word.rstrip("=") else (before if before.startswith("-") else "", "", word)
+        )
         _learn(name, value.strip("'\";"), False)
 
 
@@ -72,14 +80,26 @@ def learn_from_output(output: bytes) -> None:
 
 @cache
 def _learn(name: str, value: str, declared: bool) -> None:
-    for _, password in _IN_URL.findall(value):
-        _guess(password)
-        _guess(unquote(password))
+    for part in _secret_parts(name, value):
+        _guess(part)
+        _guess(unquote(part))
     is_path = os.path.exists(value) or (value.startswith("/") and os.path.isdir("/".join(value.split("/")[:2])))
     if declared:
         add(value, shortest=_SHORTEST_END)
     elif not is_path and (SECRET_NAME.search(name) or (_looks_generated(value) and not _PUBLIC_NAME.match(name))):
         _guess(value)
+
+
+def _secret_parts(name: str, value: str) -> Iterator[str]:
+    """What is secret within a URL, a connection string or a JSON object."""
+    yield from (password for _, password in _IN_URL.findall(value))
+    if _PUBLIC_NAME.match(name):
+        return
+    for setting, text in _SETTING.findall(value):
+        if (SECRET_NAME.search(setting) or _SECRET_SETTING.search(setting)) and not os.path.exists(text):
+            yield text
+    for url in re.findall(r"://\S+", value):
+        yield from filter(_looks_generated, re.split("[/@:?&=#]", url))
 
 
 def _guess(value: str) -> None:

@@ -62,8 +62,11 @@ def claim(evidence: Evidence) -> Claim:
             f"Not settled within the budget. It passed {runs} of the {rule.PROOF_RUNS} runs alone that prove a fix. "
             f"{more_time(evidence.alone, missing)}"
         )
+    elif runs < len(evidence.alone.head):
+        reason = "It is expected to fail, here and on the base, and it does. No run was red, but none proves a fix."
+        return replace(holds, status="unproven", reason=reason)
     else:
-        return replace(holds, runs=len(evidence.alone.head))
+        return holds
     return replace(holds, status="unproven", reason=reason, blocking=True)
 
 

@@ -10,14 +10,27 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from functools import cached_property
+from functools import cached_property, lru_cache
 from hashlib import sha256
 from math import isfinite
 from statistics import median
 
 from ci_alibi.model.evidence import Failure
 
-_UNIT = r" ?(?:[nuµm]?s|secs?|seconds?|milliseconds?|minutes?)\b"
+_UNITS_S = {
+    "ns": 1e-9,
+    "us": 1e-6,
+    "μs": 1e-6,
+    "ms": 1e-3,
+    "millisecond": 1e-3,
+    "s": 1,
+    "sec": 1,
+    "second": 1,
+    "minute": 60,
+}
+_DURATION = re.compile(
+    r"(?i)\b(took|after|in|elapsed:?|waited) (\d+(?:\.\d+)?) ?(?:([nuµm]?s)|(sec|second|millisecond|minute)s?)\b"
+)
 _VARYING = [
     (re.compile(pattern), replacement)
     for pattern, replacement in [
@@ -35,7 +48,7 @@ _VARYING = [
         (r"(?i)\b(pid|process|thread)([ =:#(]+|-)\d+", r"\1\2<id>"),
         (r"\b[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}\b", "<uuid>"),
         (r"(localhost|127\.0\.0\.1|::1\]?)(:|', |', port=)[3-6]\d{4}\b", r"\1\2<port>"),
-        (rf"(?i)\b(took|after|in|elapsed:?|waited) \d+(?:\.\d+)?{_UNIT}", r"\1 <time>"),
+        (_DURATION.pattern, r"\1 <time>"),
         (r"(\.\w{1,4}\"?,? line |\.(?:py|pyx|c|cc|cpp|h|cu|rs|go|java|[cm]?[jt]sx?):)\d+(?::\d+)?", r"\1<line>"),
         (r"(?m)^\d{3,} (?= *(?:>>>|\.\.\.|\S|$))", ""),  # doctest's margin
     ]
@@ -44,10 +57,12 @@ _CLOCK = r"(?:[T _]\d\d[:-]?\d\d(?:[:-]?\d\d(?:[.,]\d+)?)?)?"
 _CLOCK_ALONE = re.compile(r"\b(\d\d):(\d\d):\d\d(?:[.,]\d+)?\b")
 _EPOCH = re.compile(r"\b(\d{10})(?:\d{3}){0,3}(?:\.\d+)?\b")
 _CUT_PATH = re.compile(r"(?<=['\"])((?:/|[A-Z]:\\)[^'\"]{3,}?)\.\.\.[^'\"]*(?=['\"])")
-_WORD = re.compile(r"[+-]?\d[\d.]*(?:e[+-]?\d+)?\b|\w+|\S")
+# A long hexadecimal value that pytest has shortened is one word, whichever of its parts look like numbers.
+_WORD = re.compile(r"\b[0-9a-f]{8}[0-9a-f-]*\.\.\.[0-9a-f-]{8,}\b|[+-]?\d[\d.]*(?:e[+-]?\d+)?\b|\w+|\S")
 _DAY_S = 86_400
 _TELLING_WORDS = 4
 _SPREADS = 3
+_SLOWER_BY_CHANCE, _PAUSE_S = 10, 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,6 +129,8 @@ class KnownFailures:
 
     def _covers(self, failure: Failure, any_size: bool) -> bool:
         peers = [known for known in self._known if _same_spot(known, failure)]
+        if not any_size and _took_far_longer(failure, peers):
+            return False
         if failure.partial:
             return any(peer.gist.startswith(failure.gist) for peer in peers)
         texts = {_text(peer, like=failure) for peer in peers}
@@ -124,6 +141,19 @@ class KnownFailures:
 def _same_spot(one: Failure, other: Failure) -> bool:
     pairs = [(one.exception, other.exception), (one.place, other.place)]
     return one.phase == other.phase and all(a is None or b is None or a == b for a, b in pairs)
+
+
+def _took_far_longer(failure: Failure, peers: Sequence[Failure]) -> bool:
+    """A duration is left out of the gist, since a busy machine changes it. But it does not change it this much."""
+    if not (own := _longest_duration(failure.message)):
+        return False
+    return own > _SLOWER_BY_CHANCE * max((_longest_duration(peer.message) for peer in peers), default=0) + _PAUSE_S
+
+
+@lru_cache(maxsize=1024)
+def _longest_duration(message: str) -> float:
+    found = _DURATION.findall(message)
+    return max((float(number) * _UNITS_S[(short or long).casefold()] for _, number, short, long in found), default=0)
 
 
 def _text(failure: Failure, *, like: Failure) -> str:
