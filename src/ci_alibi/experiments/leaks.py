@@ -62,4 +62,5 @@ def in_words(leak: Leak) -> str:
 
 
 def _part(value: str, start: int) -> str:
-    return "…" * bool(start) + value[start : start + _LONGEST_VALUE] + "…" * (len(value) > start + _LONGEST_VALUE)
+    end = start + _LONGEST_VALUE
+    return f"{'…' if start else ''}{value[start:end]}{'…' if len(value) > end else ''}"

@@ -25,7 +25,7 @@ class Assessment:
 
 
 def needs(evidence: Evidence) -> list[Need]:
-    """The runs to make next. None once the verdict is in."""
+    """The runs to make next. It is empty once the verdict is in."""
     step = _assess(evidence, out_of_time=False)
     return _to_tell_kind(evidence, step) if isinstance(step, Assessment) else step
 
