@@ -77,3 +77,21 @@ def test_a_secret_that_no_name_in_our_environment_gives_away(project, files, env
     test = "import os\n\ndef test_it():\n    raise ValueError(os.environ['WORD'])\n"
     outcome = project.pull_request(files, {"test_b.py": test}).run(**env)
     assert outcome["test_b.py::test_it"]["message"] == "ValueError: ***"
+
+
+def test_a_variable_that_a_fixture_sets_is_a_secret_unless_the_test_file_spells_it_out(project):
+    (project.state / "vault").write_text("fetched-at-run-time")
+    test = """
+        import os, pytest
+
+        @pytest.fixture
+        def tokens(monkeypatch):
+            monkeypatch.setenv("REAL_TOKEN", open(os.environ["STATE"] + "/vault").read())
+            monkeypatch.setenv("FAKE_TOKEN", "just-a-stand-in")
+
+        def test_it(tokens):
+            raise ValueError(os.environ["REAL_TOKEN"] + " " + os.environ["FAKE_TOKEN"])
+    """
+    outcome = project.pull_request({}, {"test_a.py": test}).run("--budget", "0.001")
+    assert outcome["test_a.py::test_it"]["message"] == "ValueError: *** just-a-stand-in"
+    assert "fetched" not in json.dumps(outcome.result)

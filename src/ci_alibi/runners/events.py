@@ -28,6 +28,7 @@ A failure has a `phase` and a `message`, which is null if the runner said only t
   behind, unseen    What the message leaves out. The first is shown, and both are compared.
   stack             Frames as [file, line, function, source], outermost first.
   label, remark     Text before and after the message. The label is compared, but alone it is no signature.
+  env               The variables that were set since the start, from which secrets are learnt.
   wording           `pytest` if the message is in the words that pytest's JUnit reports use too.
 """
 

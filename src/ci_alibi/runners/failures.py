@@ -12,6 +12,7 @@ from typing import Any
 from ci_alibi.model.evidence import PASSED, UNTOLD, Attempt, Failure, Outcome
 from ci_alibi.reports.case import Case, CaseFailure
 from ci_alibi.runners.interface import CheckoutPaths
+from ci_alibi.system.masking import learn_variables
 from ci_alibi.verdict.rest_of_run import status_in_words
 from ci_alibi.verdict.signature import Noise
 
@@ -49,6 +50,7 @@ class Translator:
         return Attempt("failed", tuple(map(self.from_event, own or failures)), doubt)
 
     def from_event(self, event: Mapping[str, Any]) -> Failure:
+        learn_variables(event.get("env", {}))
         phase, message = event["phase"], event["message"]
         if event.get("wording") == "pytest":
             phase, message = _in_plain_words(phase, message)

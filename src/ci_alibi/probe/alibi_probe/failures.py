@@ -20,6 +20,7 @@ _RUNNER = re.compile(r"[\\/](_pytest|pluggy|unittest|importlib)[\\/]|^<frozen")
 _EXIT_STATUS = re.compile(r"return_?code|exit.?(status|code)", re.IGNORECASE)
 _FOR = re.compile(r"^\s*for\b")
 _MOST_CAUSES = 20
+_FIRST_ENV = dict(os.environ)
 _PLAIN = (str, bytes, int, float, list, tuple, dict, set, frozenset)
 
 
@@ -47,7 +48,15 @@ def describe(error: BaseException, stderr: str = "") -> dict[str, Any]:
         "behind": behind,
         "unseen": _iteration(*own[0]) if own else [],
         "stack": stack[:1] + stack[1:][-2:],
+        "env": _new_variables(test_file),
     }
+
+
+def _new_variables(test_file: str | None) -> dict[str, str]:
+    """Those that a fixture or the test has set, for Alibi's masker. A value that the test's file holds is no secret."""
+    new = {name: value for name, value in os.environ.items() if _FIRST_ENV.get(name) != value}
+    source = "".join(linecache.getlines(test_file)) if test_file else ""
+    return {name: value for name, value in new.items() if value not in source}
 
 
 def shortened(text: str, length: int) -> str:
