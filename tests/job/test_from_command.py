@@ -86,3 +86,11 @@ def test_a_rerun_on_request_that_only_skips_is_no_pass(bench):
     job = bench.pull_request({"test_a.py": "import pytest\ndef test_old(): pytest.skip()"}).job(["pytest"])
     rerun(job, [OLD], 1)
     assert f"No run of {OLD} counts" in problems(job)
+
+
+def test_a_rerun_that_fails_only_in_order_is_reproduced_in_order(bench):
+    tests = "LEFT = []\ndef test_first(): LEFT.append(1)\ndef test_old(): assert not LEFT\n"
+    job = bench.pull_request({"test_a.py": tests}).job(["pytest"])
+    rerun(job, [OLD], 1, in_order=1)
+    (finding,) = job.writer.so_far.findings
+    assert f"FAILED {OLD}" in bench.shell(finding.reproduce).stdout

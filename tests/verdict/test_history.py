@@ -19,11 +19,11 @@ from verdict.cases import (
 )
 
 from ci_alibi.model import history as stored
-from ci_alibi.model.evidence import UNTOLD
+from ci_alibi.model.evidence import NO_MESSAGE
 from ci_alibi.model.history import BaseFailure, JobHistory, Rate
 from ci_alibi.model.result import Tally
 from ci_alibi.verdict.findings import unexamined
-from ci_alibi.verdict.history import with_history, without_reruns
+from ci_alibi.verdict.history import by_record_alone, with_history
 from ci_alibi.verdict.signature import fingerprints
 
 SAME, ANOTHER = fingerprints(FAILED.failures), fingerprints(OTHER.failures)
@@ -87,8 +87,8 @@ RECORDS = {
 @pytest.mark.parametrize(("control", "past"), RECORDS.values(), ids=RECORDS)
 def test_no_excuse_for_a_report(control, past):
     found = unexamined("test_x", FAILED)
-    assert with_history(without_reruns(found, past), past).blocking
-    assert not without_reruns(found, control).blocking
+    assert with_history(by_record_alone(found, past), past).blocking
+    assert not by_record_alone(found, control).blocking
 
 
 @pytest.mark.parametrize(("control", "past"), RECORDS.values(), ids=RECORDS)
@@ -100,7 +100,7 @@ def test_no_excuse_in_place_of_a_base(control, past):
 
 def test_failures_that_say_too_little_do_not_match_each_other():
     vague = unexamined("test_x", failed("Failed", place=None))
-    assert without_reruns(vague, recorded(on_base(signature=vague.signature))).blocking
+    assert by_record_alone(vague, recorded(on_base(signature=vague.signature))).blocking
     assert flaking(rate(signature=())).rate(()) is None
 
 
@@ -150,7 +150,7 @@ IN_DOUBT = OLD_FLAKE | {"base": runs(1, 20, DOUBTED)}
             CHECKED | {"first": REPORTED},
             {"alone": [failed(place=("elsewhere()",))]},
         ),
-        "its failure is too vague to compare": (CHECKED, {"first": replace(FAILED, doubt=UNTOLD)}),
+        "its failure is too vague to compare": (CHECKED, {"first": replace(FAILED, doubt=NO_MESSAGE)}),
         "it fails alone, unlike on the trunk": (POLLUTED, {"alone": [FAILED]}),
         "a polluted test's rerun went wrong": (POLLUTED, {"alone": [INVALID]}),
         "a polluted test passes on the base now": (POLLUTED, {"base": [PASSED]}),

@@ -8,7 +8,7 @@ from verdict.cases import FAILED, PASSED, RETRIED, case
 
 import ci_alibi
 from ci_alibi.model.evidence import Listed, NotRerun
-from ci_alibi.verdict.judge import failure, judge
+from ci_alibi.verdict.judge import first_failure, judge
 
 BROKEN = {"head": [FAILED] * 5, "base": [FAILED] * 5, "alone": [FAILED], "alone_base": [FAILED]}
 REGRESSION = {"head": [FAILED] * 6, "base": [PASSED] * 6, "alone": [FAILED], "alone_base": [PASSED]}
@@ -57,8 +57,8 @@ def test_the_first_rule_that_applies_decides(evidence, expected):
 
 def test_a_new_test_that_needs_its_order_has_failed_only_if_it_fails_in_it():
     needs_order = {"why_rerun": "new", "first": PASSED, "alone": [FAILED]}
-    assert failure(case(**needs_order, head=[PASSED])) is None
-    assert failure(case(**needs_order, head=[PASSED, FAILED])) == FAILED
+    assert first_failure(case(**needs_order, head=[PASSED])) is None
+    assert first_failure(case(**needs_order, head=[PASSED, FAILED])) == FAILED
 
 
 def excuses(source):

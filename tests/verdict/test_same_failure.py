@@ -157,3 +157,12 @@ def test_a_random_id_that_pytest_shortened_is_the_same_failure():
 
     assert all(KnownFailures([failure() for _ in range(5)]).cover([failure()]) for _ in range(200))
     assert not KnownFailures([failure()] * 5).cover([failure()])
+
+
+def test_the_rest_of_the_environment_is_no_part_of_a_failure():
+    def gist(name, tail):
+        return Noise(now=NOON).gist(f"assert '{name}' in environ({{'SHELL': '/bin/sh', 'HOM...{tail}'}})")
+
+    assert (
+        gist("API_KEY", "test_env (call)") == gist("API_KEY", "_WATCH': '/w-1a2b") != gist("OTHER", "test_env (call)")
+    )

@@ -7,23 +7,23 @@ from __future__ import annotations
 
 from ci_alibi.model.evidence import Reruns
 from ci_alibi.model.result import Side
-from ci_alibi.verdict.rule import QUIET_RUNS
+from ci_alibi.verdict.rule import CLEARING_RUNS
 
 _BLOCK = 5
 
 
 def block_start(seed: int) -> int:
-    return seed - (seed - QUIET_RUNS) % _BLOCK
+    return seed - (seed - CLEARING_RUNS) % _BLOCK
 
 
 def may_share(reruns: Reruns, side: Side) -> bool:
     """Never among the runs that can clear a test, nor once a block has failed as one and none was mixed."""
-    if len(reruns.on(side)) < QUIET_RUNS:
+    if len(reruns.on(side)) < CLEARING_RUNS:
         return False
     blocks = [
         [attempt.failed for attempt in attempts[start : start + _BLOCK]]
         for attempts in (reruns.head, reruns.base)
-        for start in range(QUIET_RUNS, len(attempts) - _BLOCK + 1, _BLOCK)
+        for start in range(CLEARING_RUNS, len(attempts) - _BLOCK + 1, _BLOCK)
     ]
     telling = next((block for block in blocks if any(block)), [False])
     return not all(telling)

@@ -26,6 +26,10 @@ from ci_alibi.system.errors import AlibiError
 
 _SHELL = re.compile(r"(ba|da|z|k)?sh|cmd|pwsh|powershell")
 _STARTS_ANOTHER = re.compile(rf"{_SHELL.pattern}|env|exec|time|npx|node|python[\d.]*|ruby|perl|php|\w+=.*|-.*")
+_STOPS_EARLY = re.compile(
+    r"(?<!\S)(--?fail-?fast|--(?:bail|exitfirst|max-?fail|stop-on-\w+))\b(?![= ](?:0|false)\b)"
+    r"|\bpytest\b[^;&|]*\s(-[qsv]*x[qsv]*)(?!\S)"
+)
 _STEP = re.compile(r"""(?:'[^']*'|"(?:\\.|[^"\\])*"|\\[\s\S]|[<>]&|[^'"\\;&|\n])+""")
 
 
@@ -74,6 +78,14 @@ def triage_by_template(
         settle(job, FirstRun(recording=recording, lists=lists, launcher=launcher), Excused())
         if status != 0 and recording.failures and not writer.blocking:
             writer.add_problems(missing_tests(job, launcher, recording))
+    if counts.failed and not writer.blocking and (found := _STOPS_EARLY.search(" ".join(command))):
+        option = found[1] or found[2]
+        writer.add_problems(
+            Problem(
+                message=f"Every test failure has an alibi, but `{option}` may have kept tests from running.",
+                remedy="With --rerun, Alibi cannot run the rest. Have the command go on after a failure.",
+            )
+        )
     if later_steps and status != 0 and not writer.blocking:
         writer.add_problems(
             Problem(

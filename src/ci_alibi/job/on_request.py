@@ -22,7 +22,7 @@ from ci_alibi.rerun.scheduler import BUDGET_ENDED
 from ci_alibi.rerun.slot import CheckoutSlot
 from ci_alibi.system.errors import AlibiError
 from ci_alibi.verdict.comparison import score
-from ci_alibi.verdict.judge import failure, judge
+from ci_alibi.verdict.judge import first_failure, judge
 
 
 @contextmanager
@@ -57,9 +57,11 @@ def rerun(job: Job, names: Sequence[str], times: int, in_order: int = 0) -> None
             _write_runs(job, evidence, "alone", times)
             if in_order:
                 _write_runs(job, evidence, "in-order", in_order)
-            if failure(evidence):
+            if first_failure(evidence):
                 finding = judge(evidence)
                 command = launcher.reproduce([evidence.test], times=times if finding.kind == "flaky" else 1)
+                if not score(evidence.alone.head).failed:
+                    command = launcher.reproduce([])
                 job.writer.add_finding(replace(finding, reproduce=command))
     job.writer.set_counts(Counts(tests=len(tests), failed=len(job.writer.so_far.findings)))
 

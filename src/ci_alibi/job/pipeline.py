@@ -24,7 +24,7 @@ from ci_alibi.rerun.slot import CheckoutSlot, Skips
 from ci_alibi.trees.base import NoBase
 from ci_alibi.verdict import assessment, findings, proof, rest_of_run, rule
 from ci_alibi.verdict.comparison import score
-from ci_alibi.verdict.judge import failure, judge
+from ci_alibi.verdict.judge import first_failure, judge
 
 _ABSENT = Attempt("absent")
 
@@ -45,7 +45,7 @@ def settle(job: Job, first: FirstRun, excused: Excused) -> Excused:
         while True:
             runs[-1].judge_failures()
             runs[-1].prove_claims()
-            if job.config.repeat_new and runs[-1].got_far and not any(run.got_far for run in runs[:-1]):
+            if job.config.repeat_new and runs[-1].ran_every_test and not any(run.ran_every_test for run in runs[:-1]):
                 runs[-1].repeat_new_tests()
             job.writer.save()
             excused = runs[-1].add_failures(excused)
@@ -72,7 +72,7 @@ class _Run:
         self._judged: list[tuple[Evidence, Finding]] = []
 
     @property
-    def got_far(self) -> bool:
+    def ran_every_test(self) -> bool:
         """No failure kept a test from running."""
         return not (self._recording.unrun and self._recording.failures)
 
@@ -121,7 +121,7 @@ class _Run:
             compare(self._recording, claimed, proof.needs, may_fork=False), self._slot
         ):
             job.writer.add_claim(proof.claim(evidence), overrule=True)
-            if failure(evidence):
+            if first_failure(evidence):
                 _write_verdict(job, self._launcher, evidence)
 
     def repeat_new_tests(self) -> None:
@@ -144,7 +144,7 @@ class _Run:
         job.writer.add_notes(
             f"New tests: {len(new)}, each repeated {'' if fewest >= times else 'as few as '}{fewest} times."
         )
-        for evidence in filter(failure, repeated):
+        for evidence in filter(first_failure, repeated):
             _write_verdict(job, self._launcher, evidence)
 
     def add_failures(self, excused: Excused) -> Excused:
@@ -201,7 +201,7 @@ class _Run:
 
 def _write_verdict(job: Job, launcher: Launcher, evidence: Evidence) -> Finding:
     finding = judge(evidence)
-    times = rule.QUIET_RUNS if finding.kind == "flaky" else 1
+    times = rule.CLEARING_RUNS if finding.kind == "flaky" else 1
     command = (
         launcher.reproduce([]) if evidence.fails_only_in_parallel else launcher.reproduce([finding.test], times=times)
     )

@@ -42,9 +42,9 @@ class Failure:
 class Doubt:
     """Why a run may not show what it seems to."""
 
-    kind: Literal["change", "setup", "leftover", "untold", "incomplete"]
+    kind: Literal["change", "setup", "leftover", "no-message", "incomplete"]
     """`change`: the base's run may have used a part of the change. `setup`: the head's may have used the base's set-up.
-    `leftover`: it used a file of an earlier run. `untold`: the failure has no message to compare.
+    `leftover`: it used a file of an earlier run. `no-message`: the failure has no message to compare.
     `incomplete`: it did not run the test, or not all the tests before it."""
     text: str
 
@@ -85,7 +85,7 @@ class Attempt:
 
 
 PASSED = Attempt("passed")
-UNTOLD = Doubt("untold", "The test says nothing about how it failed, so the two failures cannot be compared.")
+NO_MESSAGE = Doubt("no-message", "The test says nothing about how it failed, so the two failures cannot be compared.")
 
 
 @dataclass(frozen=True)

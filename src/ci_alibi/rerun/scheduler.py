@@ -1,4 +1,4 @@
-"""Performs the runs that experiments ask for. The budget is spent here, and read nowhere else."""
+"""Performs the runs that experiments ask for. Only this keeps the budget. Others are told what is left of it."""
 
 from __future__ import annotations
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
 from typing import Any
 
-from ci_alibi.model.evidence import PASSED, UNTOLD, Attempt, Failure, Outcome
+from ci_alibi.model.evidence import NO_MESSAGE, PASSED, Attempt, Failure, Outcome
 from ci_alibi.reports.case import Case, CaseFailure
 from ci_alibi.runners.interface import CheckoutPaths
 from ci_alibi.system.masking import learn_variables
@@ -46,7 +46,7 @@ class Translator:
         if outcome != "failed":
             return PASSED if outcome == "passed" else Attempt(outcome)
         own = [each for each in failures if not (each.get("wording") == "pytest" and _is_summary(each["message"]))]
-        doubt = UNTOLD if any(each["message"] is None for each in failures) else None
+        doubt = NO_MESSAGE if any(each["message"] is None for each in failures) else None
         return Attempt("failed", tuple(map(self.from_event, own or failures)), doubt)
 
     def from_event(self, event: Mapping[str, Any]) -> Failure:

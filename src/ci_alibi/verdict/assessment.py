@@ -133,7 +133,7 @@ def _confirmed(evidence: Evidence, alone: Assessment, out_of_time: bool) -> Asse
         if sound and failures_of(replays.base).cover(evidence.first.failures):
             return alone
         return _in(evidence, "in-order", out_of_time)
-    flaky_alone = alone.conclusion is not Conclusion.QUIET
+    flaky_alone = alone.conclusion is not Conclusion.NEVER_AGAIN
     if flaky_alone and score(replays.head).passed:
         return alone
     if flaky_alone and len(replays.head) < _TELLING_RUNS and not out_of_time:
@@ -141,7 +141,7 @@ def _confirmed(evidence: Evidence, alone: Assessment, out_of_time: bool) -> Asse
     if score(replays.head).passed and not out_of_time and _replays_are_too_slow(evidence):
         return [("alone", "head")]  # One failure alone would show that it needs no order.
     step = _in(evidence, "in-order", out_of_time, confirming=True)
-    return alone if step == Assessment(Conclusion.QUIET, "in-order") else step
+    return alone if step == Assessment(Conclusion.NEVER_AGAIN, "in-order") else step
 
 
 def _replays_are_too_slow(evidence: Evidence) -> bool:

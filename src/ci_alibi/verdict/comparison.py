@@ -18,7 +18,7 @@ INVALID_RUNS = 2
 
 
 class Conclusion(Enum):
-    QUIET = auto()
+    NEVER_AGAIN = auto()
     """It never failed again."""
     FLAKY_ON_BOTH = auto()
     RARE = auto()
@@ -41,7 +41,7 @@ class Conclusion(Enum):
     @property
     def clears(self) -> bool:
         return self in (
-            Conclusion.QUIET,
+            Conclusion.NEVER_AGAIN,
             Conclusion.FLAKY_ON_BOTH,
             Conclusion.RARE,
             Conclusion.BROKEN_ON_BOTH,
@@ -58,7 +58,7 @@ def failures_of(attempts: Sequence[Attempt]) -> KnownFailures:
     return KnownFailures(failure for attempt in attempts for failure in attempt.failures)
 
 
-def base_gap(reruns: Reruns) -> Attempt | None:
+def not_run_on_base(reruns: Reruns) -> Attempt | None:
     """The attempt which shows that the base does not run this test for real."""
     gaps = [attempt for attempt in reruns.base if attempt.outcome in ("absent", "skipped", "xfailed")]
     if gaps and not score(reruns.base).runs and (len(gaps) > 1 or gaps[0].outcome != "skipped"):
@@ -79,7 +79,7 @@ def compare(evidence: Evidence, reruns: Reruns, *, out_of_time: bool, confirming
     head = score(reruns.head)
     if _mostly_invalid(reruns.head, head):
         return Conclusion.NO_RERUN
-    if base_gap(reruns):
+    if not_run_on_base(reruns):
         return Conclusion.NEW if out_of_time or head.passed or head.runs >= rule.ALIKE_RUNS else ("head",)
     on_base = _relevant(evidence, reruns)
     base = score(on_base)
@@ -90,7 +90,7 @@ def compare(evidence: Evidence, reruns: Reruns, *, out_of_time: bool, confirming
     if not head.failed:
         return _never_failed_again(evidence, reruns, out_of_time, confirming)
     if not has_base:
-        told = head.passed or head.runs >= rule.QUIET_RUNS or (head.runs > 1 and reruns.seconds >= rule.SLOW_S)
+        told = head.passed or head.runs >= rule.CLEARING_RUNS or (head.runs > 1 and reruns.seconds >= rule.SLOW_S)
         return Conclusion.NO_BASE if out_of_time or told else ("head",)
     if base.failed:
         return _base_failed_too(evidence, reruns, on_base, out_of_time)
@@ -136,7 +136,7 @@ def _is_short_of_time(evidence: Evidence, reruns: Reruns) -> bool:
 
 
 def _never_failed_again(evidence: Evidence, reruns: Reruns, out_of_time: bool, confirming: bool) -> Conclusion | Sides:
-    runs, wanted = score(reruns.head).runs, rule.QUIET_RUNS
+    runs, wanted = score(reruns.head).runs, rule.CLEARING_RUNS
     if out_of_time or reruns.seconds >= rule.SLOW_S:
         wanted = reruns.least if confirming else rule.KNOWN_FLAKE_RUNS if history.is_known_flake(evidence) else wanted
     if runs < wanted:
@@ -146,12 +146,12 @@ def _never_failed_again(evidence: Evidence, reruns: Reruns, out_of_time: bool, c
         and evidence.runs_left(reruns)
         and _is_short_of_time(evidence, reruns)
     )
-    if may_end_short and rule.QUIET_RUNS <= runs < rule.SLOW_QUIET_RUNS:
+    if may_end_short and rule.CLEARING_RUNS <= runs < rule.SLOW_CLEARING_RUNS:
         return ("head",)
     failed_there = failures_of([attempt for attempt in reruns.base if not attempt.doubt]).resemble(
         evidence.first.failures
     )
-    return Conclusion.FLAKY_ON_BOTH if failed_there and not confirming else Conclusion.QUIET
+    return Conclusion.FLAKY_ON_BOTH if failed_there and not confirming else Conclusion.NEVER_AGAIN
 
 
 def _base_never_failed(evidence: Evidence, reruns: Reruns, base: Score, out_of_time: bool) -> Conclusion | Sides:
@@ -167,14 +167,14 @@ def _base_never_failed(evidence: Evidence, reruns: Reruns, base: Score, out_of_t
         )
         if rare and (out_of_time or hurried or base.runs >= rule.MOST_RUNS):
             return Conclusion.RARE
-        hopeful = head.runs < rule.QUIET_RUNS or rule.may_show_rare(head, evidence.runs_left(reruns))
+        hopeful = head.runs < rule.CLEARING_RUNS or rule.may_show_rare(head, evidence.runs_left(reruns))
         if hurried and not out_of_time and _looks_rare(head) and hopeful:
             return ("head",)
     return Conclusion.NOT_SETTLED if out_of_time else _lagging(head, base)
 
 
 def _looks_rare(head: Score) -> bool:
-    return head.failed <= rule.NEW_FLAKE_RATE * max(head.runs, rule.QUIET_RUNS // 2) + bool(head.passed)
+    return head.failed <= rule.NEW_FLAKE_RATE * max(head.runs, rule.CLEARING_RUNS // 2) + bool(head.passed)
 
 
 def _base_failed_too(
@@ -186,7 +186,7 @@ def _base_failed_too(
     if novel or not _accounts_for_first(evidence, known, head):
         # The base may yet fail that way too, if the test has several ways to fail.
         sure = rule.clearly_more_often(Score(novel, head.runs), Score(0, base.runs))
-        if sure or base.failed >= rule.QUIET_RUNS or base.runs >= rule.MOST_RUNS:
+        if sure or base.failed >= rule.CLEARING_RUNS or base.runs >= rule.MOST_RUNS:
             return Conclusion.DIFFERENT
         return Conclusion.NOT_SETTLED if out_of_time else _lagging(head, base)
     if rule.clearly_more_often(head, base):
@@ -205,7 +205,7 @@ def _accounts_for_first(evidence: Evidence, known: KnownFailures, head: Score) -
     failures = evidence.first.failures
     if head.passed:
         return known.resemble(failures) or known.cover(failures)
-    return known.cover(failures, any_size=head.runs >= rule.QUIET_RUNS)
+    return known.cover(failures, any_size=head.runs >= rule.CLEARING_RUNS)
 
 
 def _doubtful(evidence: Evidence, reruns: Reruns, base: Score, out_of_time: bool) -> Conclusion | Sides:
@@ -213,18 +213,18 @@ def _doubtful(evidence: Evidence, reruns: Reruns, base: Score, out_of_time: bool
     head = score(reruns.head)
     if history.flaky_as_on_trunk(evidence, reruns, head, Score(0, base.passed), out_of_time=out_of_time):
         return Conclusion.FLAKY_ON_BOTH
-    wanted = rule.QUIET_RUNS if head.passed or base.passed else rule.ALIKE_RUNS
+    wanted = rule.CLEARING_RUNS if head.passed or base.passed else rule.ALIKE_RUNS
     return Conclusion.DOUBTFUL_BASE if out_of_time or min(head.runs, base.runs) >= wanted else _lagging(head, base)
 
 
 def _flaky_on_both(evidence: Evidence, reruns: Reruns, base: Score, out_of_time: bool) -> Conclusion | Sides:
     head, hurried = score(reruns.head), out_of_time or _is_short_of_time(evidence, reruns)
     fewest, alike = min(head.runs, base.runs), rule.LEANING_CHANCE if out_of_time else rule.SUSPECT_CHANCE
-    enough = fewest >= rule.QUIET_RUNS or (hurried and head.runs >= rule.QUIET_RUNS and _looks_rare(head))
+    enough = fewest >= rule.CLEARING_RUNS or (hurried and head.runs >= rule.CLEARING_RUNS and _looks_rare(head))
     if (enough and rule.chance(head, base) > alike) or fewest >= rule.MOST_RUNS:
         return Conclusion.FLAKY_ON_BOTH
     if history.flaky_as_on_trunk(evidence, reruns, head, base, out_of_time=out_of_time):
         return Conclusion.FLAKY_ON_BOTH
     if out_of_time:
         return Conclusion.NOT_SETTLED
-    return ("head",) if hurried and head.runs < rule.QUIET_RUNS and _looks_rare(head) else _lagging(head, base)
+    return ("head",) if hurried and head.runs < rule.CLEARING_RUNS and _looks_rare(head) else _lagging(head, base)

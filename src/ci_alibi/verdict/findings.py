@@ -5,16 +5,16 @@ from __future__ import annotations
 from dataclasses import replace
 from math import ceil
 
-from ci_alibi.model.evidence import UNTOLD, Attempt, Doubt, Evidence, Listed, NotRerun, Reruns
+from ci_alibi.model.evidence import NO_MESSAGE, Attempt, Doubt, Evidence, Listed, NotRerun, Reruns
 from ci_alibi.model.result import Finding, Origin, Setting, Side, Tally
 from ci_alibi.verdict import history, rule, signature
 from ci_alibi.verdict.assessment import Assessment, kind, masked_on_base
-from ci_alibi.verdict.comparison import Conclusion, base_gap, failures_of, only_retries_differ, score
+from ci_alibi.verdict.comparison import Conclusion, failures_of, not_run_on_base, only_retries_differ, score
 
 MORE_TIME = "Raise `budget` (`--budget SECONDS`) to allow more runs."
 _SETTINGS: tuple[Setting, ...] = ("alone", "in-order")
 _SIDES: tuple[Side, ...] = ("head", "base")
-_GAPS: dict[str, tuple[Origin, str]] = {
+_NOT_RUN_ON_BASE: dict[str, tuple[Origin, str]] = {
     "absent": ("introduced", "The base does not have this test, and a new test has to pass."),
     "xfailed": ("introduced", "The base expects this test to fail, and this change expects it to pass."),
     "skipped": ("unknown", "The base skips this test, and a skip is no evidence."),
@@ -22,7 +22,7 @@ _GAPS: dict[str, tuple[Origin, str]] = {
 
 _SET_UP = "Give `base-setup` (`--base-setup CMD`) a command that builds and installs the base from its checkout."
 _ONLY_A_SERIES = (
-    f"Not settled: it passes and fails here, and with no base only {rule.QUIET_RUNS} passes in a row clear it."
+    f"Not settled: it passes and fails here, and with no base only {rule.CLEARING_RUNS} passes in a row clear it."
 )
 _COMPARE = "Give Alibi a base that it can run, so that it can compare the two, or fix or disable the test."
 _TIDY_UP = "Have the test that writes the file remove it, or put it in the temporary folder."
@@ -58,12 +58,12 @@ def from_reruns(evidence: Evidence, assessment: Assessment) -> Finding:
     elif assessment.conclusion.clears:
         found = _excused(draft, evidence, assessment)
     else:
-        origin, reason, remedy = _charge(evidence, assessment)
+        origin, reason, remedy = _why_it_blocks(evidence, assessment)
         found = replace(draft, origin=origin, reason=reason, remedy=remedy)
     return history.with_history(found, evidence.history)
 
 
-def from_report(evidence: Evidence, why: NotRerun) -> Finding:
+def without_reruns(evidence: Evidence, why: NotRerun) -> Finding:
     """With no reruns, only the runner's own retry and history can excuse a failure."""
     found = unexamined(evidence.test, evidence.first, why.reason, why.remedy)
     if evidence.first.recovered and evidence.seems_new:
@@ -72,7 +72,7 @@ def from_report(evidence: Evidence, why: NotRerun) -> Finding:
     elif evidence.first.recovered:
         reason = "It passed when the test runner retried it, on this very commit. It was not compared with the base."
         found = replace(found, blocking=False, kind="flaky", alibi="flaky", reason=reason, remedy="")
-    return history.with_history(history.without_reruns(found, evidence.history), evidence.history)
+    return history.with_history(history.by_record_alone(found, evidence.history), evidence.history)
 
 
 def from_repeats(evidence: Evidence, failure: Attempt) -> Finding:
@@ -151,13 +151,13 @@ def _excused(draft: Finding, evidence: Evidence, assessment: Assessment) -> Find
     return replace(draft, blocking=False, origin=origin, alibi=alibi, reason=reason)
 
 
-def _charge(evidence: Evidence, assessment: Assessment) -> tuple[Origin, str, str]:
+def _why_it_blocks(evidence: Evidence, assessment: Assessment) -> tuple[Origin, str, str]:
     reruns = evidence.reruns(assessment.setting)
     match assessment.conclusion:
         case Conclusion.NEW:
-            gap = base_gap(reruns)
+            gap = not_run_on_base(reruns)
             assert gap
-            return (*_GAPS[gap.outcome], "")
+            return (*_NOT_RUN_ON_BASE[gap.outcome], "")
         case Conclusion.WORSE:
             return "introduced", _how_worse(evidence, reruns), ""
         case Conclusion.DIFFERENT:
@@ -165,8 +165,8 @@ def _charge(evidence: Evidence, assessment: Assessment) -> tuple[Origin, str, st
         case Conclusion.NO_BASE:
             how = _ONLY_A_SERIES if score(reruns.head).passed else "It failed every rerun."
             return "unknown", f"{how} {_why_no_base(evidence, reruns)}", _COMPARE if score(reruns.head).passed else ""
-        case Conclusion.DOUBTFUL_BASE if _doubt_on_base(reruns) == UNTOLD:
-            return "unknown", f"It fails on the base too. {UNTOLD.text}", "Have the test print what went wrong."
+        case Conclusion.DOUBTFUL_BASE if _doubt_on_base(reruns) == NO_MESSAGE:
+            return "unknown", f"It fails on the base too. {NO_MESSAGE.text}", "Have the test print what went wrong."
         case Conclusion.DOUBTFUL_BASE:
             why = _why_no_base(evidence, reruns)
             remedy = _TIDY_UP if _doubt_on_base(reruns).kind == "leftover" else _SET_UP
@@ -226,8 +226,8 @@ def _what_would_settle(evidence: Evidence, assessment: Assessment) -> tuple[str,
     if assessment.setting == "in-order" and not (evidence.quick_replay or head.failed):
         return "Runs alone cannot clear it without a replay of the tests before it.", reruns.least
     if head.passed and not head.failed:
-        missing = max(rule.QUIET_RUNS - head.runs, 1)
-        return f"It passed {head.runs} of the {rule.QUIET_RUNS} reruns in a row that would clear it.", missing
+        missing = max(rule.CLEARING_RUNS - head.runs, 1)
+        return f"It passed {head.runs} of the {rule.CLEARING_RUNS} reruns in a row that would clear it.", missing
     seen = ""
     if head.failed and base.runs and not base.failed:
         seen = "It failed again here, and never on the base. "
@@ -236,7 +236,7 @@ def _what_would_settle(evidence: Evidence, assessment: Assessment) -> tuple[str,
     ):
         seen = "So far it fails on the base in another way. "
     fewest = min(head.runs, base.runs)
-    wanted = rule.QUIET_RUNS if head.passed or (base.passed and base.failed) else rule.ALIKE_RUNS + 1
+    wanted = rule.CLEARING_RUNS if head.passed or (base.passed and base.failed) else rule.ALIKE_RUNS + 1
     wanted = wanted if fewest < wanted else 2 * fewest
     runs = sum(max(wanted - side.runs, 0) for side in (head, base))
     return f"{seen}About {wanted} runs on each commit should settle it.", runs

@@ -71,7 +71,7 @@ def is_known_flake(evidence: Evidence) -> bool:
 def flaky_as_on_trunk(evidence: Evidence, reruns: Reruns, head: Score, base: Score, *, out_of_time: bool) -> bool:
     """A rare flake may never show in the base's reruns. The trunk's runs can stand in for more of them."""
     streak = [attempt.passed for attempt in reruns.head[-rule.KNOWN_FLAKE_RUNS :]] == [True] * rule.KNOWN_FLAKE_RUNS
-    enough = head.runs >= rule.QUIET_RUNS or (streak and (out_of_time or reruns.seconds >= rule.SLOW_S))
+    enough = head.runs >= rule.CLEARING_RUNS or (streak and (out_of_time or reruns.seconds >= rule.SLOW_S))
     if not (evidence.history.rates and head.passed and enough):
         return False
     failures = [attempt for attempt in [most_telling(evidence), *reruns.head] if attempt.failed]
@@ -94,7 +94,7 @@ def excused_by_record(finding: Finding, record: TestHistory, kind: Kind) -> Find
     )
 
 
-def without_reruns(finding: Finding, record: TestHistory) -> Finding:
+def by_record_alone(finding: Finding, record: TestHistory) -> Finding:
     """Being a known flake excuses nothing by itself: the test may now fail every time."""
     if known_flake(record, finding.signature) and not finding.blocking:
         return replace(finding, origin="preexisting")

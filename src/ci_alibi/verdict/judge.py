@@ -1,4 +1,7 @@
-"""The one place that decides whether a test's failure blocks. The first rule that applies gives the verdict."""
+"""Decides whether a test's failure blocks. The first rule that applies gives the verdict.
+
+The verdicts on whole jobs, by which an unstable job's failures can be excused afterwards, are in `jobs`.
+"""
 
 from __future__ import annotations
 
@@ -8,13 +11,13 @@ from ci_alibi.verdict import assessment, findings, proof
 
 
 def judge(evidence: Evidence) -> Finding:
-    """The verdict on a test that has a `failure`."""
-    failed, listed = failure(evidence), evidence.listed
+    """The verdict on a test that has a `first_failure`."""
+    failed, listed = first_failure(evidence), evidence.listed
     assert failed, evidence.test
     # 1. On a dead GPU no result counts, not even the lists'.
     if evidence.broken_gpu:
         return findings.unexamined(evidence.test, failed, "It was not rerun, as the GPU does not work.")
-    reported = findings.from_report(evidence, evidence.not_rerun) if evidence.not_rerun else None
+    reported = findings.without_reruns(evidence, evidence.not_rerun) if evidence.not_rerun else None
     # 2. A test that the change claims to fix has to pass, whatever the base does.
     if listed and listed.status in ("claimed", "claimed-elsewhere"):
         return proof.still_failing(reported or proof.failed_proof(evidence, failed), listed.issue)
@@ -35,7 +38,7 @@ def judge(evidence: Evidence) -> Finding:
     return findings.with_remarks(finding, evidence)
 
 
-def failure(evidence: Evidence) -> Attempt | None:
+def first_failure(evidence: Evidence) -> Attempt | None:
     """The test's first failure on this commit that needs a verdict."""
     attempts: tuple[Attempt, ...] = (evidence.first, *evidence.alone.head, *evidence.in_order.head)
     if evidence.why_rerun == "new":

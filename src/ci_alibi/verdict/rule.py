@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 ALIKE_RUNS = 5
 """Runs on each commit, all failing alike, that show a broken base."""
-QUIET_RUNS = 20
+CLEARING_RUNS = 20
 """Runs that clear a flaky test. One that fails a fifth of the time survives them once in 87."""
 MOST_RUNS = 150
 """A test that fails on both commits, and by now not clearly more often on this one, is cleared."""
@@ -30,8 +30,8 @@ RARE_CHANCE_AT_THE_END = 0.018
 """The same for the one look when the budget ends."""
 FEW_RUNS = 120
 """Time is short if the budget pays for fewer runs of a test than this."""
-SLOW_QUIET_RUNS = 26
-"""Where time is short, that last look takes most of the 2%, so the quiet runs have to take less."""
+SLOW_CLEARING_RUNS = 26
+"""Where time is short, that last look takes most of the 2%, so a series of passes has to take less."""
 
 CLEAR_CHANCE = 1 / 10_000
 """Blame needs a split that luck alone gives this rarely. The rule looks after every run, hence so small."""

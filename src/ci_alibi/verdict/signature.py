@@ -37,6 +37,7 @@ _VARYING = [
         (r"\x1b\[[0-9;]*m|#x1B\[[0-9;]*m", ""),
         (r"^AssertionError: (?=assert )", ""),  # pytest leaves it out unless the message holds a quotation mark
         (r"(?m)^\s*\? [-+^ ]*$\n?", ""),  # a diff's markers follow the lengths of paths
+        (r"\benviron\(\{.*?['\"]\}\)", "environ(<variables>)"),  # a rerun has variables of Alibi's own
         (r"Skipping \d+ identical", "Skipping <n> identical"),
         (r"(?:[\\/]+pytest-of-[^\\/]+[\\/]+pytest-\d+|[\\/]+basetemp-\d+)(?:[\\/]+popen-gw\d+)?", ""),
         (r"(<tmp>[\\/]+test\w*?)\d+\b", r"\1"),

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from benches import recorded
 
-from ci_alibi.model.evidence import PASSED, UNTOLD, Attempt
+from ci_alibi.model.evidence import NO_MESSAGE, PASSED, Attempt
 from ci_alibi.reports.case import Case
 from ci_alibi.runners import probe, runner_of
 from ci_alibi.runners.events import read_invocation, read_recording
@@ -184,7 +184,7 @@ def test_namesakes_fail_in_all_of_their_ways_and_as_often(of_shim):
 
 
 def test_a_failure_without_a_message_cannot_be_compared(of_shim):
-    assert [of_shim(end(A, message=text)).attempts[A].doubt for text in (None, "it is off")] == [UNTOLD, None]
+    assert [of_shim(end(A, message=text)).attempts[A].doubt for text in (None, "it is off")] == [NO_MESSAGE, None]
 
 
 @pytest.fixture

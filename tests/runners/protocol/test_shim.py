@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from ci_alibi.model.evidence import UNTOLD
+from ci_alibi.model.evidence import NO_MESSAGE
 from ci_alibi.runners import probe
 from ci_alibi.runners.driven import DrivenRunner, Error, ParsedRun
 from ci_alibi.runners.events import invocations
@@ -62,6 +62,6 @@ def test_how_a_test_ended_is_shown_and_is_no_message_to_compare(bench):
     parsed.add("a::told", "failed", errors=[Error("it is off", label="Timeout")])
     attempts = through_the_shim(bench, parsed).attempts.values()
     assert [(each.failures[0].message, each.doubt) for each in attempts] == [
-        ("Timeout", UNTOLD),
+        ("Timeout", NO_MESSAGE),
         ("Timeout\nit is off", None),
     ]
