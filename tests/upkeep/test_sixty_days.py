@@ -57,7 +57,7 @@ def test_a_flake_from_its_first_failure_to_a_stale_run(hub, trunk, clock):
         if day in FAILS:
             trunk.commit({"tests/test_net.py": SUITE.format(fails=FAILS[day])}, push=False)
         if day == 5:
-            flake = read_result(alibi("run"))
+            flake = read_result(alibi("run", status=1))  # With no base, a flake that comes back blocks.
             assert [(one.test, one.kind) for one in flake.findings] == [(TEST, "flaky")]
         if day == 12:  # A pull request claims a fix that is none, and is blocked. It is merged all the same.
             (body := trunk.folder / "body.md").write_text("Fixes #1")
