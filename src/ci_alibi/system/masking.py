@@ -11,7 +11,7 @@ import os
 import re
 from base64 import b64encode
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import is_dataclass, replace
 from functools import cache, lru_cache
 from itertools import pairwise
 from typing import Any, TypeVar
@@ -122,7 +122,9 @@ def mask(text: str) -> str:
     text = mask_values(text)
     for word in list(_words):
         text = re.sub(rf"\b{word}\b", "***", text)
-    return _IN_OPTION.sub(r"\1***", _IN_URL.sub(r"\1***", text))
+    if "://" in text:
+        text = _IN_URL.sub(r"\1***", text)
+    return _IN_OPTION.sub(r"\1***", text) if "--" in text else text
 
 
 def mask_values(text: str) -> str:
@@ -148,16 +150,18 @@ def masked(record: T) -> T:
 
 
 def _masked_field(value: Any, name: str) -> Any:
-    if name in _OWN_FIELDS:
-        return value
+    """What holds no secret is not copied, since a result can have tens of thousands of findings."""
     if isinstance(value, str):
         return mask_values(value) if name in _TEST_NAMES else mask(value)
     if isinstance(value, tuple):
-        return tuple(_masked_field(each, name) for each in value)
+        return tuple([_masked_field(each, name) for each in value])
     if is_dataclass(value) and not isinstance(value, type):
-        return replace(
-            value, **{each.name: _masked_field(getattr(value, each.name), each.name) for each in fields(value)}
-        )
+        changed = {
+            field: new
+            for field, old in vars(value).items()
+            if old and field not in _OWN_FIELDS and (new := _masked_field(old, field)) != old
+        }
+        return replace(value, **changed) if changed else value
     return value
 
 
