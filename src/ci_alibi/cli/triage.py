@@ -37,6 +37,8 @@ def execute(args: argparse.Namespace) -> int:
 
     def work(job: Job) -> None:
         report = read_reports(patterns)
+        if job.lists.policy.empty and not job.config.command:
+            report = report.without_passes()  # Here, so that their memory is free for the findings.
         job.scheduler.count_first_run(report.seconds)
         if template:
             written = min(file.stat().st_mtime for file in report.files)

@@ -79,8 +79,7 @@ def triage(job: Job, report: Report, status: int | None) -> None:
 def triage_without_reruns(job: Job, report: Report, status: int | None) -> None:
     write_counts(job, report)
     with collector_paused():
-        # Without lists, only the failures matter, and there may be a million others.
-        cases = [case for case in report.cases if case.outcome != "passed"] if job.lists.policy.empty else report.cases
+        cases = report.without_passes().cases if job.lists.policy.empty else report.cases
         _settle_without_reruns(job, report, cases, _NO_COMMAND)
     _account_for_status(job, report, status)
 

@@ -14,7 +14,7 @@ Outcome = Literal["passed", "failed", "skipped", "xfailed", "absent", "invalid"]
 """`absent`: that commit has no such test. `invalid`: the experiment went wrong and shows nothing."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, slots=True)
 class Failure:
     """One error of a test. A field left as None is unknown, and differs from nothing."""
 
@@ -57,7 +57,7 @@ class Conditions:
     """Picks the random seeds, the same on every tree. 0 stands for the first run's."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Attempt:
     outcome: Outcome
     failures: tuple[Failure, ...] = ()

@@ -6,7 +6,7 @@ import gc
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import attrgetter
 from pathlib import Path
 from xml.etree.ElementTree import ParseError
@@ -43,6 +43,10 @@ class Report:
     """The earliest suite's start, in seconds since the epoch. A time with no zone is taken as local."""
     hostname: str | None
     seconds: float
+
+    def without_passes(self) -> Report:
+        """With the same counts. A report may hold a million passes, which matter only to reruns and disabled lists."""
+        return replace(self, cases=[case for case in self.cases if case.outcome != "passed"])
 
 
 def read_reports(patterns: Sequence[str], *, among_others: bool = False) -> Report:
