@@ -98,7 +98,7 @@ class _CommandRun:
     def _settle(self, session: Session, status: int | None, *, exited: bool) -> Recording:
         job, runner = self._job, session.runner
         self.settled.append(session)
-        paths = CheckoutPaths(home=job.config.home, root=job.config.home)
+        paths = CheckoutPaths.in_place(job.config.home)
         recording = runner.first_run(status, paths, paths.noise(runner.env))
         runner = runner.after(None, recording)
         if self._first:

@@ -137,7 +137,7 @@ def _settle_without_reruns(job: Job, report: Report, cases: Sequence[Case], why:
 
 def _failures(job: Job, cases: Sequence[Case]) -> dict[str, Attempt]:
     """By the report's own names. A name that failed for good once has not recovered."""
-    paths, cwd = CheckoutPaths(home=job.config.home, root=job.config.home), Path.cwd()
+    paths, cwd = CheckoutPaths.in_place(job.config.home), Path.cwd()
     translator = Translator(paths, paths.noise(job.config.env))
     found: dict[str, Attempt] = {}
     for case in [case for case in cases if case.outcome in ("failed", "flaky")]:

@@ -31,5 +31,5 @@ def match(job: Job, launcher: Launcher, cases: Sequence[Case]) -> Matched:
         why = f"Nothing was rerun, as {cause}. {result.trouble}"
     else:
         why = f"The command {'does not collect a' if exact else 'runs no'} test of this name, so it was not rerun."
-    paths = CheckoutPaths(home=job.config.home, root=job.config.home)
+    paths = CheckoutPaths.in_place(job.config.home)
     return Matched(*launcher.runner.match(cases, result.recording, paths), why)

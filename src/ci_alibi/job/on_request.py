@@ -47,9 +47,8 @@ def rerun(job: Job, names: Sequence[str], times: int, in_order: int = 0) -> None
         repeated = job.scheduler.perform(repeat_on_request(tests, times, in_order), slot)
         for evidence in repeated:
             alone = evidence.alone.head
-            if (seeds := len({each.conditions for each in alone})) < len(alone) and 0 < score(alone).failed < len(
-                alone
-            ):
+            seeds = len({each.conditions for each in alone})
+            if seeds < len(alone) and 0 < score(alone).failed < len(alone):
                 job.writer.add_notes(
                     f"The runs of {evidence.test} had {seeds} hash seeds. ALIBI_NO_FORK=1 gives each run its own."
                 )
@@ -59,8 +58,9 @@ def rerun(job: Job, names: Sequence[str], times: int, in_order: int = 0) -> None
                 _write_runs(job, evidence, "in-order", in_order)
             if first_failure(evidence):
                 finding = judge(evidence)
-                command = launcher.reproduce([evidence.test], times=times if finding.kind == "flaky" else 1)
-                if not score(evidence.alone.head).failed:
+                if score(evidence.alone.head).failed:
+                    command = launcher.reproduce([evidence.test], times=times if finding.kind == "flaky" else 1)
+                else:
                     command = launcher.reproduce([])
                 job.writer.add_finding(replace(finding, reproduce=command))
     job.writer.set_counts(Counts(tests=len(tests), failed=len(job.writer.so_far.findings)))

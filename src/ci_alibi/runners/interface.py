@@ -94,6 +94,11 @@ class CheckoutPaths:
     python: str | None = None
     """An interpreter to use in place of the first run's."""
 
+    @classmethod
+    def in_place(cls, home: Path) -> Self:
+        """For a run in the user's own checkout."""
+        return cls(home=home, root=home)
+
     def moved(self, text: str) -> str:
         """`text`, with its paths into the user's checkout leading into the copy."""
         return self._into_home.sub(lambda _: str(self.root), text)

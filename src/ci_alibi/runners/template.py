@@ -51,7 +51,7 @@ class Template(DrivenRunner):
 
     def reported_run(self, report: Report, status: int | None) -> Recording:
         """The first run, which only its reports and the command's exit status tell of."""
-        paths = CheckoutPaths(home=self.root, root=self.root)
+        paths = CheckoutPaths.in_place(self.root)
         translator, tests = Translator(paths, paths.noise(self.env)), parse_cases(report.cases, ParsedRun()).tests
         # A replay runs the whole command, so it is as if all the others came before each failure.
         order = sorted(tests, key=lambda test: tests[test].outcome == "failed")
