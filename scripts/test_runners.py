@@ -7,7 +7,7 @@ The other tests need these on PATH: cargo with cargo-nextest, mvn and gradle. Th
 Debian's junit5, libsurefire-java, libmaven-compiler-plugin-java and libmaven-resources-plugin-java. Leave some out
 with `-k`.
 
-ALIBI_TEST_TORCH names a Python that already has torch, expecttest, numpy, pytest and tox.
+ALIBI_TEST_TORCH names a Python that already has the packages in PIP.
 """
 
 import os
@@ -21,7 +21,7 @@ ROOT = Path(__file__).resolve().parent.parent
 HOME = ROOT / ".tools" / "runners"
 PYTHON = HOME / "python/bin/python"
 NPM = ["jest@30", "jest-junit@16", "vitest@3", "@vitest/coverage-v8@3", "yarn@1"]
-PIP = ["torch==2.13.0", "expecttest", "numpy", "pytest", "tox"]
+PIP = ["torch==2.13.0", "expecttest", "numpy", "pytest", "tox", "unittest-xml-reporting==3.2.0"]
 TRIES = 2
 
 

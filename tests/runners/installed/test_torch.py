@@ -44,6 +44,7 @@ CRASHER = "test_double_cpu_float32 (__main__.TestFooCPU)"
 def project(project):
     project.env["PATH"] = os.path.dirname(os.environ["ALIBI_TEST_TORCH"]) + os.pathsep + project.env["PATH"]
     project.env["PYTHONPATH"] = str(project.root)
+    project.env["CI"] = "true"  # `run_tests()` then writes XML reports, through a test runner of xmlrunner's.
     project.sh("python -c 'import pytest'")
     return project
 
@@ -53,7 +54,7 @@ def test_a_regression_is_blamed_an_old_failure_excused_and_a_disabled_test_skipp
     project.pull_request(base, {"ops.py": OPS.replace("x * 2", "x * 3")})
     run = project.run("python test/test_x.py -v")
     assert run.verdicts == {DOUBLE: INTRODUCED, OLD: BROKEN_BEFORE}
-    assert "skipped 'Disabled by" in run.output
+    assert "skip: Disabled by" in run.output
     assert "Ran 1 test" in project.reproduce(run, DOUBLE)
 
 
