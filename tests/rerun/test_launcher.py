@@ -8,6 +8,7 @@ from benches import CRASHED, FAILED, as_asked, linux, moment, recorded, within
 
 from ci_alibi.model.evidence import PASSED, Conditions
 from ci_alibi.model.run import HEAD, Tree
+from ci_alibi.rerun.same_test import base_lacks
 from ci_alibi.rerun.shortcuts import Shortcuts
 from ci_alibi.runners.interface import RunPlan
 
@@ -52,7 +53,7 @@ def test_the_source_shows_which_tests_are_new(bench):
     bench.pull_request({"a.py": "old", "same.py": "old"}, {"a.py": "old added", "b.py": "old"}).write({"c.py": "old"})
     launcher = bench.launcher()
     tests = ["a.py::old", "a.py::inherited", "same.py::old", "a.py::added", "b.py::old", "c.py::old"]
-    assert [launcher.base_lacks(test) for test in tests] == [False] * 3 + [True] * 3
+    assert [base_lacks(launcher, test) for test in tests] == [False] * 3 + [True] * 3
 
 
 def test_a_pass_on_bytecode_counts_only_after_one_without(bench):

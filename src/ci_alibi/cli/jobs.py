@@ -50,6 +50,7 @@ class Options:
     base: str | None = None
     pr_body: Path | None = None
     disabled: Sequence[str] = ()
+    setup: str | None = None
     base_setup: str | None = None
     repeat_new: int = 0
     comment: bool = False
@@ -141,6 +142,7 @@ def open_job(options: Options, context: Context, *, lists: bool = True) -> Itera
                 base=base,
                 command=options.command,
                 env=_without_token(os.environ, context.token),
+                setup=options.setup,
                 base_setup=options.base_setup,
                 test_timeout=options.test_timeout,
                 repeat_new=options.repeat_new,

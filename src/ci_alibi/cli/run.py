@@ -11,6 +11,7 @@ from pathlib import Path
 from ci_alibi.cli import jobs
 from ci_alibi.job.from_command import run_command
 from ci_alibi.job.job import Job
+from ci_alibi.job.prepare import prepare
 from ci_alibi.job.supervisor import NO_PROBE
 from ci_alibi.model.result import Problem
 from ci_alibi.system.errors import AlibiError
@@ -23,6 +24,7 @@ _SHELL_FOUND_NO_COMMAND = 127
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [options] -- CMD"
+    parser.add_argument("--setup", metavar="CMD", help="a shell command that builds and installs what the tests need")
     jobs.add_investigation_options(parser)
     parser.add_argument(
         "--junit", action="append", default=[], metavar="GLOB", help="CMD's reports, if Alibi cannot see into it"
@@ -43,7 +45,9 @@ def _run(job: Job, reports: Sequence[str], rerun: str | None) -> None:
         from ci_alibi.job.from_template import parse_template
 
         template = parse_template(rerun)
-    started = time.time()
+    if not (prepared := prepare(job)):
+        return
+    job, started = prepared, time.time()
     status = _run_unwatched(job) if template else run_command(job)
     if status is None:
         return

@@ -2,31 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable
 from dataclasses import replace
 
-from ci_alibi.experiments.compare import compare, first_evidence
+from ci_alibi.experiments.compare import compare
 from ci_alibi.experiments.culprits import name_culprits
 from ci_alibi.experiments.repeat import repeat_new
-from ci_alibi.history.lookup import look_up
 from ci_alibi.job.first_run import Excused, FirstRun
+from ci_alibi.job.gather import gather
 from ci_alibi.job.gpu_check import gpu_fault
 from ci_alibi.job.job import Job
 from ci_alibi.job.lists import listed
-from ci_alibi.job.variables import missing_variable
-from ci_alibi.model.evidence import Attempt, Evidence, NotRerun
+from ci_alibi.job.trunk import trunk_results
+from ci_alibi.model.evidence import Evidence, NotRerun
 from ci_alibi.model.history import JobHistory
 from ci_alibi.model.result import Finding, Problem
 from ci_alibi.model.run import BASE, HEAD, CollectOnly, InOrder, RunSpec, WholeSuite
 from ci_alibi.rerun.launcher import Launcher
+from ci_alibi.rerun.same_test import base_lacks
 from ci_alibi.rerun.slot import CheckoutSlot, Skips
 from ci_alibi.trees.base import NoBase
 from ci_alibi.verdict import assessment, findings, proof, rest_of_run, rule
 from ci_alibi.verdict.comparison import score
 from ci_alibi.verdict.judge import first_failure, judge
-
-_ABSENT = Attempt("absent")
 
 
 def settle(job: Job, first: FirstRun, excused: Excused) -> Excused:
@@ -82,29 +80,13 @@ class _Run:
         by_the_lists = [test for test in failures if test in lists.off or test in lists.claimed_elsewhere]
         decided = {*by_the_lists, *lists.claimed}
         if to_rerun := [test for test in failures if test not in decided]:
-            self._judged = [(each, _write_verdict(job, self._launcher, each)) for each in self._gather(to_rerun)]
+            job.config.say(
+                f"investigating {_count(len(to_rerun), 'failure')}, for up to {job.scheduler.seconds_left:.0f} s"
+            )
+            known = gather(job, self._launcher, self.first, self._slot, to_rerun)
+            self._judged = [(each, _write_verdict(job, self._launcher, each)) for each in known]
         for test in by_the_lists:
             _write_verdict(job, self._launcher, Evidence(test=test, first=failures[test], listed=listed(lists, test)))
-
-    def _gather(self, tests: Sequence[str]) -> list[Evidence]:
-        """The evidence on failed tests: the change, the lists, trunk history and reruns."""
-        job, launcher = self._job, self._launcher
-        job.config.say(f"investigating {_count(len(tests), 'failure')}, for up to {job.scheduler.seconds_left:.0f} s")
-        change = launcher.workspace.change()
-        job.writer.set_base(job.config.base.known)
-        history, known = _history(job, tests), []
-        for evidence in first_evidence(self._recording, tests):
-            evidence = replace(
-                evidence, history=history.of(evidence.test), listed=listed(self.first.lists, evidence.test)
-            )
-            if isinstance(change, NoBase):
-                evidence = replace(evidence, no_base=str(change))
-            elif launcher.base_lacks(evidence.test):
-                evidence = evidence.adding("alone", "base", [_ABSENT]).adding("in-order", "base", [_ABSENT])
-            known.append(evidence)
-        known = job.scheduler.perform(compare(self._recording, known, assessment.needs), self._slot)
-        variable = missing_variable(job.config, launcher.runner.env) if any(map(_only_reported, known)) else None
-        return [replace(each, missing_variable=variable) if _only_reported(each) else each for each in known]
 
     def prove_claims(self) -> None:
         job, lists = self._job, self.first.lists
@@ -135,7 +117,7 @@ class _Run:
         new = [
             test
             for test, attempt in self._recording.attempts.items()
-            if attempt.passed and test not in on_base and (on_base or self._launcher.base_lacks(test))
+            if attempt.passed and test not in on_base and (on_base or base_lacks(self._launcher, test))
         ]
         if not new:
             return
@@ -214,7 +196,9 @@ def _judge_without_reruns(job: Job, first: FirstRun, why: NotRerun) -> None:
         job.writer.add_claim(proof.not_tried(test, entry.issue, f"{why.reason} {why.remedy}".strip()))
     failures = first.recording.failures
     # History cannot tell namesakes apart.
-    history = _history(job, [test for test in failures if test not in first.namesakes]) if failures else JobHistory()
+    history = (
+        trunk_results(job, [test for test in failures if test not in first.namesakes]) if failures else JobHistory()
+    )
     for test, attempt in failures.items():
         evidence = Evidence(
             test=test,
@@ -249,25 +233,6 @@ def _slot(job: Job, launcher: Launcher, first: FirstRun) -> CheckoutSlot:
     on_base = {test: entry for test, entry in lists.off.items() if entry not in added} | lists.claimed
     skips = Skips(*({test: entry.skip_reason for test, entry in off.items()} for off in (lists.off, on_base)))
     return CheckoutSlot(launcher, first.recording, skips)
-
-
-def _history(job: Job, tests: Sequence[str]) -> JobHistory:
-    base, result = job.config.base, job.writer.so_far
-    if not (base.repository and base.repository.ask("remote")):
-        return JobHistory(absent=True)
-    commit = None
-    with suppress(NoBase):
-        commit = None if base.is_tested_tree() else base.commit()
-    workflow = result.github.workflow if result.github else None
-    history = look_up(base.repository, job.config.scratch, result.job, commit, tests, workflow, result.platforms)
-    job.writer.add_notes(*history.warnings)
-    return history
-
-
-def _only_reported(evidence: Evidence) -> bool:
-    """Only a report says that the test fails."""
-    reported = any(each.body is not None for each in evidence.first.failures)
-    return reported and not any(tally.failed for tally in findings.tallies(evidence))
 
 
 def _count(number: int, noun: str) -> str:

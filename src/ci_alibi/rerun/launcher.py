@@ -139,19 +139,6 @@ class Launcher:
         remove(folder)
         return result
 
-    def base_lacks(self, test: str) -> bool:
-        """Whether the base's source shows, without a run, that the test is new."""
-        change, (file, word) = self.workspace.change(), self.runner.source(test)
-        if isinstance(change, NoBase) or not file.is_relative_to(self.config.home):
-            return False
-        name = file.relative_to(self.config.home).as_posix()
-        if name not in change:
-            return name in self.workspace.inventory.untracked
-        head, base = change[name].head, change[name].base
-        return base is None or bool(
-            head and word.encode() in head.read_bytes() and word.encode() not in base.read_bytes()
-        )
-
 
 def _last_words(said: str, paths: CheckoutPaths, recording: Recording) -> str:
     if recording.ending and recording.ending.explained:

@@ -26,6 +26,7 @@ class JobConfig:
     command: Sequence[str]
     env: Mapping[str, str]
     """The command's environment, which holds no token of ours."""
+    setup: str | None = None
     base_setup: str | None = None
     test_timeout: float | None = None
     repeat_new: int = 0

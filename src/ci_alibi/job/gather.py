@@ -1,0 +1,43 @@
+"""Gathers the evidence on failed tests: the change, the lists, the trunk's results and reruns."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ci_alibi.experiments.compare import compare, first_evidence
+from ci_alibi.job.first_run import FirstRun
+from ci_alibi.job.job import Job
+from ci_alibi.job.lists import listed
+from ci_alibi.job.trunk import trunk_results
+from ci_alibi.job.variables import missing_variable
+from ci_alibi.model.evidence import Attempt, Evidence
+from ci_alibi.rerun.launcher import Launcher
+from ci_alibi.rerun.same_test import base_lacks
+from ci_alibi.rerun.scheduler import Slot
+from ci_alibi.trees.base import NoBase
+from ci_alibi.verdict import assessment, findings
+
+_ABSENT = Attempt("absent")
+
+
+def gather(job: Job, launcher: Launcher, first: FirstRun, slot: Slot, tests: Sequence[str]) -> list[Evidence]:
+    change = launcher.workspace.change()
+    job.writer.set_base(job.config.base.known)
+    history, known = trunk_results(job, tests), []
+    for evidence in first_evidence(first.recording, tests):
+        evidence = replace(evidence, history=history.of(evidence.test), listed=listed(first.lists, evidence.test))
+        if isinstance(change, NoBase):
+            evidence = replace(evidence, no_base=str(change))
+        elif base_lacks(launcher, evidence.test):
+            evidence = evidence.adding("alone", "base", [_ABSENT]).adding("in-order", "base", [_ABSENT])
+        known.append(evidence)
+    known = job.scheduler.perform(compare(first.recording, known, assessment.needs), slot)
+    variable = missing_variable(job.config, launcher.runner.env) if any(map(_only_reported, known)) else None
+    return [replace(each, missing_variable=variable) if _only_reported(each) else each for each in known]
+
+
+def _only_reported(evidence: Evidence) -> bool:
+    """Only a report says that the test fails."""
+    reported = any(each.body is not None for each in evidence.first.failures)
+    return reported and not any(tally.failed for tally in findings.tallies(evidence))
