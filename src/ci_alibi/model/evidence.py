@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import inf
 from typing import Literal
@@ -42,9 +42,10 @@ class Failure:
 class Doubt:
     """Why a run may not show what it seems to."""
 
-    kind: Literal["change", "setup", "leftover", "no-message", "incomplete"]
-    """`change`: the base's run may have used a part of the change. `setup`: the head's may have used the base's set-up.
-    `leftover`: it used a file of an earlier run. `no-message`: the failure has no message to compare.
+    kind: Literal["change", "job", "service", "setup", "leftover", "no-message", "incomplete"]
+    """`change`: the base's run may have used a part of the change. `job`: it ran in a job that the change alters.
+    `service`: it reached a server that both commits share. `setup`: the head's may have used the base's set-up.
+    `leftover`: it met a trace of an earlier run. `no-message`: the failure has no message to compare.
     `incomplete`: it did not run the test, or not all the tests before it."""
     text: str
 
@@ -55,6 +56,9 @@ class Conditions:
 
     seed: int = 0
     """Picks the random seeds, the same on every tree. 0 stands for the first run's."""
+    control: Literal["in-place", "traced"] | None = None
+    """For a run that checks the others. `in-place`: in the user's checkout, with the first run's temporary folder.
+    `traced`: with all that its processes open logged, which may change its outcome."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -137,6 +141,10 @@ class Evidence:
     """`new`: it passed, and `repeat-new` is on. `requested`: `alibi rerun` names it."""
     alone: Reruns = Reruns()
     in_order: Reruns = Reruns()
+    in_place: tuple[Attempt, ...] = ()
+    """Its runs in the user's checkout."""
+    traced: Mapping[Side, Doubt | None] = field(default_factory=dict)
+    """What a traced run showed, on the commits that have had one."""
     quick_replay: bool = False
     """Replaying the tests before it costs little more than running it alone."""
     seconds_left: float = inf
