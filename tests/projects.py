@@ -25,7 +25,8 @@ TESTS = """
         assert half(3) == 1.5
 """
 ADD, HALF = "test_calc.py::test_add", "test_calc.py::test_half"
-# Scripted luck, so that no test here is itself flaky. $STATE is outside every checkout, like a service.
+# Scripted luck, so that no test here is itself flaky. $STATE is outside every checkout, and the file is never read, so
+# it is no leftover.
 LUCK = """
     import os, pathlib
 
@@ -34,7 +35,7 @@ LUCK = """
         file = pathlib.Path(os.environ["STATE"], name)
         with file.open("a") as marks:
             marks.write(".")
-        return file.stat().st_size - 1
+            return marks.tell() - 1
 """
 INTRODUCED = (True, "consistent", "introduced")
 BROKEN = (False, "consistent", "preexisting")

@@ -20,7 +20,6 @@ from ci_alibi.github.context import Context
 from ci_alibi.job.job import Job
 from ci_alibi.job.lists import Lists
 from ci_alibi.job.result_writer import ResultWriter
-from ci_alibi.job.variables import workflow_file
 from ci_alibi.model.result import FORMAT, Counts, Problem, Result
 from ci_alibi.render.text import inert
 from ci_alibi.rerun.scheduler import Scheduler
@@ -31,6 +30,7 @@ from ci_alibi.system.process import signals_interrupt
 from ci_alibi.system.scratch import Copies, scratch_folder
 from ci_alibi.trees.base import Base, BaseClues
 from ci_alibi.trees.config import JobConfig
+from ci_alibi.trees.job_definition import workflow_name
 
 _PROGRESS_EVERY_S = 5
 _MOST_SECONDS = 2_000_000  # Windows cannot set a much longer timer.
@@ -194,8 +194,8 @@ def _now_and_then() -> Callable[[str], None]:
 
 def _declared_secrets(home: Path) -> set[str]:
     """The variables that this job's workflow file sets from `secrets`."""
-    file = workflow_file(home, os.environ)
-    return set(_FROM_SECRETS.findall(file.read_text(encoding="utf-8", errors="replace"))) if file else set()
+    file = home / workflow_name(os.environ)
+    return set(_FROM_SECRETS.findall(file.read_text(encoding="utf-8", errors="replace"))) if file.is_file() else set()
 
 
 def _clues(ref: str | None, context: Context) -> BaseClues:

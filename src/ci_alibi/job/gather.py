@@ -5,18 +5,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ci_alibi.experiments.compare import compare, first_evidence
+from ci_alibi.experiments.compare import first_evidence
+from ci_alibi.experiments.investigate import investigate
 from ci_alibi.job.first_run import FirstRun
 from ci_alibi.job.job import Job
 from ci_alibi.job.lists import listed
 from ci_alibi.job.trunk import trunk_results
 from ci_alibi.job.variables import missing_variable
 from ci_alibi.model.evidence import Attempt, Evidence
+from ci_alibi.model.run import BASE
 from ci_alibi.rerun.launcher import Launcher
 from ci_alibi.rerun.same_test import base_lacks
 from ci_alibi.rerun.scheduler import Slot
 from ci_alibi.trees.base import NoBase
-from ci_alibi.verdict import assessment, findings
+from ci_alibi.verdict import findings
 
 _ABSENT = Attempt("absent")
 
@@ -32,8 +34,10 @@ def gather(job: Job, launcher: Launcher, first: FirstRun, slot: Slot, tests: Seq
         elif base_lacks(launcher, evidence.test):
             evidence = evidence.adding("alone", "base", [_ABSENT]).adding("in-order", "base", [_ABSENT])
         known.append(evidence)
-    known = job.scheduler.perform(compare(first.recording, known, assessment.needs), slot)
-    variable = missing_variable(job.config, launcher.runner.env) if any(map(_only_reported, known)) else None
+    sets_up, services = launcher.workspace.sets_up(BASE), job.config.setups.have_services
+    experiment = investigate(first.recording, known, sets_base_up=sets_up, has_services=sets_up and services)
+    known = job.scheduler.perform(experiment, slot)
+    variable = missing_variable(launcher) if any(map(_only_reported, known)) else None
     return [replace(each, missing_variable=variable) if _only_reported(each) else each for each in known]
 
 

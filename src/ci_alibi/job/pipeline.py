@@ -54,7 +54,7 @@ def settle(job: Job, first: FirstRun, excused: Excused) -> Excused:
         job.writer.save()
         for run in runs:
             run.find_causes()
-        launcher.servers.close()
+        launcher.close()
     return excused
 
 

@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from random import randrange
+from typing import Any
 
 from ci_alibi.runners import may_start_driven, probe, runner_of
 from ci_alibi.runners.events import invocations, read_invocation
-from ci_alibi.runners.interface import Invocation, Runner
+from ci_alibi.runners.interface import CheckoutPaths, Invocation, Runner
 from ci_alibi.system import masking
 from ci_alibi.system.errors import AlibiError
-from ci_alibi.system.process import Launch, ProcessTree, log_end
+from ci_alibi.system.process import Deadline, Launch, ProcessTree, log_end
 from ci_alibi.system.scratch import check_room, subfolder
-from ci_alibi.trees.config import JobConfig
+from ci_alibi.system.services import Services
+from ci_alibi.trees.base import NoBase
+from ci_alibi.trees.config import JobConfig, OwnStart, Wrapper
 
 NO_PROBE = (
     "Alibi reaches pytest and unittest through PYTHONPATH, and other runners through PATH, so the command must "
@@ -32,15 +36,16 @@ class Session:
     runner: Runner
     direct: bool
     """This process is the whole command: its exit status is the command's, and nothing comes after it."""
-    wrapper: str
-    """The rest of the command."""
+    wrapper: Wrapper
 
     def __post_init__(self) -> None:
         masking.learn_variables(self.runner.env)
 
 
 class Supervised:
-    def __init__(self, config: JobConfig, process: ProcessTree, folder: Path) -> None:
+    def __init__(self, config: JobConfig, process: ProcessTree, folder: Path, *, restores: bool) -> None:
+        """`restores`: no test runner starts on what another tree's set-up has left."""
+        self._restores = restores
         self._config = config
         self._command = process
         self.folder = folder
@@ -48,8 +53,8 @@ class Supervised:
         self._sessions: dict[str, Session] = {}
         self.status: int | None = None
 
-    def questions(self) -> Iterator[tuple[probe.Question, Session]]:
-        """Ends when the command does. A worker's question comes with its controller's session."""
+    def questions(self, deadline: Deadline | None = None) -> Iterator[tuple[probe.Question, Session]]:
+        """Ends when the command does, or at the deadline. A worker's question comes with its controller's session."""
         asked: list[probe.Question] = []
 
         def any_asked() -> bool:
@@ -57,10 +62,14 @@ class Supervised:
                 asked.extend(probe.questions(folder))
             return bool(asked)
 
-        while self.status is None:
-            self.status = self._command.wait(tick=any_asked)
+        while self.status is None and not (deadline and deadline.left <= 0):
+            self.status = self._command.wait(deadline.left if deadline else None, any_asked)
             while asked:
                 question = asked.pop(0)
+                if self._restores and question.topic == "start":
+                    self._config.setups.restore_head()
+                    question.answer()
+                    continue
                 invocation = read_invocation(question.process)
                 if invocation and invocation.parent:
                     invocation = read_invocation(self.folder / invocation.parent)
@@ -74,32 +83,43 @@ class Supervised:
         config, name = self._config, invocation.process.name
         if name not in self._sessions:
             others = (word for word in " ".join(config.command).split() if word.strip("'\";") not in invocation.argv)
-            self._sessions[name] = Session(
-                runner_of(invocation, config.home, lists_base=bool(config.repeat_new)),
-                direct=invocation.main_pid == self._command.pid,
-                wrapper=" ".join(others),
-            )
+            direct = invocation.main_pid == self._command.pid
+            start = partial(_own_start, config, invocation.runner, self._earlier(invocation))
+            runner = runner_of(invocation, config.home, lists_base=bool(config.repeat_new))
+            self._sessions[name] = Session(runner, direct, Wrapper(" ".join(others), direct, start))
         return self._sessions[name]
+
+    def _earlier(self, invocation: Invocation) -> int:
+        """How often the command has started that runner before."""
+        known = [session.runner.invocation for session in self._sessions.values()]
+        return sum(each.runner == invocation.runner and each.process.name < invocation.process.name for each in known)
+
+    def members(self) -> Services:
+        return Services(self._command.members())
 
     def last_words(self) -> str:
         return masking.last(log_end(self.folder / "log"), 1000)
 
 
 @contextmanager
-def supervise(config: JobConfig, *, quiet: bool = False, first: bool = True, **plan: object) -> Iterator[Supervised]:
+def supervise(config: JobConfig, *, quiet: bool = False, first: bool = True, **plan: Any) -> Iterator[Supervised]:
     """With `quiet` the output goes to a file. A run that is not the `first` keeps its coverage data to itself."""
+    cwd, restores = plan.pop("cwd", Path.cwd()), bool(config.setup) and "start" not in plan["questions"]
+    if restores:
+        config.setups.restore_head()
+        plan["questions"] = [*plan["questions"], "start"]
     folder = subfolder(config.scratch, "command")
     # Python would draw a hash seed of its own. Drawing it for Python lets a rerun use the same one.
     env = probe.inject(config.env, folder, str(randrange(1, 2**32)), home=config.home, **plan)
     if not first:
         env["COVERAGE_FILE"] = str(folder / "coverage")
-    launch = Launch(argv=list(map(probe.kept_on_path, config.command)), cwd=Path.cwd(), env=env)
+    launch = Launch(argv=list(map(probe.kept_on_path, config.command)), cwd=cwd, env=env)
     if may_start_driven(config.command):
         from ci_alibi.runners.shim.entrance import shimmed
 
         launch = shimmed(launch, folder)
     with ProcessTree(launch, folder / "log" if quiet else None) as process:
-        yield Supervised(config, process, folder)
+        yield Supervised(config, process, folder, restores=restores)
     check_room(config.scratch)  # Without room the probe's record has gaps.
 
 
@@ -109,7 +129,7 @@ def first_session(config: JobConfig, *, brief: bool) -> Iterator[Session]:
 
     A `brief` start may end before the runner has loaded. Its `names_from` is then known only from the first rerun.
     """
-    plan = {"questions": ["start"], "before_conftests": True, "before_import": brief}
+    plan: dict[str, Any] = {"questions": ["start"], "before_conftests": True, "before_import": brief}
     with supervise(config, quiet=True, first=False, **plan) as command:
         for question, session in command.questions():
             if session.direct:
@@ -118,3 +138,27 @@ def first_session(config: JobConfig, *, brief: bool) -> Iterator[Session]:
             return
         cause = "The test runner could not start." if command.sessions() else f"No test runner was seen. {NO_PROBE}"
         raise AlibiError(f"`{shlex.join(config.command)}`: {cause}\n{command.last_words()}".strip())
+
+
+def _own_start(
+    config: JobConfig,
+    runner: str,
+    earlier: int,
+    command: Sequence[str],
+    paths: CheckoutPaths,
+    env: Mapping[str, str],
+    deadline: Deadline,
+) -> OwnStart:
+    """The runners before that one are told to leave. It waits until the job ends, as its servers may be needed."""
+    there, cwd = replace(config, home=paths.root, command=command, env=env), Path(paths.moved(str(Path.cwd())))
+    with ExitStack() as running:
+        started = running.enter_context(
+            supervise(there, quiet=True, first=False, cwd=cwd, questions=["start"], before_conftests=True)
+        )
+        for question, session in started.questions(deadline):
+            if session.runner.invocation.runner == runner and (earlier := earlier - 1) < 0:
+                config.closing.push(running.pop_all())
+                return OwnStart(session.runner, started.members())
+            question.answer(status=0)
+        last = masking.first(started.last_words().rpartition("\n")[2], 200)
+    raise NoBase(f"The base's version of the command did not get as far as its tests. {last}".strip())

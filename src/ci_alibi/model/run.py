@@ -19,6 +19,8 @@ class Tree:
     """On the head's side a pass has to be above doubt, and on the base's a failure."""
     commit: str | None = None
     """On the base's side, a commit to test in place of the base."""
+    from_head: tuple[str, ...] = ()
+    """On the base's side, the files that it has as the head does."""
 
 
 HEAD, BASE = Tree("head"), Tree("base")

@@ -16,14 +16,15 @@ from ci_alibi.rerun.fork_servers import ForkServer, ForkServers, ServerLost
 from ci_alibi.rerun.scheduler import BUDGET_ENDED
 from ci_alibi.runners import probe
 from ci_alibi.runners.interface import CheckoutPaths, Runner, RunPlan
+from ci_alibi.system import tracer
 from ci_alibi.system.errors import NO_ROOM, AlibiError
 from ci_alibi.system.git import GitError
 from ci_alibi.system.process import Deadline, Launch, ProcessTree, log_end
 from ci_alibi.system.scratch import check_room, remove, subfolder
 from ci_alibi.trees.base import NoBase
-from ci_alibi.trees.config import JobConfig
-from ci_alibi.trees.opened_files import Opened, watch_opens
-from ci_alibi.trees.verify import read_uses
+from ci_alibi.trees.config import JobConfig, Wrapper
+from ci_alibi.trees.in_place import artifacts_kept
+from ci_alibi.trees.uses import read_uses
 from ci_alibi.trees.workspace import PreparedTree, Workspace
 
 _HARMLESS = re.compile(
@@ -33,8 +34,8 @@ _HARMLESS = re.compile(
 
 
 class Launcher:
-    def __init__(self, config: JobConfig, runner: Runner, since: float | None, wrapper: str = "") -> None:
-        """`since` is when the first run began, if there was one. `wrapper` is the command less the runner's part."""
+    def __init__(self, config: JobConfig, runner: Runner, since: float | None, wrapper: Wrapper | None = None) -> None:
+        """`since` is when the first run began, if there was one."""
         self.config = config
         self.runner = runner
         self.workspace = Workspace(config, runner, since, wrapper)
@@ -48,6 +49,11 @@ class Launcher:
         self.workspace.prepared(HEAD, deadline)
         try:
             prepared = self.workspace.prepared(tree, deadline)
+            self.workspace.take_turn(prepared.owner, deadline)
+            if plan.conditions.control == "in-place":
+                return self._in_place(prepared, plan, deadline)
+            if plan.conditions.control == "traced" and not tracer.can_trace():
+                return RunResult(tree=tree)  # The probe and the shim have been that much stricter with every run.
             try:
                 if chosen := self.servers.choose(prepared, plan, deadline):
                     return self._run(prepared, plan, deadline, *chosen)
@@ -60,6 +66,10 @@ class Launcher:
             return RunResult(tree=tree, trouble=str(why))
         finally:
             check_room(self.config.scratch, self.config.copies.folder)
+
+    def close(self) -> None:
+        self.servers.close()
+        self.workspace.hand_back()
 
     def start_server(self, tree: Tree, plan: RunPlan, deadline: Deadline) -> bool:
         """Start the fork server for such runs. Says whether there is one."""
@@ -85,59 +95,89 @@ class Launcher:
         return plan.load is not None and frozenset(self.runner.source(test)[0] for test in plan.load)
 
     def _prepare(self, prepared: PreparedTree, plan: RunPlan) -> tuple[Launch, Path]:
-        workspace, paths = self.workspace, prepared.paths
+        workspace, paths, control = self.workspace, prepared.paths, plan.conditions.control
         if plan.cold:
             prepared.checkout.reset_bytecode(workspace.since)
-        folder = subfolder(workspace.folder, "run")
+        folder, in_copy = subfolder(workspace.folder, "run"), control != "in-place"
+        moves = [*prepared.moves, *((shared, shared) for shared in paths.shared), (paths.home, paths.root)]
         orders = {
-            "moves": [*prepared.moves, *((shared, shared) for shared in paths.shared), (paths.home, paths.root)],
+            "moves": moves if in_copy else [],
+            "root": paths.root,
             "unseen_bytecode": plan.cold and [workspace.since, time.time()],
-            "own_volume": self.config.copies.misplaced and paths.root,
+            "own_volume": in_copy and self.config.copies.misplaced,
+            "read_only": prepared.check and [paths.home, *workspace.ours],
+            "traced": control == "traced",
+            "is_checked_by_trace": not self.runner.python and tracer.can_trace(),
         }
         (folder / "moves.json").write_text(json.dumps(orders, default=str), encoding="utf-8")
-        env = probe.on_path(workspace.fresh_env(prepared)) | {"ALIBI_WATCH": str(folder)}
-        return self.runner.launch(plan, paths, env, folder), folder
+        env = workspace.fresh_env(prepared) if in_copy else workspace.usual_env(prepared)
+        runner = self.runner
+        if prepared.start:
+            own, first = prepared.start.runner.invocation, runner.invocation
+            runner = replace(runner, invocation=replace(first, argv=own.argv, cwd=own.cwd, details=own.details))
+        launch = runner.launch(plan, paths, probe.on_path(env) | {"ALIBI_WATCH": str(folder)}, folder)
+        if control == "traced":
+            launch = replace(launch, argv=tracer.traced(launch.argv, str(folder / "seen")))
+        return launch, folder
 
     def _await(self, prepared: PreparedTree, server: ForkServer, deadline: Deadline) -> None:
         try:
             first_time = server.await_ready(deadline.left)
-            if first_time and self.workspace.doubt(prepared, read_uses(server.folder), server.started, Opened()):
+            if first_time and self.workspace.doubt(prepared, read_uses(server.folder), server.started, ""):
                 raise ServerLost
         except BaseException:
             server.kill()
             raise
 
+    def _in_place(self, head: PreparedTree, plan: RunPlan, deadline: Deadline) -> RunResult:
+        """Whatever the first run left is in plain sight, so the copy's passes are needed besides."""
+        workspace = self.workspace
+        here = replace(head, paths=CheckoutPaths.in_place(self.config.home), env=self.runner.env)
+        launch, folder = self._prepare(here, plan)
+        with artifacts_kept(workspace.inventory, self.config.scratch, lambda: read_uses(folder)):
+            result = self._perform(here, plan, launch, folder, deadline)
+        return replace(result, doubt=workspace.server_on_head(read_uses(folder)))
+
     def _run(
         self, prepared: PreparedTree, plan: RunPlan, deadline: Deadline, server: ForkServer | None, fork: bool
     ) -> RunResult:
-        clock, paths = time.monotonic(), prepared.paths
+        clock = time.monotonic()
         launch, folder = self._prepare(prepared, plan)
-        started = time.time()
-        with watch_opens(prepared.check.watched_files() if prepared.check else {}) as opened:
-            if server:
-                status = server.perform(launch, folder / "log", deadline.left, fork=fork)
-            else:
-                with ProcessTree(launch, folder / "log") as process:
-                    status = process.wait(deadline.left)
-        said = log_end(folder / "log")
+        # File times come from a coarser clock than ours, so a file of this very run can seem a little older than it.
+        started = time.time() - 0.005
+        result = self._perform(prepared, plan, launch, folder, deadline, server, fork)
+        uses = read_uses(folder)
+        remove(folder)
+        if self.workspace.hide_leftovers(prepared, uses, started) and deadline.left > 0:
+            return self._run(prepared, replace(plan, preload=(), after_collection=None), deadline, None, False)
+        errors = [failure.message for each in result.recording.failures.values() for failure in each.failures]
+        doubt = self.workspace.doubt(prepared, uses, started, "\n".join(errors))
+        return replace(result, doubt=doubt, seconds=time.monotonic() - clock, forked=fork)
+
+    def _perform(
+        self,
+        prepared: PreparedTree,
+        plan: RunPlan,
+        launch: Launch,
+        folder: Path,
+        deadline: Deadline,
+        server: ForkServer | None = None,
+        fork: bool = False,
+    ) -> RunResult:
+        if server:
+            status = server.perform(launch, folder / "log", deadline.left, fork=fork)
+        else:
+            with ProcessTree(launch, folder / "log") as process:
+                status = process.wait(deadline.left)
+        paths, said = prepared.paths, log_end(folder / "log")
         noise = paths.noise(self.runner.env, self.workspace.temp)
-        noise = replace(noise, places={**noise.places, **{str(new): str(old) for old, new in prepared.moves}})
-        recording = self.runner.read(folder, status, paths, noise)
+        recording = self.runner.read(folder, status, paths, replace(noise, places={**noise.places, **prepared.aliases}))
         self.runner = self.runner.after(plan, recording)
         if status is None:  # We stopped it, so the test that was running did not crash.
             ended = {test: each for test, each in recording.attempts.items() if not each.crashed}
             recording = replace(recording, attempts=ended)
-        result = RunResult(
-            tree=prepared.tree,
-            recording=recording,
-            status=status,
-            trouble=BUDGET_ENDED if status is None else _last_words(said, paths, recording),
-            doubt=self.workspace.doubt(prepared, read_uses(folder), started, opened),
-            seconds=time.monotonic() - clock,
-            forked=fork,
-        )
-        remove(folder)
-        return result
+        trouble = BUDGET_ENDED if status is None else _last_words(said, paths, recording)
+        return RunResult(tree=prepared.tree, recording=recording, status=status, trouble=trouble)
 
 
 def _last_words(said: str, paths: CheckoutPaths, recording: Recording) -> str:

@@ -55,11 +55,11 @@ class Scheduler:
 
     def run(self, spec: RunSpec, slot: Slot) -> RunResult:
         with self.spending():
-            if (left := self.seconds_left) <= 0:
+            if self.seconds_left <= 0:
                 return RunResult(tree=spec.tree, trouble=BUDGET_ENDED, out_of_time=True)
             if spec.progress:
                 self._progress(spec.progress)
-            result = slot.run(spec, Deadline(self._clock() + left, self._clock))
+            result = slot.run(spec, self.deadline)
             return replace(result, conditions=spec.conditions, out_of_time=self.seconds_left <= 0)
 
     @contextmanager
@@ -81,6 +81,15 @@ class Scheduler:
     @property
     def seconds_left(self) -> float:
         return self._left(STRETCHED_S)
+
+    @property
+    def deadline(self) -> Deadline:
+        return Deadline(self._clock() + self.seconds_left, self._clock)
+
+    @property
+    def patience(self) -> float:
+        """How long a step of the user's own may do nothing, before it counts as hung."""
+        return DEFAULT_S if self._budget is None else self._budget
 
     def _left(self, default: float) -> float:
         spent = self._spent_so_far()

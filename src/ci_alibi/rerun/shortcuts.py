@@ -38,6 +38,8 @@ class Shortcuts:
 
     def run(self, tree: Tree, plan: RunPlan, targets: Sequence[str], deadline: Deadline, *, fork: bool) -> RunResult:
         """A pass on cached bytecode counts only after one without it."""
+        if plan.conditions.control:
+            return self._launcher.run(tree, plan, deadline)
         keys = {test: (tree, plan.load is None, test) for test in targets}
         unproven = {test: key for test, key in keys.items() if not self._passed_cold.get(key)}
         runner = self._launcher.runner

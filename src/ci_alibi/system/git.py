@@ -15,6 +15,8 @@ from pathlib import Path
 
 from ci_alibi.system.scratch import subfolder
 
+ABSENT, SUBMODULE = "000000", "160000"
+"""Modes in a diff."""
 _FETCH_LIMIT_S = 120
 _DEPTHS = (50, 1000, 20_000)
 _CHATTER = re.compile(r"(?i)warning:|hint:|To |(remote:)?$")
@@ -75,9 +77,10 @@ class Repository:
         except GitError:
             return None
 
-    def names(self, *args: str, env: Mapping[str, str] = {}) -> list[str]:
-        """The fields of a command's `-z` output."""
-        return [os.fsdecode(name) for name in self.run(*args, env=env).split(b"\0") if name]
+    def names(self, *args: str, env: Mapping[str, str] = {}, listed: Iterable[str] = ()) -> list[str]:
+        """The fields of a command's `-z` output. `listed` is its input."""
+        stdin = b"".join(os.fsencode(name) + b"\0" for name in listed)
+        return [os.fsdecode(name) for name in self.run(*args, env=env, stdin=stdin).split(b"\0") if name]
 
     def commit(self, name: str) -> str | None:
         return self.ask("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
@@ -104,8 +107,9 @@ class Repository:
         index = {"GIT_INDEX_FILE": str(subfolder(self._scratch, "index") / "index")}
         plain = ["-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false", "-c", "index.sparse=false"]
         self.run(*plain, "read-tree", commit, env=index)
-        listed = b"".join(os.fsencode(path) + b"\0" for path in paths)
-        self.run(*plain, "checkout-index", "-fz", "--stdin", f"--prefix={folder.as_posix()}/", env=index, stdin=listed)
+        self.names(
+            *plain, "checkout-index", "-fz", "--stdin", f"--prefix={folder.as_posix()}/", env=index, listed=paths
+        )
 
     def borrow(self, folder: Path, commit: str) -> None:
         """Make `folder` a repository at `commit`, for tests and builds that ask git about it."""

@@ -14,6 +14,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from types import TracebackType
 
+import psutil
+
 from ci_alibi.system import masking
 from ci_alibi.system.errors import AlibiError
 
@@ -60,6 +62,7 @@ class ProcessTree:
         self._enclosure = ProcessGroup()
         program = _find(launch)
         self._exited = threading.Event()
+        self._left_running = False
         try:
             with log.open("ab") if log else nullcontext() as output:
                 self._process = self._enclosure.start([program, *launch.argv[1:]], launch.cwd, launch.env, output)
@@ -83,12 +86,21 @@ class ProcessTree:
                 return None
         return self._process.returncode
 
+    def members(self) -> list[psutil.Process]:
+        """Its processes that are alive."""
+        return self._enclosure.members()
+
+    def leave_running(self) -> None:
+        """Leaving the `with` block is to end nothing."""
+        self._left_running = True
+
     def __enter__(self) -> ProcessTree:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, error: object, traceback: TracebackType | None) -> None:
-        self._enclosure.end(interrupted=kind is KeyboardInterrupt)
-        self._exited.wait(5)
+        if not self._left_running:
+            self._enclosure.end(interrupted=kind is KeyboardInterrupt)
+            self._exited.wait(5)
 
 
 def log_end(log: Path) -> str:

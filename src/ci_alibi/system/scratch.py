@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import shutil
 import stat
+import struct
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -13,7 +15,10 @@ from pathlib import Path
 
 from ci_alibi.system.errors import MAKE_ROOM, AlibiError
 
+CLOCK_TICK_S = 0.011
+"""File times come from a clock that can lag behind ours by this much."""
 _LEAST_ROOM = 2**16
+_NO_FOLLOWING, _BIRTH_TIME = 0x100, 0x800
 
 
 @contextmanager
@@ -83,3 +88,17 @@ def remove(path: Path) -> None:
 def last_change(status: os.stat_result) -> float:
     """When a file was last written or put in place. Unpacking an archive back-dates mtime, but not ctime."""
     return max(status.st_mtime, status.st_ctime)
+
+
+def born(path: Path) -> float:
+    """When a file or folder was made. Where the file system does not keep that, when it last changed."""
+    status = path.lstat()
+    if sys.platform == "linux":  # Python has no statx(2).
+        import ctypes
+
+        answer, statx = ctypes.create_string_buffer(256), getattr(ctypes.CDLL(None), "statx", None)
+        if statx and not statx(0, os.fsencode(path.absolute()), _NO_FOLLOWING, _BIRTH_TIME, answer):
+            known, seconds, nanoseconds = struct.unpack_from("I76xqI", answer)
+            if known & _BIRTH_TIME:
+                return float(seconds + nanoseconds / 1e9)
+    return float(getattr(status, "st_birthtime", status.st_ctime))

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from ctypes import wintypes
 from pathlib import Path
 from typing import IO
@@ -17,7 +18,7 @@ assert sys.platform == "win32"
 
 _CREATE_SUSPENDED = 0x4
 _KILL_ON_JOB_CLOSE = 0x2000
-_BASIC_ACCOUNTING, _EXTENDED_LIMITS = 1, 9
+_BASIC_ACCOUNTING, _PROCESS_IDS, _EXTENDED_LIMITS = 1, 3, 9
 _kernel = ctypes.WinDLL("kernel32", use_last_error=True)
 _kernel.CreateJobObjectW.restype = wintypes.HANDLE
 
@@ -49,6 +50,12 @@ class _Accounting(ctypes.Structure):
     )
 
 
+class _Members(ctypes.Structure):
+    """JOBOBJECT_BASIC_PROCESS_ID_LIST."""
+
+    _fields_ = (("assigned", wintypes.DWORD), ("listed", wintypes.DWORD), ("ids", ctypes.c_size_t * 1024))
+
+
 class ProcessGroup:
     def __init__(self) -> None:
         self._job = wintypes.HANDLE(_kernel.CreateJobObjectW(None, None))
@@ -76,6 +83,15 @@ class ProcessGroup:
             raise ctypes.WinError(ctypes.get_last_error())
         psutil.Process(process.pid).resume()
         return process
+
+    def members(self) -> list[psutil.Process]:
+        listed = _Members()
+        _kernel.QueryInformationJobObject(self._job, _PROCESS_IDS, ctypes.byref(listed), ctypes.sizeof(listed), None)
+        members = []
+        for pid in listed.ids[: listed.listed]:
+            with suppress(psutil.Error):
+                members.append(psutil.Process(pid))
+        return members
 
     def end(self, *, interrupted: bool) -> None:
         _kernel.TerminateJobObject(self._job, 1)

@@ -1,10 +1,10 @@
-"""Hides from reruns what the first run left in the home folder and in caches."""
+"""Hides from reruns what the first run left in the home folder, in caches and in other folders that variables name."""
 
 from __future__ import annotations
 
 import os
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,31 +12,50 @@ from ci_alibi.system.scratch import last_change, remove
 
 _MOST_ENTRIES = 30_000
 _DEEPEST = 5
-
-
-def is_cache_variable(name: str) -> bool:
-    return name == "HOME" or name.startswith("XDG_") or ("CACHE" in name and name != "RUNNER_TOOL_CACHE")
+_NEVER = ("XDG_RUNTIME_DIR", "RUNNER_TOOL_CACHE", "TMPDIR", "TEMP", "TMP", "PATH", "PWD", "OLDPWD")
 
 
 class Caches:
     """Stands in for each such folder with one that links to its older content only.
 
-    The search is bounded. What it misses is caught when a rerun opens it (see `verify`).
+    The search is bounded, and begins with the usual variables. What it misses is caught when a rerun opens it.
     """
 
-    def __init__(self, env: Mapping[str, str], since: float, skip: set[Path]) -> None:
+    def __init__(self, env: Mapping[str, str], since: float, skip: set[Path], parent: Path) -> None:
         self._since = since
         self._skip = skip
-        named = {name: Path(value) for name, value in env.items() if is_cache_variable(name) and os.path.isabs(value)}
+        self._parent = parent
         self._touched: set[Path] = set()
+        self._named = {
+            name: Path(value).resolve()
+            for name, value in env.items()
+            if os.name != "nt" and os.path.isabs(value) and os.path.isdir(value) and name not in _NEVER
+            if not any(map(Path(value).resolve().is_relative_to, skip))
+        }
         self._folders = {
             name: folder
-            for name, folder in named.items()
-            if os.name != "nt"
-            and name != "XDG_RUNTIME_DIR"
-            and not any(map(folder.is_relative_to, skip))
+            for name, folder in self._named.items()
+            if (name == "HOME" or name.startswith("XDG_") or "CACHE" in name)
             and self._search(folder, skip, hidden_only=name == "HOME")
         }
+
+    def hide(self, leftover: Path) -> bool:
+        """From now on, if a variable leads to it. Says whether that is news."""
+        named = {name: folder for name, folder in self._named.items() if folder in leftover.parents}
+        if leftover in self._touched and named.keys() <= self._folders.keys():
+            return False
+        for name in named.keys() - self._folders.keys():
+            self._search(named[name], self._skip, hidden_only=False)
+        self._touched.update([leftover, *leftover.parents])
+        self._folders |= named
+        return bool(named)
+
+    def real(self, path: Path) -> Path:
+        """What a path in a stand-in stands for."""
+        for name, folder in self._folders.items():
+            if path.is_relative_to(self._parent / name):
+                return folder / path.relative_to(self._parent / name)
+        return path
 
     def _search(self, top: Path, skip: set[Path], *, hidden_only: bool) -> bool:
         queue, seen, skipped = deque([(str(top), 0)]), 0, set(map(str, skip))
@@ -54,18 +73,19 @@ class Caches:
                         queue.append((entry.path, depth + 1))
         return top in self._touched
 
-    def stand_ins(self, parent: Path) -> dict[str, str]:
-        """Make fresh ones, and return the variables that name them."""
-        remove(parent)
+    def stand_ins(self, is_own: Callable[[float], bool]) -> dict[str, str]:
+        """Make fresh ones, and return the variables that name them. `is_own`: the tree was set up then."""
+        remove(parent := self._parent)
         for name, folder in self._folders.items():
             (parent / name).mkdir(parents=True)
-            self._fill(folder, parent / name)
+            self._fill(folder, parent / name, is_own)
         return {name: str(parent / name) for name in self._folders}
 
-    def _fill(self, folder: Path, stand_in: Path) -> None:
+    def _fill(self, folder: Path, stand_in: Path, is_own: Callable[[float], bool]) -> None:
         for entry in folder.iterdir():
             with suppress(OSError):
-                if entry not in self._touched and last_change(entry.lstat()) < self._since:
+                changed = last_change(entry.lstat())
+                if entry not in self._touched and (changed < self._since or is_own(changed)):
                     (stand_in / entry.name).symlink_to(entry)
                 elif (
                     entry.is_dir()
@@ -73,5 +93,5 @@ class Caches:
                     and not (entry in self._skip and stand_in.is_relative_to(entry))
                 ):
                     (stand_in / entry.name).mkdir()
-                    self._fill(entry, stand_in / entry.name)
+                    self._fill(entry, stand_in / entry.name, is_own)
                     (stand_in / entry.name).rmdir()  # This succeeds only if all that it held was new.

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import filecmp
 import os
+import stat
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from ci_alibi.system.git import GitError, Repository
+from ci_alibi.system.git import ABSENT, SUBMODULE, GitError, Repository
 from ci_alibi.trees.base import SAME_TREE, NoBase
 from ci_alibi.trees.inventory import Inventory
 
-_ABSENT, _SUBMODULE = "000000", "160000"
 _LFS_POINTER = b"version https://git-lfs."
+_LARGEST_TEXT = 2**22
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,16 @@ class Versions:
     head: Path | None
     base: Path | None
 
+    def texts(self) -> tuple[str, str]:
+        """Empty for a side that lacks it, or where it is too large to be written by hand."""
+        head, base = (
+            path.read_text(encoding="utf-8", errors="replace")
+            if path and path.is_file() and path.stat().st_size < _LARGEST_TEXT
+            else ""
+            for path in (self.head, self.base)
+        )
+        return head, base
+
 
 Change = dict[str, Versions]
 
@@ -28,14 +41,15 @@ Change = dict[str, Versions]
 def read_change(repository: Repository, commit: str, inventory: Inventory, folder: Path) -> Change:
     """The base's versions are written to `folder`. All else is shared with the head, submodules and LFS files too."""
     try:
-        names = _export(repository, commit, "", inventory.reverted, folder)
+        names = _export(repository, commit, "", inventory.edited | repository.differences(commit, "HEAD"), folder)
     except (GitError, OSError) as error:
         raise NoBase(f"The base's files could not be read ({error}). Fetch it in full before this step.") from None
-    if not names:
+    here = inventory.untracked | inventory.tracked
+    both = {name: Versions(here.get(name), folder / name if there else None) for name, there in names.items()}
+    change = {name: Versions(path, None) for name, path in inventory.untracked.items() if name not in both}
+    change |= {name: versions for name, versions in both.items() if _differ(versions)}
+    if not change:
         raise NoBase(SAME_TREE)
-    change = {
-        name: Versions(inventory.tracked.get(name), folder / name if there else None) for name, there in names.items()
-    }
     oldest = min((path.lstat().st_mtime for path in inventory.tracked.values()), default=0)
     for name, versions in change.items():
         if versions.base and oldest and not versions.base.is_symlink():
@@ -47,28 +61,56 @@ def read_change(repository: Repository, commit: str, inventory: Inventory, folde
     return change
 
 
-def _export(repository: Repository, commit: str, prefix: str, reverted: set[str], folder: Path) -> dict[str, bool]:
-    differing = {name: old for name, old in repository.differences(commit).items() if prefix + name not in reverted}
-    if reverted:
-        differing |= {
-            name: old for name, old in repository.differences(commit, "HEAD").items() if prefix + name in reverted
-        }
-    files = [name for name, (mode, _) in differing.items() if mode not in (_ABSENT, _SUBMODULE)]
+def without(change: Change, files: Mapping[str, Path]) -> dict[str, Path]:
+    """The head's files, with the change undone."""
+    kept = {name: path for name, path in files.items() if name not in change}
+    return kept | {name: versions.base for name, versions in change.items() if versions.base}
+
+
+def first_moment(change: Change, repository: Repository, commit: str) -> float:
+    """No file that is older can have been made from the change."""
+    written = [versions.head.lstat().st_mtime for versions in change.values() if versions.head]
+    committed = (repository.ask("log", "--format=%at", f"{commit}..HEAD") or "").split()
+    # A file that is removed and not committed has no time, but it was there when HEAD was made.
+    return min([*written, *map(float, committed)], default=float(repository.ask("log", "-1", "--format=%at") or 0))
+
+
+def same_content(one: Path | None, other: Path | None) -> bool:
+    try:
+        return bool(one and other and filecmp.cmp(one, other, shallow=False))
+    except OSError:
+        return False
+
+
+def _differ(versions: Versions) -> bool:
+    head, base = versions.head, versions.base
+    if not (head and base):
+        return bool(head or base)
+    if head.is_symlink() or base.is_symlink():
+        return not (head.is_symlink() and base.is_symlink() and head.readlink() == base.readlink())
+    return not same_content(head, base) or bool((head.stat().st_mode ^ base.stat().st_mode) & stat.S_IXUSR)
+
+
+def _export(
+    repository: Repository, commit: str, prefix: str, differing: dict[str, tuple[str, str]], folder: Path
+) -> dict[str, bool]:
+    """For each file that may differ, whether the base has it."""
+    files = [name for name, (mode, _) in differing.items() if mode not in (ABSENT, SUBMODULE)]
     repository.export(commit, files, folder / prefix)
     names: dict[str, bool] = {}
     for name, (mode, old) in differing.items():
         checked_out = (repository.root / name / ".git").exists()
-        if mode == _SUBMODULE and checked_out:
+        if mode == SUBMODULE and checked_out:
             submodule = repository.submodule(name)
             submodule.obtain(old)
-            names |= _export(submodule, old, f"{prefix}{name}/", reverted, folder)
-        elif mode == _SUBMODULE and not (repository.root / name).is_dir():
+            names |= _export(submodule, old, f"{prefix}{name}/", submodule.differences(old), folder)
+        elif mode == SUBMODULE and not (repository.root / name).is_dir():
             raise GitError(f"the submodule {name} is gone")
         elif checked_out:
             inside = repository.submodule(name).names("ls-files", "-z", "--recurse-submodules")
             names |= {f"{prefix}{name}/{file}": False for file in inside}
-        elif mode != _SUBMODULE:
-            names[prefix + name] = mode != _ABSENT
+        elif mode != SUBMODULE:
+            names[prefix + name] = mode != ABSENT
     return names
 
 

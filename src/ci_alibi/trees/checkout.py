@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from ci_alibi.runners.interface import CheckoutPaths
 from ci_alibi.system.errors import NO_ROOM
+from ci_alibi.system.git import GitError, Repository
 from ci_alibi.system.scratch import last_change, remove
+from ci_alibi.trees.inventory import holds_dependencies
 
-_LARGEST_COPY = 64 * 2**20
 Stamp = tuple[int, int, int] | None
 
 
@@ -21,22 +22,26 @@ class Checkout:
         self.paths = paths
         self.sources = sources
         """Each file, and where its content comes from."""
+        self.links = {folder.relative_to(paths.home).as_posix(): folder for folder in paths.shared}
+        """The user's folders that it leads to."""
+        self.kept: set[str] = set()
+        """What is left as it is: the tree's own environments, and the files of its services."""
         self._folders = folders
-        self._shared = {folder.relative_to(paths.home).as_posix(): folder for folder in paths.shared}
-        self._stamps: dict[str, Stamp] = {}
+        self._stamps: dict[str, tuple[Path | None, Stamp]] = {}
+        """What each file was made from, and how it looked then."""
 
     def restore(self) -> bool:
         """Whether it had changed."""
         root = self.paths.root
         root.mkdir(parents=True, exist_ok=True)
-        names = [*self.sources, *self._shared]
-        needed = _with_parents({*self._folders, *(name.rpartition("/")[0] for name in names)})
+        names = [*self.sources, *self.links]
+        needed = _with_parents({*self._folders, *(name.rpartition("/")[0] for name in [*names, *self.kept])})
         intact, changed = set(), False
         for name, entry in self._walk(root, ""):
             if entry.is_dir(follow_symlinks=False) and name in needed:
                 needed.remove(name)
                 continue
-            if name in self._stamps and self._stamps[name] == _stamp(entry.path):
+            if (name in self.sources or name in self.links) and self._is_intact(name):
                 intact.add(name)
             else:
                 changed = True
@@ -47,7 +52,7 @@ class Checkout:
             if name not in intact:
                 try:
                     self._place(name)
-                    self._stamps[name], changed = _stamp(root / name), True
+                    self._stamps[name], changed = (self.sources.get(name), _stamp(root / name)), True
                 except OSError as error:
                     # An unreadable file is missing. A test that needs it fails in a new way, which excuses nothing.
                     if error.errno in NO_ROOM:
@@ -68,17 +73,27 @@ class Checkout:
                         (self.paths.root / folder / "__pycache__").mkdir(parents=True, exist_ok=True)
                         shutil.copy2(compiled, self.paths.root / folder / "__pycache__" / lent.name)
 
-    def adopt(self, keep: Path) -> None:
+    def adopt(self, keep: Path, in_use: Iterable[Path]) -> None:
         """Make the checkout's present state, after a build, the one to go back to."""
-        present = dict(self._walk(self.paths.root, ""))
+        root = self.paths.root
+        for name, entry in self._walk(root, ""):
+            if entry.is_dir(follow_symlinks=False) and holds_dependencies(Path(entry.path)):
+                self.kept.add(name)
+        checked_out = _with_parents(set(self.sources))
+        self.kept |= {path.relative_to(root).as_posix() for path in in_use if root in path.parents} - checked_out
+        present = dict(self._walk(root, ""))
         self.sources = {name: source for name, source in self.sources.items() if name in present}
+        self.links = {name: folder for name, folder in self.links.items() if (root / name).is_symlink()}
         for name, entry in present.items():
             if entry.is_dir(follow_symlinks=False):
                 self._folders.append(name)
-            elif self._stamps.get(name) != _stamp(entry.path):
+            elif not self._is_intact(name):
                 (keep / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy2(entry.path, keep / name, follow_symlinks=False)
-                self.sources[name], self._stamps[name] = keep / name, _stamp(entry.path)
+                self.sources[name], self._stamps[name] = keep / name, (keep / name, _stamp(entry.path))
+
+    def _is_intact(self, name: str) -> bool:
+        return self._stamps.get(name) == (self.sources.get(name), _stamp(os.path.join(self.paths.root, name)))
 
     def _walk(self, folder: Path, prefix: str) -> Iterator[tuple[str, os.DirEntry[str]]]:
         """Everything but git's own files and compiled modules, which save time and cannot change an outcome."""
@@ -88,23 +103,21 @@ class Checkout:
             return
         for entry in entries:
             name = prefix + entry.name
-            if name == ".git" or (prefix.endswith("__pycache__/") and name.endswith(".pyc")):
+            if name == ".git" or name in self.kept or (prefix.endswith("__pycache__/") and name.endswith(".pyc")):
                 continue
             if entry.name != "__pycache__":
                 yield name, entry
-            if entry.is_dir(follow_symlinks=False):
+            if entry.is_dir(follow_symlinks=False) and name not in self.kept:
                 yield from self._walk(Path(entry.path), f"{name}/")
 
     def _place(self, name: str) -> None:
         target = self.paths.root / name
-        if name in self._shared:
-            target.symlink_to(self._shared[name], target_is_directory=True)
+        if name in self.links:
+            target.symlink_to(self.links[name], target_is_directory=True)
             return
         source = self.sources[name]
         if source.is_symlink():
             target.symlink_to(self._link_target(name, os.readlink(source)), target_is_directory=source.is_dir())
-        elif source.stat().st_size > _LARGEST_COPY and os.name != "nt":
-            target.symlink_to(source)
         else:
             shutil.copy2(source, target)
 
@@ -113,6 +126,21 @@ class Checkout:
             return self.paths.moved(link)
         reached = Path(os.path.normpath((self.paths.home / name).parent / link))
         return link if reached.is_relative_to(self.paths.home) else str(reached)
+
+
+def check_out(
+    paths: CheckoutPaths,
+    sources: dict[str, Path],
+    folders: list[str],
+    repository: Repository | None,
+    commit: str | None,
+) -> Checkout:
+    """Its files come with the first `restore`."""
+    paths.root.mkdir(parents=True)
+    if repository and commit:
+        with suppress(GitError):
+            repository.borrow(paths.root, commit)
+    return Checkout(paths, sources, list(folders))
 
 
 def _with_parents(folders: set[str]) -> set[str]:

@@ -7,17 +7,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 from ci_alibi.system.scratch import remove, subfolder
-from ci_alibi.trees.change import Change
+from ci_alibi.trees.change import Change, same_content
 from ci_alibi.trees.inventory import Inventory
-
-
-def same_content(one: Path | None, other: Path | None) -> bool:
-    try:
-        return bool(
-            one and other and one.stat().st_size == other.stat().st_size and one.read_bytes() == other.read_bytes()
-        )
-    except OSError:
-        return False
 
 
 class InstalledCopies:

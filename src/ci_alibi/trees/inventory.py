@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ci_alibi.system.errors import AlibiError
-from ci_alibi.system.git import Repository
+from ci_alibi.system.git import ABSENT, SUBMODULE, Repository
 from ci_alibi.system.scratch import last_change, subfolder
+from ci_alibi.trees.snapshot import Snapshot
 
 MOST_FILES = 500_000
 _NEVER_COPIED = {".git", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"}
@@ -28,11 +29,16 @@ class Inventory:
     """Empty ones."""
     shared: list[str] = field(default_factory=list)
     """Installed dependencies, which are used where they are."""
-    reverted: set[str] = field(default_factory=set)
-    """Tracked files that changed during the first run, and are taken from HEAD."""
+    leftovers: list[str] = field(default_factory=list)
+    """The files that git does not track and that were written since."""
+    edited: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """The tracked files that differ from HEAD, or did at some time, each with its mode and object there."""
 
 
-def take_inventory(home: Path, repository: Repository | None, since: float, scratch: Path) -> Inventory:
+def take_inventory(
+    home: Path, repository: Repository | None, since: float, scratch: Path, snapshot: Snapshot | None = None
+) -> Inventory:
+    """The checkout as it was at `since`. A file that was written later is taken from the snapshot, or from HEAD."""
     found = Inventory(home)
     tracked = set(repository.names("ls-files", "-z", "--recurse-submodules")) if repository else set()
     untracked = set(repository.names("ls-files", "-z", "--others", "--exclude-standard")) if repository else set()
@@ -47,6 +53,11 @@ def take_inventory(home: Path, repository: Repository | None, since: float, scra
             found.tracked[name] = Path(entry.path)
         elif last_change(entry.stat(follow_symlinks=False)) < since:
             (found.untracked if name in untracked else found.ignored)[name] = Path(entry.path)
+        else:
+            found.leftovers.append(name)
+    if repository:
+        found.edited = repository.differences("HEAD") | dict(snapshot.edited if snapshot else {})
+        _go_back(found, repository, since, scratch, snapshot, tracked)
     return found
 
 
@@ -63,7 +74,7 @@ def _walk(
         name, path = prefix + entry.name, Path(entry.path)
         if name not in holders and (entry.name in _NEVER_COPIED or path == scratch):
             continue
-        if name not in holders and entry.is_dir() and _holds_dependencies(path):
+        if name not in holders and entry.is_dir() and holds_dependencies(path):
             found.shared.append(name)
         elif entry.is_dir(follow_symlinks=False):
             yield from _walk(found, path, f"{name}/", holders, scratch, since)
@@ -71,23 +82,33 @@ def _walk(
             yield name, entry
 
 
-def _holds_dependencies(folder: Path) -> bool:
+def holds_dependencies(folder: Path) -> bool:
     return folder.name == "node_modules" or any(os.path.exists(folder / mark) for mark in ("pyvenv.cfg", "conda-meta"))
 
 
-def undo_first_run(found: Inventory, repository: Repository, since: float, scratch: Path) -> None:
-    """A test that rewrites its own snapshot passes the second time."""
-    for name, (mode, _) in repository.differences("HEAD").items():
+def _go_back(
+    found: Inventory, repository: Repository, since: float, scratch: Path, snapshot: Snapshot | None, index: set[str]
+) -> None:
+    """A test that rewrites its own expected output passes the second time."""
+    from_head = []
+    for name, (mode, _) in found.edited.items():
         path = found.home / name
-        if mode in ("000000", "160000"):
+        if mode == SUBMODULE or (name in found.tracked and last_change(path.lstat()) < since):
             continue
-        if name in found.tracked:
-            touched = last_change(path.lstat()) >= since
-        else:  # Only its folder tells when a file went, and importing a module touches that folder too.
-            touched = path.suffix != ".py" and last_change(next(filter(Path.exists, path.parents)).stat()) >= since
-        if touched:
-            found.reverted.add(name)
-    if found.reverted:
-        originals = subfolder(scratch, "originals")
-        repository.export("HEAD", found.reverted, originals)
-        found.tracked.update({name: originals / name for name in found.reverted})
+        if snapshot and name in snapshot.edited:
+            found.tracked.pop(name, None)
+            found.tracked |= {name: snapshot.copies[name]} if name in snapshot.copies else {}
+        elif mode != ABSENT and (snapshot or name in found.tracked or (name in index and _went_since(path, since))):
+            from_head.append(name)
+    if from_head:
+        repository.export("HEAD", from_head, originals := subfolder(scratch, "originals"))
+        found.tracked |= {name: originals / name for name in from_head}
+    if snapshot:
+        found.untracked = {
+            name: copy for name, copy in snapshot.copies.items() if name not in found.edited
+        } | found.untracked
+
+
+def _went_since(path: Path, since: float) -> bool:
+    """For a run that came before Alibi. Only its folder tells when a file went, and an import touches that too."""
+    return path.suffix != ".py" and last_change(next(filter(Path.exists, path.parents)).stat()) >= since

@@ -1,60 +1,65 @@
-"""The throwaway checkouts in which reruns happen, one for each tree."""
+"""The checkouts in which reruns happen, one for each tree."""
 
 from __future__ import annotations
 
-import re
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
+import ci_alibi
 from ci_alibi.model.evidence import Doubt
 from ci_alibi.model.run import BASE, HEAD, Tree
-from ci_alibi.runners import probe
 from ci_alibi.runners.interface import CheckoutPaths, Runner
 from ci_alibi.system.git import GitError
 from ci_alibi.system.process import Deadline
-from ci_alibi.system.scratch import remove, subfolder
-from ci_alibi.trees import inputs
+from ci_alibi.system.scratch import last_change, remove, subfolder
+from ci_alibi.system.tracer import can_trace
+from ci_alibi.trees import builds, harmless, inherited
 from ci_alibi.trees.base import NoBase
-from ci_alibi.trees.base_setup import Build, OwnEnvironment, own_node_modules, run_setup
+from ci_alibi.trees.base_check import BaseCheck
+from ci_alibi.trees.builds import RUNNER_FILES, Build
 from ci_alibi.trees.caches import Caches
-from ci_alibi.trees.change import Change, read_change
-from ci_alibi.trees.checkout import Checkout
-from ci_alibi.trees.config import JobConfig
+from ci_alibi.trees.change import Change, without
+from ci_alibi.trees.checkout import Checkout, check_out
+from ci_alibi.trees.config import JobConfig, OwnStart, Wrapper
 from ci_alibi.trees.installed import InstalledCopies
-from ci_alibi.trees.inventory import Inventory, take_inventory, undo_first_run
-from ci_alibi.trees.opened_files import Opened
-from ci_alibi.trees.verify import BaseCheck, HeadCheck, Use
+from ci_alibi.trees.inventory import Inventory, take_inventory
+from ci_alibi.trees.job_definition import words
+from ci_alibi.trees.leftovers import Leftovers
+from ci_alibi.trees.shared_services import addresses, shared_server
+from ci_alibi.trees.sources import Sources, before_setup, read_sources
+from ci_alibi.trees.uses import Use
 
-# Files through which a step speaks to the runner. A rerun has nothing to tell it.
-_RUNNER_FILES = ("GITHUB_OUTPUT", "GITHUB_ENV", "GITHUB_PATH", "GITHUB_STATE", "GITHUB_STEP_SUMMARY")
-_SOURCE = re.compile(r"\.(py|[cm]?[jt]sx?|go|rs|java|kt|rb|c|cc|cpp|h)$")
 
-
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class PreparedTree:
     """A tree that is checked out and set up."""
 
     tree: Tree
     checkout: Checkout
+    paths: CheckoutPaths
+    files: Mapping[str, Path]
+    env: Mapping[str, str]
+    """The first run's environment, as it applies there."""
+    owner: Tree = HEAD
+    """The tree whose set-up and services it uses."""
+    start: OwnStart | None = None
+    """How its own version of the command starts the test runner."""
     moves: Sequence[tuple[Path, Path]] = ()
     """Installed copies of the project, and their stand-ins."""
-    variables: dict[str, str] = field(default_factory=dict)
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    """Its folders that stand for the job's in a message."""
     check: BaseCheck | None = None
     """For every tree but the head."""
-
-    @property
-    def paths(self) -> CheckoutPaths:
-        return self.checkout.paths
 
 
 class Workspace:
     """The checkouts for one start of a test runner in the user's command."""
 
-    def __init__(self, config: JobConfig, runner: Runner, since: float | None, wrapper: str) -> None:
+    def __init__(self, config: JobConfig, runner: Runner, since: float | None, wrapper: Wrapper | None) -> None:
         self._config = config
         self._runner = runner
         self.since = since or time.time()
@@ -62,175 +67,266 @@ class Workspace:
         self._wrapper = wrapper
         self.folder = subfolder(config.copies.folder, "w")
         self.temp = config.scratch / "t"  # Short, because a socket's path has at most about 100 characters.
-        self._ours = (config.scratch, config.copies.folder, probe.HOME)
-        self._head_check = HeadCheck(
-            since=self.since, ours=self._ours, env=runner.env, in_repository=config.base.has_word
+        self.ours = (config.scratch, config.copies.folder, Path(ci_alibi.__path__[0]).resolve())
+        self._leftovers = Leftovers(
+            since=self.since,
+            home=config.home,
+            ours=self.ours,
+            import_path=runner.import_path,
+            set_up_by=config.setups.at,
         )
-        self._changes: dict[Tree, Change | NoBase] = {}
+        self._sources: dict[Tree, Sources | NoBase] = {}
         self._prepared: dict[Tree, PreparedTree | NoBase] = {}
 
     @cached_property
     def inventory(self) -> Inventory:
-        config, repository = self._config, self._config.base.repository
-        found = take_inventory(config.home, repository, self.since, config.scratch)
-        if repository and self.after_a_run:
-            undo_first_run(found, repository, self.since, config.scratch)
-        return found
+        """The user's checkout as the first run found it."""
+        config = self._config
+        return take_inventory(config.home, config.base.repository, self.since, config.scratch, config.snapshot)
+
+    def sources(self, tree: Tree) -> Sources | NoBase:
+        tree = replace(tree, from_head=())
+        if tree not in self._sources:
+            try:
+                self._sources[tree] = read_sources(self._config, tree, self._before_setup, self._runner.import_path)
+            except NoBase as why:
+                self._sources[tree] = why
+        return self._sources[tree]
 
     def change(self, tree: Tree = BASE) -> Change | NoBase:
         """The files in which the head differs from `tree`."""
-        if tree not in self._changes:
-            try:
-                commit, repository = tree.commit or self._config.base.commit(), self._config.base.repository
-                assert repository
-                self._changes[tree] = read_change(repository, commit, self.inventory, subfolder(self.folder, "old"))
-            except NoBase as why:
-                self._changes[tree] = why
-        return self._changes[tree]
+        return sources if isinstance(sources := self.sources(tree), NoBase) else sources.change
+
+    def sets_up(self, tree: Tree) -> bool:
+        """Whether the tree gets a set-up of its own. After a change to prose alone, `setup` would do as it did."""
+        config, sources = self._config, self.sources(tree)
+        return isinstance(sources, Sources) and bool(config.base_setup or (config.setup and not sources.only_prose))
 
     def prepared(self, tree: Tree, deadline: Deadline) -> PreparedTree:
         """Made at the first call for each tree. Raises NoBase."""
         if tree not in self._prepared:
             try:
-                self._prepared[tree] = self._prepare_head() if tree == HEAD else self._prepare_other(tree, deadline)
+                self._prepared[tree] = self._prepare(tree, deadline)
             except NoBase as why:
                 self._prepared[tree] = why
         if isinstance(found := self._prepared[tree], NoBase):
             raise found
         return found
 
+    def take_turn(self, tree: Tree, deadline: Deadline) -> None:
+        """Have the services of the tree's own set-up running. Raises NoBase."""
+        if self._config.setups.others_ran and isinstance(sources := self.sources(tree), Sources):
+            builds.take_turn(self._config, sources, self._runner.python, deadline)
+
+    def hand_back(self) -> None:
+        """The command goes on. Its next steps get the head's services, and its next runner the head's whole set-up."""
+        setups = self._config.setups
+        if setups.head and setups.others_ran and isinstance(head := self.sources(HEAD), Sources):
+            setups.restore_head = partial(builds.restore_head, self._config, head, self._runner.python)
+            if setups.head.services and self._wrapper and not self._wrapper.direct:
+                setups.restore_head()
+
     def fresh_env(self, prepared: PreparedTree) -> dict[str, str]:
-        """Put the checkout back as it was, and return the first run's environment as it applies there."""
+        """Put the checkout back as it was, and return the environment for a run there."""
+        prepared.checkout.sources = dict(prepared.files)
         prepared.checkout.restore()
         remove(self.temp)
         self.temp.mkdir(exist_ok=True)
-        env = {name: prepared.paths.moved(value) for name, value in self._runner.env.items()}
-        env |= dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(self.temp))
-        env |= {name: str(self.folder / name) for name in _RUNNER_FILES if name in env}
-        env["COVERAGE_FILE"] = str(self.folder / "coverage")
-        return env | self._caches.stand_ins(self.folder / "caches") | prepared.variables
+        caches = self._caches.stand_ins(lambda moment: self._config.setups.at(moment) == prepared.owner)
+        unmoved = {name: value for name, value in caches.items() if prepared.env.get(name) == self._runner.env[name]}
+        return self.usual_env(prepared) | dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(self.temp)) | unmoved
+
+    def usual_env(self, prepared: PreparedTree) -> dict[str, str]:
+        """With the first run's temporary folder and caches."""
+        env, setups = dict(prepared.env), self._config.setups
+        first = next((run for tree, run in setups.runs if tree == prepared.owner), None)
+        if first and (again := setups.latest(prepared.owner)) and again is not first:  # A service may have a new port.
+            ours = str(self._config.copies.folder)
+            env |= {name: value for name, value in again.variables.items() if ours not in value}
+        env |= {name: str(self.folder / name) for name in RUNNER_FILES if name in env}
+        return env | {"COVERAGE_FILE": str(self.folder / "coverage")}
 
     def was_written(self, prepared: PreparedTree) -> bool:
         """Whether a run has left something that `fresh_env` will take away."""
         return prepared.checkout.restore() or any(self.temp.iterdir())
 
-    def doubt(self, prepared: PreparedTree, uses: Sequence[Use], started: float, opened: Opened) -> Doubt | None:
-        """Why a run that began at `started` may not have tested its tree."""
-        # File times come from a coarser clock than ours, so a file of this very run can seem a little older than it.
-        started -= 0.005
+    def hide_leftovers(self, prepared: PreparedTree, uses: Sequence[Use], started: float) -> bool:
+        """Whether later runs will be spared one that this run met."""
+        met = self._leftovers.files(uses, started, "", prepared.owner)
+        return bool([file for file, by_setup in met if not by_setup and self._caches.hide(file)])
+
+    def doubt(self, prepared: PreparedTree, uses: Sequence[Use], started: float, errors: str) -> Doubt | None:
+        """Why a run that began at `started`, and failed with these `errors`, may not have tested its tree."""
         if prepared.check:
-            return prepared.check.doubt(uses, opened) or self._head_check.doubt_on_base(uses, started)
+            return (
+                prepared.check.doubt(uses, errors, can_trace=can_trace)
+                or self._leftovers.on_base(uses, started, errors, prepared.owner, self._caches.real)
+                or self._server_on_base(prepared, uses, errors)
+            )
         others = [each.paths.root for each in self._prepared.values() if isinstance(each, PreparedTree) and each.check]
-        return self._head_check.doubt(uses, started, others)
+        return self._leftovers.on_head(uses, started, errors, others) or self.server_on_head(uses)
+
+    def server_on_head(self, uses: Sequence[Use]) -> Doubt | None:
+        if self._config.setups.others_ran and (server := self._shared_server(HEAD, uses)):
+            return Doubt("setup", f"It reached the server at {server}, which the base's set-up may have altered.")
+        return None
+
+    def _server_on_base(self, prepared: PreparedTree, uses: Sequence[Use], errors: str) -> Doubt | None:
+        assert prepared.check
+        if all(map(harmless.is_prose, prepared.check.change)):
+            return None
+        if server := self._shared_server(prepared.owner, uses, prepared.start):
+            return Doubt("service", f"Its run reached the server at {server}, which may run or hold this change.")
+        if prepared.owner == HEAD and "refused" in errors.lower() and addresses(uses, self._runner.env):
+            return Doubt("service", "Its run found no server, and this change may have kept the job's from starting.")
+        return None
+
+    def _shared_server(self, owner: Tree, uses: Sequence[Use], start: OwnStart | None = None) -> str | None:
+        if not (reached := addresses(uses, self._runner.env)):
+            return None
+        run = self._config.setups.latest(owner)
+        is_own = run and (owner != HEAD or self._config.setups.others_ran)
+        services = [*([run.services] if run and is_own else []), *([start.services] if start else [])]
+        return shared_server(reached, {process.pid for each in services for process in each.processes()})
+
+    @cached_property
+    def _before_setup(self) -> Inventory:
+        return before_setup(self._config) if self._config.setups.head else self.inventory
 
     @cached_property
     def _caches(self) -> Caches:
         env = self._runner.env if self.after_a_run else {}
-        return Caches(env, self.since, {self._config.home, *self._ours})
+        return Caches(env, self.since, {self._config.home, *self.ours}, self.folder / "caches")
 
-    def _check_out(self, tree: Tree, sources: dict[str, Path], commit: str | None) -> Checkout:
-        home, repository = self._config.home, self._config.base.repository
+    def _prepare(self, tree: Tree, deadline: Deadline) -> PreparedTree:
+        if isinstance(sources := self.sources(tree), NoBase):
+            raise sources
+        if tree.from_head:
+            plain = self.prepared(sources.tree, deadline)
+            edited = {name: head for name in tree.from_head if (head := sources.change[name].head)}
+            return replace(plain, tree=tree, files={**plain.files, **edited})
+        found = self.inventory
+        if tree == HEAD:
+            return self._unbuilt(sources, found.ignored | found.untracked | found.tracked)
+        if self.sets_up(tree):
+            prepared, build = self._built(sources, deadline)
+            # What this job made from the head, the base has to make for itself.
+            made_until = self.since if prepared.start else (self._config.setups.head or build.run).ended
+            made = self._config.started, made_until if self._config.setups.head or prepared.start else 0
+            products = {name: path for name, path in found.ignored.items() if not _changed_within(path, *made)}
+        else:
+            prepared, build = self._unbuilt(sources, without(sources.change, found.untracked | found.tracked)), None
+            products = found.ignored
+        kept = tuple(f"{name}/" for name in prepared.checkout.kept)
+        lent = {
+            name: path for name, path in products.items() if name not in prepared.files and not name.startswith(kept)
+        }
+        copies = InstalledCopies(sources.change, found, self._runner.import_path)
+        moves = copies.rewind(self.folder)
+        check = BaseCheck(
+            change=sources.change,
+            inventory=found,
+            root=prepared.paths.root,
+            ours=self.ours,
+            begun=sources.begun,
+            since=self.since,
+            lent=set(lent),
+            installed=copies.files(),
+            rewound=[new for _, new in moves],
+            borrowed=build.borrowed if build else (),
+            scripts=[] if build else list(filter(harmless.is_source, sources.beyond_the_packages)),
+            is_built=bool(build),
+            standing_doubt=self._standing_doubt(sources, prepared),
+            ignored=self._ignored,
+        )
+        aliases = {**prepared.aliases, **{str(new): str(old) for old, new in moves}}
+        return replace(prepared, files={**prepared.files, **lent}, moves=moves, aliases=aliases, check=check)
+
+    def _unbuilt(self, sources: Sources, files: dict[str, Path]) -> PreparedTree:
+        home, tree = self._config.home, sources.tree
         # The names are equally long, as a message that is cut to a length can hold the path.
         name = f"b{len(self._prepared):03}" if tree.commit else tree.side
         shared = tuple(home / folder for folder in self.inventory.shared)
         paths = CheckoutPaths(home=home, root=self.folder / name / home.name, shared=shared)
-        paths.root.mkdir(parents=True)
-        if repository and commit:
-            with suppress(GitError):
-                repository.borrow(paths.root, commit)
-        checkout = Checkout(paths, sources, list(self.inventory.folders))
+        checkout = check_out(paths, files, self.inventory.folders, self._config.base.repository, sources.commit)
         checkout.reset_bytecode(self.since)
-        return checkout
+        env = {name: paths.moved(value) for name, value in self._runner.env.items()}
+        return PreparedTree(tree=tree, checkout=checkout, paths=paths, files=files, env=env)
 
-    def _prepare_head(self) -> PreparedTree:
-        found, repository = self.inventory, self._config.base.repository
-        sources = found.ignored | found.untracked | found.tracked
-        return PreparedTree(HEAD, self._check_out(HEAD, sources, repository.head if repository else None))
-
-    def _prepare_other(self, tree: Tree, deadline: Deadline) -> PreparedTree:
-        if isinstance(change := self.change(tree), NoBase):
-            raise change
-        found = self.inventory
-        copies = InstalledCopies(change, found, self._runner.import_path)
-        if script := self._config.base_setup:
-            build = self._build(tree, change, script, deadline)
-            checkout, variables, borrowed = build.checkout, build.variables, build.borrowed
-            checkout.sources = dict(build.sources)
-            self._head_check.setup_times.append(build.seconds)
-        else:
-            checkout, variables, borrowed = self._unbuilt(tree, change), {}, []
-        # A file that git neither tracks nor ignores may be a part of the change that is not committed yet.
-        products = found.ignored | {name: path for name, path in found.untracked.items() if not _is_source(name)}
-        lent = {name: path for name, path in products.items() if name not in checkout.sources}
-        checkout.sources |= lent
-        moves = copies.rewind(self.folder)
-        check = BaseCheck(
-            change=change,
-            inventory=found,
-            root=checkout.paths.root,
-            ours=self._ours,
-            since=self.since,
-            lent=set(lent),
-            installed=copies.files(),
-            standing_doubt=self._standing_doubt(change),
-            borrowed=borrowed,
+    def _built(self, sources: Sources, deadline: Deadline) -> tuple[PreparedTree, Build]:
+        config, tree = self._config, sources.tree
+        build = builds.built(config, sources, self._runner.python, deadline)
+        checkout, paths, start = build.checkout, build.checkout.paths, None
+        checkout.sources = dict(build.sources)
+        env = build.run.applied_to(build.relocation.env(config.setups.undone(self._runner.env)))
+        if self._wrapper and self._needs_own_start(sources, build):
+            self.take_turn(tree, deadline)
+            checkout.restore()
+            outer = build.run.applied_to(build.relocation.env(config.setups.env or config.env))
+            outer |= {name: str(self.folder / name) for name in RUNNER_FILES if name in outer}
+            start = self._wrapper.start(list(map(build.relocation.moved, config.command)), paths, outer, deadline)
+            checkout.adopt(subfolder(self.folder, "built"), start.services.files())
+            env = dict(start.runner.env)
+            if start.runner.python not in (None, self._runner.python):
+                paths = replace(paths, python=start.runner.python)
+        for name in {folder.relative_to(config.home).as_posix() for folder in paths.shared} - checkout.kept:
+            if not (paths.root / name).exists():
+                checkout.links[name] = config.home / name
+        prepared = PreparedTree(
+            tree=tree,
+            checkout=checkout,
+            paths=paths,
+            files=dict(checkout.sources),
+            env=env,
+            owner=tree,
+            start=start,
+            aliases=build.aliases,
         )
-        return PreparedTree(tree, checkout, moves, variables, check)
+        return prepared, build
 
-    def _standing_doubt(self, change: Change) -> str | None:
-        if scripts := inputs.wrappers(change, self._wrapper):
-            return f"The change touches {scripts[0]}, which starts the tests and so shapes the base's runs too."
-        if settings := next(inputs.exported(change, self._runner.env), None):
-            return f"The change touches {settings}, from which the job seems to set variables for the base's runs too."
-        built = [name for name in inputs.build_inputs(change) if not self._runner.builds(name)]
-        if built and not self._config.base_setup:
-            return f"The change touches {built[0]}, which an earlier step may have built, installed or applied."
+    def _needs_own_start(self, sources: Sources, build: Build) -> bool:
+        """The change may alter what the command does before its tests, or that is where their environment is made."""
+        assert self._wrapper
+        if inherited.named_by(words(self._wrapper.text), sources.change, sources.inventory.tracked):
+            return True
+        head = self._config.setups.head
+        makes = head and any(_changed_within(path, head.ended, self.since) for path in self.inventory.ignored.values())
+        lacks_python = self._runner.python and not build.checkout.paths.python
+        return not self._wrapper.direct and bool(sources.beyond_the_packages or makes or lacks_python)
+
+    def _standing_doubt(self, sources: Sources, prepared: PreparedTree) -> Doubt | None:
+        """What no run can show. It holds for every failure on this tree."""
+        config, change, files = self._config, sources.change, sources.inventory.tracked
+        is_built = prepared.owner != HEAD
+        setup = (config.base_setup or config.setup or "") if is_built else ""
+        if doubt := inherited.altered_job(change, files, config.env, setup):
+            return doubt
+        wrapper = self._wrapper.text if self._wrapper and not prepared.start else ""
+        if scripts := inherited.named_by(words(wrapper), change, files):
+            return Doubt(
+                "change", f"The change touches {scripts[0]}, which starts the tests and so shapes the base's too."
+            )
+        env = (config.setups.env or config.env) if prepared.start else config.setups.undone(self._runner.env)
+        if settings := next(inherited.exported(change, env), None):
+            return Doubt("change", f"The change touches {settings}, from which an earlier step seems to set variables.")
+        unknown = [
+            name for name in sources.beyond_the_packages if not (harmless.is_source(name) or self._runner.builds(name))
+        ]
+        if unknown and not is_built:
+            return Doubt(
+                "change", f"The change touches {unknown[0]}, which an earlier step may have built or installed."
+            )
         return None
 
-    def _unbuilt(self, tree: Tree, change: Change) -> Checkout:
-        sources = {name: path for name, path in self.inventory.tracked.items() if name not in change}
-        sources |= {name: versions.base for name, versions in change.items() if versions.base}
-        return self._check_out(tree, sources, tree.commit or self._config.base.known)
-
-    def _build(self, tree: Tree, change: Change, script: str, deadline: Deadline) -> Build:
-        """Made once a job. Only another interpreter needs another, for an environment of its own."""
-        builds = self._config.builds.setdefault(tree, {})
-        key = self._runner.python or next(iter(builds), None)
-        if key not in builds:
-            try:
-                builds[key] = self._set_up(tree, change, script, deadline)
-            except NoBase as why:
-                builds[key] = why
-        if isinstance(build := builds[key], NoBase):
-            raise build
-        return build
-
-    def _set_up(self, tree: Tree, change: Change, script: str, deadline: Deadline) -> Build:
-        config, python, checkout = self._config, self._runner.python, self._unbuilt(tree, change)
-        config.say("setting up the base")
-        folder, variables = subfolder(self.folder, "setup"), {}
-        own = OwnEnvironment(python, folder / "env", change, config.env, deadline) if python else None
-        if own:
-            variables = own.variables({"PATH": checkout.paths.moved(self._runner.env.get("PATH", ""))})
-            checkout.paths = replace(checkout.paths, python=own.python)
-        env = self.fresh_env(PreparedTree(tree, checkout, variables=variables))
-        if own:  # pip obeys this whichever environment's pip the script calls.
-            env["PIP_PYTHON"] = own.python
-        own_node_modules(checkout.paths, script)
-        script = checkout.paths.moved(own.adapt(script) if own else script)
-        cwd, began = Path(checkout.paths.moved(str(Path.cwd()))), time.time() - 0.01
-        try:
-            run_setup(script, cwd, env, folder / "log", deadline.left)
-        finally:
-            self._head_check.setup_times.append(seconds := (began, time.time()))
-        checkout.adopt(subfolder(folder, "built"))
-        if own:
-            own.complete()
-        borrowed = own.borrowed if own else []
-        return Build(
-            checkout=checkout, sources=dict(checkout.sources), variables=variables, borrowed=borrowed, seconds=seconds
-        )
+    def _ignored(self, names: Sequence[str]) -> list[str]:
+        repository = self._config.base.repository
+        with suppress(GitError):  # That is also how it says that none is ignored.
+            assert repository
+            return repository.names("check-ignore", "-z", "--no-index", "--stdin", listed=names)
+        return []
 
 
-def _is_source(name: str) -> bool:
-    return bool(_SOURCE.search(name)) and not inputs.is_metadata(name)
+def _changed_within(path: Path, began: float, ended: float) -> bool:
+    with suppress(OSError):
+        return began <= last_change(path.lstat()) <= ended
+    return False

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from math import ceil
 
@@ -20,12 +21,20 @@ _NOT_RUN_ON_BASE: dict[str, tuple[Origin, str]] = {
     "skipped": ("unknown", "The base skips this test, and a skip is no evidence."),
 }
 
-_SET_UP = "Give `base-setup` (`--base-setup CMD`) a command that builds and installs the base from its checkout."
+_REMEDIES = {
+    "change": "Move the steps that build or install your project into `setup` (`--setup CMD`), so that the base gets "
+    "its own. Where the tests ran in an earlier step, repeat those steps in `base-setup` (`--base-setup CMD`).",
+    "job": "Merge the change to the job by itself, or have someone with write access accept this failure.",
+    "service": "Start the server and load its data in `setup` (`--setup CMD`), so that the base gets its own. Or run "
+    "this job on pushes to the default branch too, whose results then count.",
+    "setup": "Have `setup` write only to the checkout, the environment and RUNNER_TEMP, and start its own servers.",
+    "leftover": "Have the tests remove what they leave there, or use the temporary folder.",
+    "no-message": "Have the test print what went wrong.",
+}
 _ONLY_A_SERIES = (
     f"Not settled: it passes and fails here, and with no base only {rule.CLEARING_RUNS} passes in a row clear it."
 )
 _COMPARE = "Give Alibi a base that it can run, so that it can compare the two, or fix or disable the test."
-_TIDY_UP = "Have the test that writes the file remove it, or put it in the temporary folder."
 
 
 def unexamined(test: str, first: Attempt, reason: str = "", remedy: str = "") -> Finding:
@@ -100,8 +109,8 @@ def lacking_variable(finding: Finding, variable: str) -> Finding:
         blocking=True,
         kind="unknown",
         alibi=None,
-        reason=f"It passed every rerun, but without {variable}, which this workflow sets and the project uses.",
-        remedy=f"Set {variable} for Alibi's step as for the tests'. If the tests do not have it, set it to nothing.",
+        reason=f"It passed every rerun, but without {variable}, which the job's test step sets.",
+        remedy=f"Set {variable} for Alibi's step as for the tests'.",
     )
 
 
@@ -164,18 +173,18 @@ def _why_it_blocks(evidence: Evidence, assessment: Assessment) -> tuple[Origin, 
             return "introduced", f"It fails on the base too, but {_on_base_only(evidence, reruns)}", ""
         case Conclusion.NO_BASE:
             how = _ONLY_A_SERIES if score(reruns.head).passed else "It failed every rerun."
-            return "unknown", f"{how} {_why_no_base(evidence, reruns)}", _COMPARE if score(reruns.head).passed else ""
+            return "unknown", f"{how} {_why_no_base(evidence, reruns)}", _remedy(reruns.base) or _COMPARE
         case Conclusion.DOUBTFUL_BASE if _doubt_on_base(reruns) == NO_MESSAGE:
-            return "unknown", f"It fails on the base too. {NO_MESSAGE.text}", "Have the test print what went wrong."
+            return "unknown", f"It fails on the base too. {NO_MESSAGE.text}", _REMEDIES["no-message"]
         case Conclusion.DOUBTFUL_BASE:
             why = _why_no_base(evidence, reruns)
-            remedy = _TIDY_UP if _doubt_on_base(reruns).kind == "leftover" else _SET_UP
+            remedy = _remedy(reruns.base)
             return "unknown", f"It fails on the base in the same way, but that does not count. {why}", remedy
         case Conclusion.NO_RERUN:
             last = next(attempt for attempt in reversed(reruns.head) if not (attempt.passed or attempt.failed))
             why = "The rerun did not find it." if last.outcome == "absent" else "The rerun skipped it."
             why = last.doubt.text if last.doubt else why
-            return "unknown", f"No rerun of it counts. {why}", ""
+            return "unknown", f"No rerun of it counts. {why}", _remedy(reruns.head)
     lacking, runs = _what_would_settle(evidence, assessment)
     return "unknown", f"Not settled within the budget. {lacking}", more_time(reruns, runs)
 
@@ -209,6 +218,10 @@ def _how_worse(evidence: Evidence, reruns: Reruns) -> str:
     return (
         "It fails now and then here, and never on the base." if kind(evidence) == "flaky" else "It passes on the base."
     )
+
+
+def _remedy(attempts: Sequence[Attempt]) -> str:
+    return next((_REMEDIES[each.doubt.kind] for each in attempts if each.doubt and each.doubt.kind in _REMEDIES), "")
 
 
 def _doubt_on_base(reruns: Reruns) -> Doubt:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from ci_alibi.model.evidence import Attempt, Evidence
 from ci_alibi.model.result import Finding
-from ci_alibi.verdict import assessment, findings, proof
+from ci_alibi.verdict import assessment, controls, findings, proof
 
 
 def judge(evidence: Evidence) -> Finding:
@@ -30,9 +30,13 @@ def judge(evidence: Evidence) -> Finding:
     # 5. A new test that is repeated, or one that is rerun on request, has no alibi.
     if evidence.why_rerun != "failed":
         return findings.from_repeats(evidence, failed)
-    # 6. Otherwise the reruns on both commits decide, with trunk history.
-    finding = findings.from_reruns(evidence, assessment.conclude(evidence))
-    # 7. Their passes clear nothing if they lacked a variable that the failing run may have had.
+    # 6. Otherwise the reruns on both commits decide, with the trunk's results.
+    evidence = controls.doubted(evidence)
+    assessed = assessment.conclude(evidence)
+    finding = findings.from_reruns(evidence, assessed)
+    # 7. They excuse nothing without their controls.
+    finding = controls.controlled(finding, evidence, assessed.conclusion)
+    # 8. Their passes clear nothing if they lacked a variable that the failing run may have had.
     if finding.alibi == "flaky" and evidence.missing_variable:
         finding = findings.lacking_variable(finding, evidence.missing_variable)
     return findings.with_remarks(finding, evidence)

@@ -28,12 +28,14 @@ class Redirect:
     def __init__(
         self,
         moves: Sequence[Sequence[str]],
+        root: str,
         unwatched: Callable[[], AbstractContextManager[object]],
-        loaded: Callable[[str], None],
+        note: Callable[[str, str], None],
     ) -> None:
         self._moves = [(os.path.normcase(old), new) for old, new in moves]
         self._unwatched = unwatched
-        self._loaded = loaded
+        self._root = root
+        self._note = note
 
     def moved(self, path: str) -> str:
         """The first move that applies decides, so a folder that moves onto itself is an exception to later ones."""
@@ -52,7 +54,11 @@ class Redirect:
             found = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
             spec = found and self._move(found)
         if spec and spec.has_location and spec.origin:
-            self._loaded(spec.origin)
+            self._note("read", spec.origin)
+        for folder in () if spec else list(sys.path if path is None else path):
+            if self._root and str(folder).startswith(self._root):  # An earlier step may have made it for the base.
+                for ending in (".py", ".so"):
+                    self._note("look", os.path.join(folder, name.rpartition(".")[2] + ending))
         return spec
 
     def _move(self, spec: ModuleSpec) -> ModuleSpec:

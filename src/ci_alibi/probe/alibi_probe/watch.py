@@ -1,7 +1,6 @@
 """Logs a rerun's first use of each file, so that Alibi can verify which commit it really tested.
 
-A line is [use, path, time of the file's last change]. The uses are read, write, look (stat), spared (a report
-that a rerun writes elsewhere) and, for a child process that this module cannot follow into, blind.
+A line holds the fields of a `ci_alibi.trees.uses.Use`.
 """
 
 from __future__ import annotations
@@ -12,12 +11,12 @@ import sys
 from _thread import get_ident
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from errno import EXDEV
+from errno import EACCES, EXDEV
 from importlib.machinery import SourceFileLoader
-from os import close, fsdecode, getcwd, stat, write
+from os import access, close, fsdecode, getcwd, stat, write
 from os import open as open_file
 from os.path import isabs, join, normpath
-from stat import S_ISREG
+from stat import S_ISDIR, S_ISREG
 from typing import Any
 
 from alibi_probe import HOME
@@ -25,14 +24,22 @@ from alibi_probe.channel import APPEND, line, load
 from alibi_probe.imports import variable_changed
 from alibi_probe.redirect import Redirect
 
-_EVENTS = frozenset({"open", "ctypes.dlopen", "sqlite3.connect", "subprocess.Popen", "os.putenv", "os.unsetenv"})
+_USES = {
+    **dict.fromkeys(["ctypes.dlopen", "sqlite3.connect", "os.listdir", "os.scandir"], "read"),
+    **dict.fromkeys(["os.remove", "os.rmdir"], "look"),
+    "os.mkdir": "make",
+}
+_EVENTS = frozenset({*_USES, "open", "os.rename", "socket.connect", "subprocess.Popen", "os.putenv", "os.unsetenv"})
+_WRITES = os.O_WRONLY | os.O_RDWR | os.O_TRUNC | os.O_CREAT
+_PAUSE, _RESUME = "/dev/null/pause", "/dev/null/resume"  # As in `ci_alibi.system.tracer`.
 _PYTHON_ALONE = re.compile(r"python[\w.]*\"? (-\w+ )*-[a-zA-Z]*[IES]")
 
 
 class Watcher:
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, *, traced: bool = False) -> None:
+        self._traced = traced
         self.log = join(folder, "seen")
-        self._seen: set[str] = set()
+        self._seen: set[tuple[str, str]] = set()
         self._busy: set[int] = set()
         self._events = _EVENTS
         self._unwritten: list[list[object]] | None = None
@@ -63,14 +70,18 @@ class Watcher:
         thread = get_ident()
         nested = thread in self._busy
         self._busy.add(thread)
+        if self._traced and not nested:
+            access(_PAUSE, 0)
         try:
             yield
         finally:
+            if self._traced and not nested:
+                access(_RESUME, 0)
             if not nested:
                 self._busy.discard(thread)
 
     def note(self, use: str, target: object) -> None:
-        if type(target) is str and (target in self._seen or (use == "look" and target + "?" in self._seen)):
+        if type(target) is str and (use, target) in self._seen:
             return
         if get_ident() in self._busy or not isinstance(target, (str, bytes, os.PathLike)):
             return
@@ -78,15 +89,15 @@ class Watcher:
         with self.paused(), suppress(Exception):
             path = fsdecode(target)
             path = normpath(path if isabs(path) else join(getcwd(), path))
-            key = path + "?" if use == "look" else path
-            if key in self._seen or path in self._seen:
+            if (use, path) in self._seen:
                 return
-            self._seen.add(key)
-            changed = 0.0
+            self._seen.update([(use, path), ("look", path)])
+            state: list[object] = [0.0]
             with suppress(OSError):
                 status = stat(path)
-                changed = max(status.st_mtime, status.st_ctime) if S_ISREG(status.st_mode) else 0.0
-            self._append([use, path, changed])
+                state = [max(status.st_mtime, status.st_ctime), status.st_mtime, S_ISDIR(status.st_mode)]
+                state = state if S_ISREG(status.st_mode) or state[2] else [1.0]
+            self._append([use, path, *state])
 
     def _append(self, *records: list[object]) -> None:
         if (unwritten := self._unwritten) is not None:
@@ -104,12 +115,29 @@ class Watcher:
             variable_changed(args[0])
         elif event == "subprocess.Popen":
             self._child(args[1], args[3])
-        elif event == "open" and args[2] & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL):
-            if args[2] & os.O_EXCL:  # It fails if the file is there.
-                self.note("look", args[0])
-            self.note("write", args[0])
-        else:
-            self.note("read", args[0])
+        elif event == "socket.connect":
+            self._connect(args[1])
+        elif event == "open":
+            self._open(args[0], args[2])
+        elif event == "os.rename":
+            self.note("write", args[1])
+        elif event not in ("os.remove", "os.rmdir", "os.mkdir") or args[-1] == -1:  # Or else it is within a folder.
+            self.note(_USES[event], args[0])
+
+    def _open(self, file: object, flags: int) -> None:
+        if flags & os.O_EXCL:  # It fails if the file is there.
+            self.note("look", file)
+        if not flags & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL):
+            self.note("read", file)
+        if flags & (os.O_WRONLY | os.O_TRUNC | os.O_CREAT):
+            self.note("append" if flags & os.O_APPEND else "write", file)
+
+    def _connect(self, to: Any) -> None:
+        with self.paused(), suppress(Exception):
+            address = f"{to[0]} {to[1]}" if isinstance(to, tuple) else fsdecode(to).replace("\0", "@")
+            if ("connect", address) not in self._seen:
+                self._seen.add(("connect", address))
+                self._append(["connect", address, 0.0])
 
     def _child(self, command: Any, env: Any) -> None:
         words = command if isinstance(command, (list, tuple)) else [command]
@@ -149,15 +177,37 @@ def _keep_apart(root: str) -> None:
     sys.addaudithook(audit)
 
 
+def _keep_unwritten(home: str, *ours: str) -> None:
+    """Another commit's code may write nothing in the user's checkout, whatever path leads it there."""
+    events = {"open": 1, "os.remove": 1, "os.rmdir": 1, "os.mkdir": 1, "os.truncate": 1, "os.rename": 2}
+
+    def audit(event: str, args: tuple[Any, ...]) -> None:
+        if event not in events or (event == "open" and not args[2] & _WRITES):
+            return
+        for path in args[: events[event]]:
+            if isinstance(path, (str, bytes, os.PathLike)) and watcher:
+                with watcher.paused():
+                    real = os.path.realpath(fsdecode(path)) + os.sep
+                    exists = event == "os.mkdir" and os.path.exists(real)
+                inside = real.startswith(home + os.sep) and not real.startswith(ours)
+                if inside and not exists and f"{os.sep}__pycache__{os.sep}" not in real:
+                    watcher.note("write", real)
+                    raise PermissionError(EACCES, "The base may not write to the change's checkout", path)
+
+    sys.addaudithook(audit)
+
+
 def install(folder: str) -> None:
     global watcher
-    watcher = this = Watcher(folder)
     orders = load(join(folder, "moves.json"))
+    watcher = this = Watcher(folder, traced=orders.get("traced", False))
     if orders.get("unseen_bytecode"):
         _ignore_bytecode(*orders["unseen_bytecode"])
     if orders.get("own_volume"):
-        _keep_apart(orders["own_volume"])
-    redirect = Redirect(orders["moves"], this.paused, lambda path: this.note("read", path))
+        _keep_apart(orders["root"])
+    if orders.get("read_only"):
+        _keep_unwritten(*orders["read_only"])
+    redirect = Redirect(orders["moves"], orders.get("root", ""), this.paused, this.note)
     sys.path[:] = [redirect.moved(entry) if isabs(entry) else entry for entry in sys.path]
     sys.meta_path.insert(0, redirect)
     sys.addaudithook(this.audit)

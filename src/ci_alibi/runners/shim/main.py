@@ -23,6 +23,7 @@ from ci_alibi.runners.events import read_invocation
 from ci_alibi.runners.interface import CheckoutPaths
 from ci_alibi.runners.shim.watch import watching
 from ci_alibi.system.errors import AlibiError
+from ci_alibi.system.tracer import PAUSE
 
 sys.path.append(str(probe.HOME))
 
@@ -34,6 +35,7 @@ _MOST_ERRORS = 1000
 
 
 def main() -> None:
+    os.access(PAUSE, 0)  # A tracer is to log the runner's processes, and not this one.
     folder, argv = Path(sys.argv[1]), sys.argv[2:]
     plan = load(str(folder / "plan.json"))
     name = plan.get("runner") or recognise(argv)

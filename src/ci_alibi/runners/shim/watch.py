@@ -1,4 +1,4 @@
-"""Logs the files that a rerun reads, in any language, as the probe does for Python. `trees.verify` judges them."""
+"""Logs the files that a rerun reads, in any language, as the probe does for Python. `trees` judges them."""
 
 from __future__ import annotations
 
@@ -21,16 +21,19 @@ _NOT_PRODUCTS = {".git", "node_modules", "__pycache__"}
 @contextmanager
 def watching(runner: DrivenRunner, paths: CheckoutPaths, program: str) -> Iterator[None]:
     """Where the system cannot tell what was read, every file of the copy counts as read."""
+    orders = json.loads(Path(os.environ["ALIBI_WATCH"], "moves.json").read_bytes())
     outside = [folder for folder in runner.outside() if not folder.is_relative_to(paths.root)]
     copy = dict(_walk(paths, paths.root, *outside))
-    # A very large file is a link in the copy, and opening it does not show in the copy's folder.
-    uses = {(str(file), "read"): None for files in copy.values() for file in files if _leads_out(file, paths)}
+    uses: dict[tuple[str, str], None] = {}
     manifests = (file for files in copy.values() for file in files if _is_manifest(file, paths))
     for package in installed_copies(paths, manifests):  # To use such a copy is to read the user's sources.
         sources = (file for files in copy.values() for file in files if file.is_relative_to(package))
         uses |= {(str(paths.home / file.relative_to(paths.root)), "read"): None for file in sources}
-    folders = [*copy, *dict(_walk(paths, paths.home)), *_program_folders(runner, program)]
-    with _noting(folders, uses) as missed:
+    # Any process on the machine may read in these, and only the tracer can tell the run's own from the others.
+    shared = (
+        [] if orders["is_checked_by_trace"] else [*dict(_walk(paths, paths.home)), *_program_folders(runner, program)]
+    )
+    with _noting([*copy, *shared], uses) as missed:
         yield
     if missed.is_set():
         uses = {(str(file), "read"): None for files in copy.values() for file in files} | uses
@@ -48,10 +51,6 @@ def _walk(paths: CheckoutPaths, *tops: Path) -> Iterator[tuple[str, list[Path]]]
 def _is_manifest(file: Path, paths: CheckoutPaths) -> bool:
     """Not the top one: a project can depend on a release of itself."""
     return file.name == "package.json" and paths.root in file.parent.parents
-
-
-def _leads_out(file: Path, paths: CheckoutPaths) -> bool:
-    return file.is_symlink() and file.resolve().is_relative_to(paths.home)
 
 
 def _program_folders(runner: DrivenRunner, program: str) -> list[str]:

@@ -1,0 +1,100 @@
+"""The whole inquiry into failed tests: their reruns, in an order that suits the set-ups, and the controls on those."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from ci_alibi.experiments.compare import _batches_alone, compare
+from ci_alibi.experiments.protocol import Experiment
+from ci_alibi.model.evidence import Conditions, Evidence
+from ci_alibi.model.recording import Recording, RunOrder
+from ci_alibi.model.result import Setting
+from ci_alibi.model.run import BASE, HEAD, Alone, Context, Replay, RunSpec, Tree
+from ci_alibi.verdict import assessment, controls, rule
+from ci_alibi.verdict.assessment import Need
+from ci_alibi.verdict.comparison import score
+
+Needs = Callable[[Evidence], Sequence[Need]]
+
+
+def investigate(
+    first: Recording,
+    tests: Sequence[Evidence],
+    *,
+    base: Tree = BASE,
+    sets_base_up: bool = False,
+    has_services: bool = False,
+) -> Experiment[list[Evidence]]:
+    """A control comes as soon as an alibi is in sight, since the reruns may take all that is left of the budget.
+
+    The base's set-up may alter what the head's made, so the head has its runs before that.
+    """
+    needs = in_turns(_needs) if has_services else _needs
+    known = list(tests)
+    for wanted in [*([_head_first] if sets_base_up else []), _until_a_control_is_due(needs), needs]:
+        known = yield from compare(first, known, wanted)
+        known = yield from _control(first, known, base)
+    return known
+
+
+def _needs(evidence: Evidence) -> list[Need]:
+    return assessment.needs(controls.doubted(evidence))
+
+
+def _head_first(evidence: Evidence) -> list[Need]:
+    """The runs that it would get with no base, short of those that only wait for a first pass."""
+    alone, in_order = score(evidence.alone.head), score(evidence.in_order.head)
+    deciding = in_order if evidence.quick_replay else alone
+    setting: Setting = "in-order" if evidence.quick_replay else "alone"
+    if not assessment.needs(evidence) or (deciding.failed > rule.ALIKE_RUNS and not deciding.passed):
+        return [] if evidence.alone.head else [("alone", "head")]
+    if deciding.failed and deciding.passed and len(evidence.reruns(setting).head) < rule.CLEARING_RUNS:
+        return [(setting, "head")]
+    return [need for need in assessment.needs(replace(evidence, no_base="Not yet.")) if need[1] == "head"]
+
+
+def _until_a_control_is_due(needs: Needs) -> Needs:
+    return lambda evidence: [] if controls.due(evidence) else needs(evidence)
+
+
+def in_turns(needs: Needs) -> Needs:
+    """Each change of tree restarts services, so the head runs ahead in ever longer blocks and the base catches up."""
+
+    def ahead(evidence: Evidence) -> list[Need]:
+        wanted = list(needs(evidence))
+        if on_base := [need for need in wanted if need[1] == "base"]:
+            reruns = evidence.reruns(on_base[0][0])
+            here, there = len(reruns.head), len(reruns.base)
+            mid_block = here > rule.CLEARING_RUNS and here % rule.CLEARING_RUNS
+            return [(on_base[0][0], "head")] if there and (here <= there or mid_block) else on_base
+        return wanted
+
+    return ahead
+
+
+def _control(first: Recording, tests: Sequence[Evidence], base: Tree) -> Experiment[list[Evidence]]:
+    known, order = {evidence.test: evidence for evidence in tests}, RunOrder(first)
+    for control in [*[controls.IN_PLACE] * controls.TRIES_IN_PLACE, controls.TRACED_HEAD, controls.TRACED_BASE]:
+        due = [evidence for evidence in known.values() if control in controls.due(evidence)]
+        alone = [evidence for evidence in due if controls.setting(evidence, control.side) == "alone"]
+        in_order = [evidence for evidence in due if controls.setting(evidence, control.side) == "in-order"]
+        runs: list[tuple[Context, list[Evidence]]] = [(Alone(), batch) for batch in _batches_alone(alone)]
+        runs += [(Replay(), batch) for batch in _by_process(order, in_order)]
+        specs = [
+            RunSpec(
+                tree=HEAD if control.side == "head" else base,
+                context=context,
+                tests=tuple(evidence.test for evidence in batch),
+                conditions=Conditions(seed=1 + len(batch[0].in_place), control=control.kind),
+            )
+            for context, batch in runs
+        ]
+        for spec, result in zip(specs, (yield specs).results if specs else (), strict=True):
+            known |= {test: controls.with_control(known[test], control, result) for test in spec.tests}
+    return list(known.values())
+
+
+def _by_process(order: RunOrder, tests: Sequence[Evidence]) -> list[list[Evidence]]:
+    processes = dict.fromkeys(order.process(evidence.test) for evidence in tests)
+    return [[evidence for evidence in tests if order.process(evidence.test) == process] for process in processes]

@@ -1,0 +1,179 @@
+"""Checks, from what a rerun of the base turned to, that the change had no part in its failure."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+
+from ci_alibi.model.evidence import Doubt
+from ci_alibi.trees import harmless
+from ci_alibi.trees.change import Change, same_content
+from ci_alibi.trees.inventory import Inventory
+from ci_alibi.trees.uses import Use, consulted, is_installed, is_mentioned, missed
+
+_COMPILED = re.compile(r"__pycache__[\\/]([^.\\/]+)\.[^\\/]*pyc$")
+_STARTS_PYTHON = re.compile(r"python|\bpy\b|\.py\b|\b(ba|z)?sh\b|\bcmd\b", re.IGNORECASE)
+
+
+@dataclass(kw_only=True)
+class BaseCheck:
+    change: Change
+    inventory: Inventory
+    root: Path
+    ours: Sequence[Path]
+    begun: float
+    """When the change began. No older file was made from it."""
+    since: float
+    """When the first run began."""
+    lent: Collection[str] = ()
+    """The ignored files that the base has from the user's checkout."""
+    installed: dict[Path, str] = field(default_factory=dict)
+    """The installed counterpart of each changed file."""
+    rewound: Sequence[Path] = ()
+    """The base's stand-ins for installed copies of the project, whose compiled parts are still the change's."""
+    borrowed: Sequence[str] = ()
+    """Path prefixes of packages that the change may have altered, and that the base's set-up did not install."""
+    scripts: Sequence[str] = ()
+    """Changed sources outside the project's packages. Unless the tests load them, they may have installed something."""
+    is_built: bool = False
+    standing_doubt: Doubt | None = None
+    ignored: Callable[[Sequence[str]], Collection[str]] = lambda names: ()
+    """Those of the names that git ignores."""
+    _cleared: set[Use] = field(default_factory=set)
+
+    def doubt(self, uses: Sequence[Use], errors: str, *, can_trace: Callable[[], bool]) -> Doubt | None:
+        """With `can_trace`, a traced run will follow the processes that the probe could not."""
+        if self.standing_doubt:
+            return self.standing_doubt
+        text = self._unseen(uses, can_trace) or self._used(uses) or self._missed(uses, errors) or self._installed(uses)
+        return Doubt("change", text) if text else None
+
+    def _unseen(self, uses: Sequence[Use], can_trace: Callable[[], bool]) -> str | None:
+        # An import lists the folder, so not even the tracer sees it look in vain for a file that the change removed.
+        removes = any(not versions.head and not harmless.is_inert(name) for name, versions in self.change.items())
+        if any(use.how == "blind" and _STARTS_PYTHON.search(use.path) for use in uses) and (removes or not can_trace()):
+            return "Its run started a process whose imports could not be checked, and which may have run this change."
+        for use in uses:
+            if use.how in ("write", "append") and not is_installed(use.path) and (name := self._at_home(use.path)):
+                return f"The run on the base tried to write {name} in this change's checkout."
+        return None
+
+    def _used(self, uses: Sequence[Use]) -> str | None:
+        for use in consulted(uses):
+            if use not in self._cleared:
+                if found := self._about_folder(use) if use.is_folder else self._about_file(use):
+                    return found
+                self._cleared.add(use)
+        return None
+
+    def _about_file(self, use: Use) -> str | None:
+        path, reads = Path(_COMPILED.sub(r"\1.py", use.path)), use.how != "look"
+        if (name := self._in_copy(path)) in self.lent:
+            return self._product(name, self.inventory.home / name, use)
+        path = path.resolve()
+        if harmless.is_native(path.name) and any(map(path.is_relative_to, self.rewound)):
+            return self._made_from(path.name)
+        if any(map(path.is_relative_to, self.ours)):
+            return None
+        if path in self.installed and not same_content(path, self.change[self.installed[path]].base):
+            return _leak(self.installed[path])
+        if reads and str(path).lower().startswith(tuple(self.borrowed)):
+            return f"Its run loaded {path}, a dependency that this change touches, from the pull request's environment."
+        if name := self._at_home(path):
+            if name in self.change:
+                return _leak(name) if reads or not self.change[name].base else None
+            return None if name in self.inventory.tracked else self._product(name, path, use)
+        for name in self._namesakes.get(path.name, ()) if reads else ():
+            if same_content(path, self.change[name].head) and path.stat().st_size:
+                return _leak(name)
+        of_the_job = use.changed < self.since and not is_installed(path) and not _is_interpreter(path)
+        return self._product(str(path), path, use) if of_the_job and reads else None
+
+    def _about_folder(self, use: Use) -> str | None:
+        """The list of an ignored folder's files is a product too."""
+        name = self._in_copy(Path(use.path))
+        listed = use.how == "read" and name in self._ignored_folders
+        return self._product(name, self.inventory.home / name, use) if listed else None
+
+    def _product(self, name: str, file: Path, use: Use) -> str | None:
+        try:
+            status = file.stat()
+        except OSError:
+            return self._made_from(name)
+        # A tool may give what it packs a fixed date. Data has to be believed, but code in the checkout need not be.
+        is_code = file.is_relative_to(self.inventory.home) and (harmless.is_source(name) or harmless.is_native(name))
+        return self._made_from(name) if max(status.st_mtime, status.st_ctime if is_code else 0) >= self.begun else None
+
+    def _made_from(self, product: str) -> str | None:
+        feeder = next(harmless.feeders(product, self.change), None)
+        return feeder and f"Its run used {product}, which an earlier step may have made from this change's {feeder}."
+
+    def _missed(self, uses: Sequence[Use], errors: str) -> str | None:
+        """An earlier step that the change alters may no longer make a file."""
+        names = {self._in_copy(Path(use.path)) or self._at_home(use.path) for use in missed(uses)} - {""}
+        for name in sorted(names):
+            versions = self.change.get(name)
+            if versions and versions.head and name in self.inventory.untracked and is_mentioned(name, errors):
+                return f"Its run missed {name}, which git neither tracks nor ignores, so it is part of this change."
+        folders = {name: [f"{folder}/" for folder in PurePosixPath(name).parents][:-1] for name in names}
+        ignored = self.ignored([*names, *{folder for above in folders.values() for folder in above}]) if names else ()
+        for name in sorted(name for name in names if name in ignored):
+            holder = next((each[:-1] for each in folders[name] if each[:-1] in self._ignored_folders), None)
+            if holder and (self.inventory.home / holder).stat().st_mtime < self.begun:
+                continue
+            in_products = any(folder in ignored and not folder.startswith(".") for folder in folders[name])
+            suspect = holder or (not self.is_built and (in_products or is_mentioned(name, errors)))
+            if suspect and (feeder := next(harmless.feeders(name, self.change), None)):
+                return f"Its run missed {name}, which an earlier step may make but for this change's {feeder}."
+        return None
+
+    def _installed(self, uses: Sequence[Use]) -> str | None:
+        if not self.scripts:
+            return None
+        read = [use for use in consulted(uses) if use.how == "read" and not use.is_folder]
+        loaded = {self._in_copy(Path(_COMPILED.sub(r"\1.py", use.path))) for use in read}
+        folders = {name.partition("/")[0] for name in loaded if "/" in name}
+        script = next(
+            (name for name in self.scripts if not (name in loaded or name.partition("/")[0] in folders)), None
+        )
+        for use in read if script else ():
+            is_new = self.begun <= use.changed < self.since and is_installed(use.path) and not use.path.endswith(".pyc")
+            if is_new and not any(map(Path(use.path).resolve().is_relative_to, self.ours)):
+                return f"Its run loaded {use.path}, which an earlier step may have installed by this change's {script}."
+        return None
+
+    def _in_copy(self, path: Path) -> str:
+        return path.relative_to(self.root).as_posix() if self.root in path.parents else ""
+
+    def _at_home(self, file: str | Path) -> str:
+        """Its name in the user's checkout, unless it is in a folder that is shared."""
+        path, home = Path(os.path.realpath(file)), self.inventory.home
+        elsewhere = [*self.ours, *(home / name for name in self.inventory.shared)]
+        inside = home in path.parents and not any(map(path.is_relative_to, elsewhere))
+        return path.relative_to(home).as_posix() if inside else ""
+
+    @cached_property
+    def _ignored_folders(self) -> set[str]:
+        """Those of the lent ones that hold no tracked file."""
+        lent = {str(folder) for name in self.lent for folder in PurePosixPath(name).parents} | {*self.inventory.folders}
+        return lent - {str(folder) for name in self.inventory.tracked for folder in PurePosixPath(name).parents}
+
+    @cached_property
+    def _namesakes(self) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for name in self.change:
+            found[PurePosixPath(name).name].append(name)
+        return found
+
+
+def _is_interpreter(path: Path) -> bool:
+    return path.name.startswith(("python", "pytest", "pyvenv.cfg"))
+
+
+def _leak(name: str) -> str:
+    return f"The run on the base opened this change's version of {name}."

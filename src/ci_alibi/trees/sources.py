@@ -1,0 +1,71 @@
+"""A tree's own files, and how the head's differ from them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from ci_alibi.model.run import HEAD, Tree
+from ci_alibi.system.scratch import subfolder
+from ci_alibi.trees import harmless
+from ci_alibi.trees.change import Change, first_moment, read_change, without
+from ci_alibi.trees.config import JobConfig
+from ci_alibi.trees.environment import distributions
+from ci_alibi.trees.inventory import Inventory, take_inventory
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sources:
+    tree: Tree
+    commit: str | None
+    inventory: Inventory
+    """The user's checkout, before `setup`."""
+    change: Change
+    begun: float
+    """When the change began."""
+    import_path: Sequence[str] = ()
+
+    @cached_property
+    def files(self) -> Mapping[str, Path]:
+        return without(self.change, self.inventory.untracked | self.inventory.tracked)
+
+    @property
+    def only_prose(self) -> bool:
+        return all(map(harmless.is_prose, self.change))
+
+    @cached_property
+    def beyond_the_packages(self) -> list[str]:
+        """A file that git does not track has not been there for a step of the job to use."""
+        tracked = {name: versions for name, versions in self.change.items() if name not in self.inventory.untracked}
+        return harmless.beyond_the_packages(tracked, {*self.inventory.tracked, *self.change}, self._installed())
+
+    @cached_property
+    def pinned(self) -> set[str]:
+        return harmless.pinned(self.change, self.beyond_the_packages)
+
+    def _installed(self) -> set[str]:
+        folders = [self.inventory.home / name for name in self.inventory.shared if name.endswith("node_modules")]
+        packages = [(each, folder) for folder in folders for each in [*folder.glob("*"), *folder.glob("@*/*")]]
+        names = {harmless.package_name(each.relative_to(folder).as_posix()) for each, folder in packages}
+        return names | {each.name for each in distributions(self.import_path)}
+
+
+def before_setup(config: JobConfig) -> Inventory:
+    snapshot = config.setups.snapshot
+    assert snapshot
+    return take_inventory(config.home, config.base.repository, snapshot.at, config.scratch, snapshot)
+
+
+def read_sources(config: JobConfig, tree: Tree, inventory: Inventory, import_path: Sequence[str] = ()) -> Sources:
+    """Raises NoBase."""
+    repository = config.base.repository
+    if tree == HEAD:
+        commit = repository.head if repository else None
+        return Sources(tree=tree, commit=commit, inventory=inventory, change={}, begun=0)
+    commit = tree.commit or config.base.commit()
+    assert repository
+    change = read_change(repository, commit, inventory, subfolder(config.copies.folder, "old"))
+    begun = first_moment(change, repository, commit)
+    return Sources(tree=tree, commit=commit, inventory=inventory, change=change, begun=begun, import_path=import_path)
