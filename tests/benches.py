@@ -27,7 +27,7 @@ from ci_alibi.system.git import Repository
 from ci_alibi.system.process import Deadline, Launch
 from ci_alibi.system.scratch import Copies, subfolder
 from ci_alibi.trees.base import Base, BaseClues
-from ci_alibi.trees.config import JobConfig
+from ci_alibi.trees.config import JobConfig, Wrapper
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs links and a POSIX shell")
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs forks or inotify")
@@ -160,9 +160,14 @@ class Bench(Project):
         writer = ResultWriter(BLANK, self.result)
         return Job(config, Lists(policy or Policy(), config, writer), Scheduler(budget, print), writer)
 
-    def launcher(self, play=all_pass, *, job=None, since=None, wrapper="", **options):
+    def launcher(self, play=all_pass, *, job=None, since=None, wrapper=None, **options):
         """With a scripted runner, whose first run began at `since`, or else just now."""
-        return Launcher((job or self.job(**options)).config, Scripted(self, play), since or moment(), wrapper)
+        return Launcher(
+            (job or self.job(**options)).config,
+            Scripted(self, play),
+            since or moment(),
+            wrapper and Wrapper(wrapper, True, None),
+        )
 
     def leave_behind(self, launcher):
         """From now on, each run uses a file that the first run wrote."""

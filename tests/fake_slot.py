@@ -1,11 +1,10 @@
 """The real scheduler and the real `judge`, with a slot that starts no process and a clock that only runs move."""
 
-from ci_alibi.experiments.compare import compare
+from ci_alibi.experiments.investigate import investigate
 from ci_alibi.model.evidence import Attempt, Doubt
 from ci_alibi.model.recording import Recording
 from ci_alibi.model.run import RunResult
 from ci_alibi.rerun.scheduler import Scheduler
-from ci_alibi.verdict import assessment
 from ci_alibi.verdict.judge import judge
 
 STOPPED = Attempt("invalid", doubt=Doubt("incomplete", "The budget ended."))
@@ -35,4 +34,4 @@ class FakeSlot:
         return self.scheduler.perform(experiment, self)
 
     def verdicts(self, *evidence, first=None):
-        return [judge(each) for each in self.perform(compare(first or Recording(), evidence, assessment.needs))]
+        return [judge(each) for each in self.perform(investigate(first or Recording(), evidence))]

@@ -26,7 +26,8 @@ def test_a_regression_is_blamed_beside_an_old_failure_and_one_replay_serves_both
 def test_each_rerun_has_its_own_seeds_and_the_first_has_the_first_runs():
     slot = FakeSlot(lambda *_: PASSED)
     assert verdicts(slot, recorded({A: FAILED})) == [(False, "flaky", "unknown")]
-    assert [spec.conditions.seed for spec in slot.specs if spec.tree == HEAD] == list(range(20))
+    reruns = [spec for spec in slot.specs if spec.tree == HEAD and not spec.conditions.control]
+    assert [spec.conditions.seed for spec in reruns] == list(range(20))
 
 
 @pytest.mark.parametrize("kind", ["distributed", "concurrent"])

@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 from benches import moment, posix, within
 
+from ci_alibi.job.prepare import prepare
 from ci_alibi.model.run import BASE, HEAD, Tree
 from ci_alibi.trees.base import BaseClues, NoBase
-from ci_alibi.trees.opened_files import Opened
-from ci_alibi.trees.verify import Use
+from ci_alibi.trees.uses import Use
 
 CALC = {"calc.py": "base"}, {"calc.py": "head"}
 
@@ -113,7 +113,7 @@ def test_the_bases_version_is_no_newer_than_the_rest(bench):
     [
         ("calc.py", None, False),
         ("start.py", None, True),
-        ("start.py", "git --version", True),
+        ("ci/pin", None, True),
         ("vars", None, True),
         ("vars", "git --version", True),
         ("fast.c", None, True),
@@ -124,7 +124,7 @@ def test_a_change_that_an_earlier_step_may_have_applied_puts_the_base_in_doubt(b
     bench.pull_request({file: "LIMIT=1"}, {file: "LIMIT=2"}).env["LIMIT"] = "2" if file == "vars" else ""
     launcher = bench.launcher(wrapper="python start.py", base_setup=setup)
     doubt = base(launcher).check.standing_doubt
-    assert f"touches {file}" in doubt if doubted else doubt is None
+    assert f"touches {file}" in doubt.text if doubted else doubt is None
 
 
 @pytest.mark.parametrize("installed", ["head", "altered"])
@@ -136,7 +136,7 @@ def test_an_installed_copy_is_rewound_unless_it_was_altered_and_is_wired_either_
     launcher.runner.import_path = [str(bench.outside)]
     moves = [(old, contents(new)) for old, new in base(launcher).moves]
     assert moves == [(copy, {"__init__.py": "base"})] * (installed == "head")
-    assert copy / "__init__.py" in base(launcher).check.watched_files()
+    assert copy / "__init__.py" in base(launcher).check.installed
 
 
 @posix
@@ -147,13 +147,13 @@ def test_what_the_set_up_built_stands_in_for_the_changes_build(bench):
     assert contents(fresh(launcher, "base")[0]) == {"calc.py": "base", "build/out": "base"}
     assert (bench.root / "build/out").read_text() == "head"
     use, head = Use("read", str(memo), memo.stat().st_mtime), launcher.workspace.prepared(HEAD, within())
-    assert launcher.workspace.doubt(head, [use], moment(), Opened()).kind == "setup"
+    assert launcher.workspace.doubt(head, [use], moment(), "").kind == "setup"
 
 
 @posix
 def test_the_set_up_installs_into_an_environment_of_its_own(bench):
     launcher = bench.pull_request(*CALC).launcher(
-        base_setup=f'echo "$PIP_PYTHON $(command -v python) {sys.executable}" > used'
+        base_setup=f'echo "$UV_PYTHON $(command -v python) {sys.executable}" > used'
     )
     launcher.runner.python = sys.executable
     root, env = fresh(launcher, "base")
@@ -165,9 +165,7 @@ def test_the_set_up_installs_into_an_environment_of_its_own(bench):
 @posix
 def test_a_changed_dependency_that_the_set_up_did_not_install_is_known_as_the_changes(bench):
     bench.pull_request({"requirements.txt": "psutil==6"}, {"requirements.txt": "psutil==7"})
-    # Alibi would install pip into an empty environment, which takes seconds.
-    (bench.outside / "ensurepip.py").touch()
-    bench.env["PYTHONPATH"] = str(bench.outside)
+    os.utime(bench.root / "requirements.txt", (1, 1))  # The job's packages are newer than this change.
     launcher = bench.launcher(base_setup="true")
     launcher.runner.python = sys.executable
     assert "psutil" in {Path(path).name for path in base(launcher).check.borrowed}
@@ -219,5 +217,48 @@ def test_an_older_commit_is_a_third_tree_and_each_tree_is_set_up_once_a_job(benc
             launcher.workspace.fresh_env(each)
         assert [(each.paths.root / "calc.py").read_text() for each in prepared] == ["head", "base", "older"]
         from_older = Use("read", str(prepared[2].paths.root / "calc.py"), 1)
-        assert launcher.workspace.doubt(prepared[0], [from_older], moment(), Opened())
+        assert launcher.workspace.doubt(prepared[0], [from_older], moment(), "")
     assert (bench.state / "built").read_text() == "baseolder"
+
+
+def test_a_snapshot_keeps_what_was_not_committed_whatever_the_first_run_does(bench):
+    bench.pull_request({"edited": "base", "gone": "base", "same": "base"}).write({"edited": "mine", "gone": None})
+    bench.write({"draft": "mine"})
+    job = prepare(bench.job())
+    since = moment()
+    bench.write({"edited": "base", "gone": "run", "same": None, "draft": "run"})
+    launcher, readme = bench.launcher(job=job, since=since), {"README.md": "Reworded.\n"}
+    assert contents(fresh(launcher, "head")[0]) == {"edited": "mine", "same": "base", "draft": "mine"} | readme
+    assert contents(fresh(launcher, "base")[0]) == {"edited": "base", "gone": "base", "same": "base"}
+
+
+def test_with_no_snapshot_a_file_that_is_gone_from_the_index_stays_gone(bench):
+    bench.pull_request({"gone": "base"}).git("rm", "-q", "gone")
+    since = moment()
+    bench.write({"memo": "run"})
+    assert "gone" not in contents(fresh(bench.launcher(since=since), "head")[0])
+
+
+def test_no_file_of_a_copy_leads_to_the_users_whatever_its_size(bench):
+    bench.pull_request(*CALC).write({"build/large": ""})
+    os.truncate(bench.root / "build/large", 70 * 2**20)
+    copy = fresh(bench.launcher(), "base")[0] / "build/large"
+    assert not copy.samefile(bench.root / "build/large")
+
+
+def test_a_tree_can_hold_some_of_the_heads_files(bench):
+    launcher = bench.pull_request({"test_a.py": "base", **CALC[0]}, {"test_a.py": "head", **CALC[1]}).launcher()
+    for tree, test in [(Tree("base", from_head=("test_a.py",)), "head"), (BASE, "base")]:
+        launcher.workspace.fresh_env(prepared := launcher.workspace.prepared(tree, within()))
+        assert contents(prepared.paths.root) == {"test_a.py": test, "calc.py": "base"}
+
+
+@posix
+def test_a_folder_that_any_variable_names_loses_a_leftover_once_a_run_has_met_it(bench):
+    bench.pull_request(*CALC).env["APP_HOME"] = str(bench.outside)
+    (bench.outside / "old").touch()
+    launcher = bench.launcher()
+    (memo := bench.outside / "memo").touch()
+    met, head = [Use("read", str(memo), memo.stat().st_mtime)], launcher.workspace.prepared(HEAD, within())
+    assert [launcher.workspace.hide_leftovers(head, met, moment()) for _ in range(2)] == [True, False]
+    assert os.listdir(fresh(launcher, "head")[1]["APP_HOME"]) == ["old"]

@@ -25,6 +25,7 @@ RETRIED = replace(FAILED, recovered=True)
 PASSED, SKIPPED, XFAILED, ABSENT = map(Attempt, ("passed", "skipped", "xfailed", "absent"))
 INVALID = Attempt("invalid", doubt=Doubt("incomplete", "The set-up failed."))
 NO_BASE = "There is no base."
+CONTROLLED = {"in_place": (PASSED,), "traced": {"head": None, "base": None}}
 
 
 def runs(failures, of, way=FAILED):
@@ -34,7 +35,7 @@ def runs(failures, of, way=FAILED):
 def case(*, head=(), base=(), alone=(), alone_base=(), seconds=0, alone_seconds=0, least=1, **details):
     """`head`, `base` and `seconds` are the replays in order. Unless `quick_replay` is off, they decide."""
     return Evidence(
-        **{"test": "test_a.py::test_x", "first": FAILED, "quick_replay": True} | details,
+        **{"test": "test_a.py::test_x", "first": FAILED, "quick_replay": True} | CONTROLLED | details,
         in_order=Reruns(tuple(head), tuple(base), seconds, least),
         alone=Reruns(tuple(alone), tuple(alone_base), alone_seconds),
     )

@@ -111,12 +111,13 @@ def _uses(pid: int, args: Sequence[int], use: str, at: int, in_folder: bool) -> 
 
 
 def _line(use: str, path: str) -> bytes:
-    state: list[object] = [0.0]
+    changed, is_folder = 0.0, False
     with suppress(OSError):
         status = os.stat(path)
-        state = [max(status.st_mtime, status.st_ctime), status.st_mtime, stat.S_ISDIR(status.st_mode)]
-        state = state if stat.S_ISREG(status.st_mode) or state[2] else [1.0]
-    return json.dumps([use, path, *state]).encode() + b"\n"
+        changed, is_folder = 1.0, stat.S_ISDIR(status.st_mode)  # A socket or a device holds nothing.
+        if is_folder or stat.S_ISREG(status.st_mode):
+            changed = max(status.st_mtime, status.st_ctime)
+    return json.dumps([use, path, changed, is_folder, True]).encode() + b"\n"
 
 
 def main(log: str, argv: list[str]) -> int:

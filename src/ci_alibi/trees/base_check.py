@@ -41,6 +41,7 @@ class BaseCheck:
     scripts: Sequence[str] = ()
     """Changed sources outside the project's packages. Unless the tests load them, they may have installed something."""
     is_built: bool = False
+    has_probe: bool = True
     standing_doubt: Doubt | None = None
     ignored: Callable[[Sequence[str]], Collection[str]] = lambda names: ()
     """Those of the names that git ignores."""
@@ -50,6 +51,8 @@ class BaseCheck:
         """With `can_trace`, a traced run will follow the processes that the probe could not."""
         if self.standing_doubt:
             return self.standing_doubt
+        if not self.has_probe:  # The runner's own search for tests looks like any other.
+            uses = [use for use in uses if not use.is_glance or is_mentioned(use.path, errors)]
         text = self._unseen(uses, can_trace) or self._used(uses) or self._missed(uses, errors) or self._installed(uses)
         return Doubt("change", text) if text else None
 
@@ -74,7 +77,7 @@ class BaseCheck:
     def _about_file(self, use: Use) -> str | None:
         path, reads = Path(_COMPILED.sub(r"\1.py", use.path)), use.how != "look"
         if (name := self._in_copy(path)) in self.lent:
-            return self._product(name, self.inventory.home / name, use)
+            return self._product(name, self.inventory.home / name)
         path = path.resolve()
         if harmless.is_native(path.name) and any(map(path.is_relative_to, self.rewound)):
             return self._made_from(path.name)
@@ -87,20 +90,20 @@ class BaseCheck:
         if name := self._at_home(path):
             if name in self.change:
                 return _leak(name) if reads or not self.change[name].base else None
-            return None if name in self.inventory.tracked else self._product(name, path, use)
+            return None if name in self.inventory.tracked else self._product(name, path)
         for name in self._namesakes.get(path.name, ()) if reads else ():
             if same_content(path, self.change[name].head) and path.stat().st_size:
                 return _leak(name)
         of_the_job = use.changed < self.since and not is_installed(path) and not _is_interpreter(path)
-        return self._product(str(path), path, use) if of_the_job and reads else None
+        return self._product(str(path), path) if of_the_job and reads else None
 
     def _about_folder(self, use: Use) -> str | None:
         """The list of an ignored folder's files is a product too."""
         name = self._in_copy(Path(use.path))
         listed = use.how == "read" and name in self._ignored_folders
-        return self._product(name, self.inventory.home / name, use) if listed else None
+        return self._product(name, self.inventory.home / name) if listed else None
 
-    def _product(self, name: str, file: Path, use: Use) -> str | None:
+    def _product(self, name: str, file: Path) -> str | None:
         try:
             status = file.stat()
         except OSError:

@@ -16,20 +16,29 @@ _FETCHED = re.compile(r"[\\/](pkg/mod|go-build|go/telemetry|\.m2|\.gradle|\.npm|
 
 class Use(NamedTuple):
     how: str
-    """`read`, `run`, `look` (for its existence), `write`, `append`, `make` (a folder), `connect`, `spared` (a report
-    that a rerun writes elsewhere) or `blind` (a child process that the probe cannot follow into)."""
+    """`read`, `run`, `look` (for its existence), `search` (a runner's look), `write`, `append`, `make` (a folder),
+    `connect`, `spared` (a report that a rerun writes elsewhere) or `blind` (a child that the probe cannot follow)."""
     path: str
     changed: float
     """When the file last changed in any way. 0 if it was not there."""
-    modified: float = 0.0
-    """The time that its content claims, which unpacking an archive keeps. 0 if that is unknown."""
     is_folder: bool = False
+    is_traced: bool = False
+
+    @property
+    def is_glance(self) -> bool:
+        """It learnt only what is there."""
+        return self.how in ("look", "search") or (self.how == "read" and (self.is_folder or not self.changed))
 
 
 def read_uses(folder: Path) -> list[Use]:
+    """Without the test runner's own search, which only the probe can tell from a test's glance."""
     log = folder / "seen"
     lines = log.read_text(encoding="ascii").split("\n")[:-1] if log.exists() else []
-    return [Use(*record) for record in json.loads(f"[{','.join(lines)}]")]
+    uses = [Use(*record) for record in json.loads(f"[{','.join(lines)}]")]
+    searched = {use.path for use in uses if use.how == "search"}
+    return [
+        use for use in uses if use.how != "search" and not (use.is_traced and use.is_glance and use.path in searched)
+    ]
 
 
 def consulted(uses: Sequence[Use]) -> Iterator[Use]:

@@ -236,6 +236,7 @@ class Workspace:
             borrowed=build.borrowed if build else (),
             scripts=[] if build else list(filter(harmless.is_source, sources.beyond_the_packages)),
             is_built=bool(build),
+            has_probe=bool(self._runner.python),
             standing_doubt=self._standing_doubt(sources, prepared),
             ignored=self._ignored,
         )

@@ -1,5 +1,6 @@
 """What a rerun imports leads to its own commit, and what it opens is logged."""
 
+import json
 import os
 import sys
 
@@ -10,7 +11,7 @@ from ci_alibi.model.run import Tree
 from ci_alibi.runners import runner_of
 from ci_alibi.runners.interface import CheckoutPaths, Invocation, RunPlan
 from ci_alibi.runners.shim.watch import watching
-from ci_alibi.trees.verify import read_uses
+from ci_alibi.trees.uses import read_uses
 
 FINDER = """
 import importlib.machinery, sys
@@ -96,17 +97,18 @@ def test_an_installed_copy_of_the_change_imports_the_base(bench):
 
 
 @linux
-def test_the_shim_logs_what_another_language_reads_in_the_copy_the_checkout_and_on_path(bench, monkeypatch):
+@pytest.mark.parametrize("traced", [True, False])
+def test_the_shim_logs_reads_in_the_copy_and_with_no_tracer_in_the_checkout_and_on_path(bench, monkeypatch, traced):
     monkeypatch.setenv("ALIBI_WATCH", str(bench.temp))
     paths, tools = CheckoutPaths(home=bench.root, root=bench.outside), bench.state
     read = [paths.root / "out", paths.home / "out", tools / "program"]
-    for file in [*read, paths.root / "unread", paths.home / "large"]:
+    for file in [*read, paths.root / "unread"]:
         file.touch()
-    (paths.root / "large").symlink_to(paths.home / "large")
+    (bench.temp / "moves.json").write_text(json.dumps({"is_checked_by_trace": traced}))
     env = {"PATH": str(tools)}
     started = Invocation(process=bench.temp, runner="gotest", argv=["go", "test"], cwd=paths.root, env=env, since=0)
     with watching(runner_of(started, paths.root), paths, "/runner"):
         for file in read:
             file.read_bytes()
     uses = {use.path for use in read_uses(bench.temp) if use.how == "read" and use.changed}
-    assert uses == set(map(os.fspath, [*read, paths.root / "large"]))
+    assert uses == set(map(os.fspath, read[:1] if traced else read))

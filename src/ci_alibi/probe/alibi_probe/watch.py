@@ -17,21 +17,24 @@ from os import access, close, fsdecode, getcwd, stat, write
 from os import open as open_file
 from os.path import isabs, join, normpath
 from stat import S_ISDIR, S_ISREG
+from types import FrameType
 from typing import Any
 
 from alibi_probe import HOME
 from alibi_probe.channel import APPEND, line, load
-from alibi_probe.imports import variable_changed
+from alibi_probe.imports import is_own, variable_changed
 from alibi_probe.redirect import Redirect
 
 _USES = {
-    **dict.fromkeys(["ctypes.dlopen", "sqlite3.connect", "os.listdir", "os.scandir"], "read"),
+    **dict.fromkeys(["ctypes.dlopen", "sqlite3.connect"], "read"),
+    **dict.fromkeys(["os.listdir", "os.scandir"], "list"),
     **dict.fromkeys(["os.remove", "os.rmdir"], "look"),
     "os.mkdir": "make",
 }
 _EVENTS = frozenset({*_USES, "open", "os.rename", "socket.connect", "subprocess.Popen", "os.putenv", "os.unsetenv"})
 _WRITES = os.O_WRONLY | os.O_RDWR | os.O_TRUNC | os.O_CREAT
 _PAUSE, _RESUME = "/dev/null/pause", "/dev/null/resume"  # As in `ci_alibi.system.tracer`.
+_SEARCHERS = re.compile(r"[\\/](_pytest[\\/]|coverage[\\/]|unittest[\\/]loader\.py)")
 _PYTHON_ALONE = re.compile(r"python[\w.]*\"? (-\w+ )*-[a-zA-Z]*[IES]")
 
 
@@ -89,15 +92,18 @@ class Watcher:
         with self.paused(), suppress(Exception):
             path = fsdecode(target)
             path = normpath(path if isabs(path) else join(getcwd(), path))
+            if use in ("look", "list"):
+                use = "search" if _is_runners_own(sys._getframe(1)) else "read" if use == "list" else use
             if (use, path) in self._seen:
                 return
-            self._seen.update([(use, path), ("look", path)])
-            state: list[object] = [0.0]
+            self._seen.update([(use, path), ("search" if use == "search" else "look", path)])
+            changed, is_folder = 0.0, False
             with suppress(OSError):
                 status = stat(path)
-                state = [max(status.st_mtime, status.st_ctime), status.st_mtime, S_ISDIR(status.st_mode)]
-                state = state if S_ISREG(status.st_mode) or state[2] else [1.0]
-            self._append([use, path, *state])
+                changed, is_folder = 1.0, S_ISDIR(status.st_mode)  # A socket or a device holds nothing.
+                if is_folder or S_ISREG(status.st_mode):
+                    changed = max(status.st_mtime, status.st_ctime)
+            self._append([use, path, changed, is_folder])
 
     def _append(self, *records: list[object]) -> None:
         if (unwritten := self._unwritten) is not None:
@@ -151,6 +157,18 @@ class Watcher:
 
 
 watcher: Watcher | None = None
+
+
+def _is_runners_own(frame: FrameType | None) -> bool:
+    """A test runner looks into every folder for tests and settings, and depends on none of what it passes over."""
+    while frame:
+        file = frame.f_code.co_filename
+        if _SEARCHERS.search(file):
+            return True
+        if is_own(file):
+            return False
+        frame = frame.f_back
+    return False
 
 
 def _ignore_bytecode(start: float, end: float) -> None:

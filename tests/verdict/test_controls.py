@@ -1,0 +1,99 @@
+"""No reruns excuse without their controls. These drive the real scheduler and the real `judge`."""
+
+from dataclasses import replace
+from itertools import groupby
+
+import pytest
+from fake_slot import FakeSlot
+from verdict.cases import FAILED, INVALID, OTHER, PASSED, case
+
+from ci_alibi.experiments.investigate import investigate
+from ci_alibi.model.evidence import Doubt
+from ci_alibi.model.recording import Recording
+from ci_alibi.verdict.judge import judge
+
+UNCHECKED = {"in_place": (), "traced": {}}
+
+
+class Traced(FakeSlot):
+    """Only a traced run of `side` finds a doubt."""
+
+    def __init__(self, play, side, doubt):
+        super().__init__(play)
+        self._found = side, doubt
+
+    def run(self, spec, deadline):
+        sees = spec.conditions.control == "traced" and spec.tree.side == self._found[0]
+        return replace(super().run(spec, deadline), doubt=self._found[1] if sees else None)
+
+
+def verdict(slot, **options):
+    (evidence,) = slot.perform(investigate(Recording(), [case(**UNCHECKED)], **options))
+    return judge(evidence)
+
+
+def controls(slot):
+    return [(spec.conditions.control, spec.tree.side) for spec in slot.specs if spec.conditions.control]
+
+
+@pytest.mark.parametrize(
+    ("in_place", "reason"),
+    [(PASSED, None), (FAILED, "fails again in the checkout"), (OTHER, "another way"), (INVALID, "could not be run")],
+)
+def test_passes_in_a_copy_clear_a_test_only_if_it_passes_in_place_too(in_place, reason):
+    found = verdict(FakeSlot(lambda spec, _: in_place if spec.conditions.control == "in-place" else PASSED))
+    assert reason in found.reason if reason else found.alibi == "flaky"
+    assert found.blocking is bool(reason)
+
+
+def test_a_failure_that_comes_back_in_the_copy_needs_no_run_in_place():
+    slot = FakeSlot(lambda spec, _: PASSED if len(slot.specs) // 2 % 2 else FAILED)
+    assert (verdict(slot).alibi, controls(slot)) == ("flaky", [("traced", "base")])
+
+
+def test_a_regression_needs_no_control():
+    slot = FakeSlot(lambda spec, _: FAILED if spec.tree.side == "head" else PASSED)
+    assert (verdict(slot).origin, controls(slot)) == ("introduced", [])
+
+
+@pytest.mark.parametrize(("outcome", "side", "kind"), [(PASSED, "head", "leftover"), (FAILED, "base", "service")])
+def test_what_a_traced_run_finds_holds_for_all_runs_of_its_commit(outcome, side, kind):
+    assert not verdict(Traced(lambda *_: outcome, side, None)).blocking
+    found = verdict(Traced(lambda *_: outcome, side, Doubt(kind, "It met something.")))
+    assert (found.blocking, "It met something." in found.reason, bool(found.remedy)) == (True, True, True)
+
+
+@pytest.mark.parametrize(
+    ("runs", "lacking"),
+    [
+        ({"head": [PASSED] * 20, "base": [PASSED]}, {"in_place": ()}),
+        ({"head": [PASSED] * 20, "base": [PASSED]}, {"traced": {"base": None}}),
+        (
+            {"head": [FAILED] * 5, "base": [FAILED] * 5, "alone": [FAILED], "alone_base": [FAILED]},
+            {"traced": {"head": None}},
+        ),
+        ({"head": [FAILED, PASSED] * 10, "base": [FAILED, PASSED] * 10}, {"traced": {"head": None}}),
+    ],
+)
+def test_a_budget_that_ends_before_a_control_excuses_nothing(runs, lacking):
+    assert not judge(case(**runs)).blocking
+    assert "Not settled" in judge(case(**runs, **lacking)).reason
+
+
+def test_the_head_has_its_runs_before_the_base_is_set_up():
+    """That set-up mends what the change broke in a database that both share."""
+    slot = FakeSlot(lambda *_: PASSED if any(each.tree.side == "base" for each in slot.specs) else FAILED)
+    assert verdict(slot, sets_base_up=True).blocking
+    slot = FakeSlot(lambda *_: PASSED)
+    assert not verdict(slot, sets_base_up=True).blocking
+    assert [side for side, _ in groupby(spec.tree.side for spec in slot.specs)] == ["head", "base"]
+
+
+@pytest.mark.parametrize(("every", "most"), [(1, 2), (3, 4)])
+def test_trees_with_services_take_few_turns(every, most):
+    def play(spec, _):
+        return PASSED if sum(each.tree == spec.tree for each in slot.specs) % every else FAILED
+
+    slot = FakeSlot(play)
+    assert not verdict(slot, sets_base_up=True, has_services=True).blocking
+    assert len(list(groupby(spec.tree for spec in slot.specs))) <= most
