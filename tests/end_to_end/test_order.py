@@ -55,23 +55,6 @@ def test_the_order_of_the_process_that_failed_is_replayed(project, options):
     assert {finding["test"], *finding["culprits"]} == {"test_a.py::test_one", "test_a.py::test_two"}
 
 
-@pytest.mark.parametrize("order", [("old", "new"), ("new", "old")])
-def test_a_new_polluter_beside_an_old_one_is_pointed_out_whichever_is_found(project, order):
-    state, bodies = "seen = set()\ndef use(): {}\n", {"old": "state.seen.add(1)", "new": "state.use()"}
-    base = {"state.py": state.format("pass"), "test_z.py": suite(victim="assert 1 not in state.seen")}
-    base["test_a.py"] = suite(**{name: bodies[name] for name in order})
-    outcome = project.pull_request(base, {"state.py": state.format("seen.add(1)")}).run()
-    assert outcome[VICTIM]["culprits"] == [f"test_a.py::test_{order[0]}"]
-    assert "this change may have added a leak" in outcome[VICTIM]["reason"]
-
-
-def test_a_polluter_that_only_the_change_has_is_pointed_out(project):
-    base = {"state.py": "seen = set()\n", "test_z.py": suite(victim="assert not state.seen")}
-    base["test_a.py"] = suite(old="state.seen.add(1)")
-    finding = project.pull_request(base, {"test_a.py": suite(new="state.seen.add(1)")}).run()[VICTIM]
-    assert "this change may have added a leak" in finding["reason"]
-
-
 @pytest.mark.parametrize("victim", ["assert not os.path.exists({0!r})", "open({0!r}, 'x').close(); os.remove({0!r})"])
 def test_a_file_that_a_new_test_leaves_at_a_fixed_path_is_no_alibi(project, victim):
     lock = str(project.root.parent / "lock")
@@ -88,7 +71,7 @@ def test_two_old_polluters_cast_no_doubt_on_the_change(project):
     base["test_a.py"] = suite(one="state.seen.add(1)", two="state.seen.add(1)")
     finding = project.pull_request(base).run()[VICTIM]
     assert finding["culprits"]
-    assert "this change may" not in finding["reason"]
+    assert not finding["blocking"]
 
 
 def test_polluters_that_act_only_together(project):

@@ -26,7 +26,13 @@ def run(bench, files, command, **options):
 def test_the_process_has_to_end_as_pytest_meant_to(bench, status):
     files = {"test_a.py": FAILS, "conftest.py": f"import atexit, os\natexit.register(os._exit, {status})\n"}
     job = run(bench, files, PYTEST.split(), policy=disabling(OLD))
-    assert (blocks(job), job.writer.blocking) == ({OLD: False}, status == 9)
+    assert (blocks(job), job.writer.blocking) == ({OLD: False}, True)
+
+
+def test_but_an_exit_handler_may_repeat_the_status_of_the_tests(bench):
+    repeats = "import atexit, os\ndef pytest_sessionfinish(session): atexit.register(os._exit, session.exitstatus)\n"
+    job = run(bench, {"test_a.py": FAILS, "conftest.py": repeats}, PYTEST.split(), policy=disabling(OLD))
+    assert (blocks(job), job.writer.blocking) == ({OLD: False}, False)
 
 
 @pytest.mark.parametrize("status", [0, 3])

@@ -4,13 +4,12 @@ import os
 import time
 
 import pytest
-from benches import FAILED, as_asked, blocks, disabling, moment, posix, problems, recorded
+from benches import as_asked, blocks, disabling, moment, posix, problems
 from projects import PYTEST
 
 from ci_alibi.job.from_report import triage
 from ci_alibi.job.from_template import triage_by_template
 from ci_alibi.job.match import match
-from ci_alibi.job.missing_tests import missing_tests
 from ci_alibi.model.evidence import PASSED
 from ci_alibi.model.recording import Recording
 from ci_alibi.reports.case import Case
@@ -130,20 +129,3 @@ def test_with_a_template_the_runner_alone_has_to_explain_the_status(bench, scrip
     job, first = bench.job(["sh", "-c", script], policy=disabling(OLD)), report(bench, cases)
     triage_by_template(job, first, status, ["sh", "check", "{name}"], [str(first.files[0])], moment())
     assert (job.writer.blocking, problem in problems(job)) == (bool(problem), True)
-
-
-@pytest.mark.parametrize(
-    ("change", "on_base", "budget", "problem"),
-    [
-        ({"calc": "edited"}, ["a::old"], 60, None),
-        ({"calc": "edited"}, ["a::old"], 0, "the budget ended"),
-        ({"calc": "edited"}, ["a::old", "b::sums"], 60, "such as b::sums"),
-        ({"checks": "old"}, ["a::old", "b::sums"], 60, None),
-        ({"spec_new.rb": "new"}, ["a::old"], 60, "adds spec_new.rb"),
-    ],
-)
-def test_a_report_may_lack_only_the_tests_that_the_change_removed(bench, change, on_base, budget, problem):
-    job = bench.pull_request({"checks": "old sums"}, change).job(budget=budget)
-    launcher = bench.launcher(as_asked(dict.fromkeys(on_base, PASSED)), job=job)
-    found = missing_tests(job, launcher, recorded({"a::old": FAILED}))
-    assert problem in found.message if problem else found is None

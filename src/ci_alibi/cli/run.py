@@ -27,7 +27,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--setup", metavar="CMD", help="a shell command that builds and installs what the tests need")
     jobs.add_investigation_options(parser)
     parser.add_argument(
-        "--junit", action="append", default=[], metavar="GLOB", help="CMD's reports, if Alibi cannot see into it"
+        "--junit",
+        action="append",
+        default=[],
+        metavar="GLOB",
+        help="the reports of the runners in CMD that Alibi cannot see",
     )
     parser.add_argument("--rerun", metavar="TEMPLATE", help=RERUN_HELP)
 
@@ -48,7 +52,12 @@ def _run(job: Job, reports: Sequence[str], rerun: str | None) -> None:
     if not (prepared := prepare(job)):
         return
     job, started = prepared, time.time()
-    status = _run_unwatched(job) if template else run_command(job)
+    read_reports = None
+    if reports and not template:
+        from ci_alibi.job.other_reports import OtherReports
+
+        read_reports = OtherReports(job, reports).judge
+    status = _run_unwatched(job) if template else run_command(job, read_reports)
     if status is None:
         return
     if status == _SHELL_FOUND_NO_COMMAND:

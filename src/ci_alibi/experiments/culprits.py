@@ -7,11 +7,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ci_alibi.experiments.polluter import CONFIRMATIONS, Answer, Search, begin_search, fails_like, passes
-from ci_alibi.experiments.protocol import Experiment, run, time_left
-from ci_alibi.model.evidence import Attempt, Evidence
+from ci_alibi.experiments.protocol import Experiment, run
+from ci_alibi.model.evidence import Evidence
 from ci_alibi.model.recording import Recording, RunOrder
 from ci_alibi.model.result import Finding
-from ci_alibi.model.run import BASE, HEAD, InOrder, ReplayOrder, RunSpec, Tree
+from ci_alibi.model.run import BASE, HEAD, ReplayOrder, RunSpec, Tree
 from ci_alibi.verdict import signature
 from ci_alibi.verdict.assessment import masked_on_base
 from ci_alibi.verdict.comparison import score
@@ -31,7 +31,6 @@ def name_culprits(first: Recording, judged: Sequence[tuple[Evidence, Finding]]) 
     _, left, spare = yield []
     reserve, order, searches = left - spare / 2, RunOrder(first), 0
     waiting = {pair[0].test: pair for pair in sorted(judged, key=lambda pair: not pair[1].blocking)}
-    causes = {finding.test: finding.cause for _, finding in judged if finding.kind != "order-dependent"}
     found: list[Explained] = []
     while waiting and searches < _MOST_SEARCHES and spare > 0:
         evidence, finding = waiting.pop(next(iter(waiting)))
@@ -39,20 +38,15 @@ def name_culprits(first: Recording, judged: Sequence[tuple[Evidence, Finding]]) 
         if finding.culprits or not (evidence.in_order.head or evidence.alone.head):  # History settled it.
             continue
         if masked_on_base(evidence):
-            search = yield from begin_search(first, BASE, test, (yield from _replay_order(BASE, test))[:-1], reserve)
+            search = yield from begin_search(first, BASE, test, (yield from replay_order(BASE, test))[:-1], reserve)
             found.append(explained(finding, (yield from search.find(passes)), polluted=False))
         elif finding.kind == "order-dependent":
             search = yield from begin_search(first, HEAD, test, order.before(test), reserve)
             answer = yield from search.find(fails_like(evidence.first, *evidence.in_order.head))
-            if answer.culprits and finding.origin == "preexisting":
-                answer = yield from _checked_on_base(order, test, answer, reserve)
             others = [each for each, verdict in waiting.values() if verdict.kind == "order-dependent"]
-            fellows = yield from _other_victims(order, search, answer, others)
+            fellows = yield from other_victims(order, search, answer, others)
             for victim in [finding, *(waiting.pop(fellow)[1] for fellow in fellows)]:
-                named, reproducing = explained(victim, answer, polluted=True)
-                # A culprit that failed, as after a device-side assert, heads the entry of its victims.
-                cause = next(filter(None, map(causes.get, answer.culprits)), named.cause)
-                found.append(Explained(replace(named, cause=cause), reproducing))
+                found.append(explained(victim, answer, polluted=True))
         elif setters := _possible_setters(first, order, evidence, finding):
             search = yield from begin_search(first, HEAD, test, setters, reserve)
             helped = (yield from search.replay()).attempt(test).passed
@@ -64,35 +58,11 @@ def name_culprits(first: Recording, judged: Sequence[tuple[Evidence, Finding]]) 
     return found
 
 
-def _replay_order(tree: Tree, test: str) -> Experiment[list[str]]:
+def replay_order(tree: Tree, test: str) -> Experiment[list[str]]:
     return (yield from run(RunSpec(tree=tree, context=ReplayOrder(), tests=(test,)))).recording.collected or []
 
 
-def _checked_on_base(order: RunOrder, test: str, answer: Answer, reserve: float) -> Experiment[Answer]:
-    """An old polluter hides one that the change made, whichever of the two the search found."""
-
-    def attempt(tree: Tree, context: InOrder) -> Experiment[Attempt]:
-        return (yield from run(RunSpec(tree=tree, context=context, tests=(test,)))).attempt(test)
-
-    def without_culprits(tree: Tree) -> Experiment[Attempt]:
-        rest = tuple(each for each in (yield from _replay_order(tree, test)) if each not in answer.culprits)
-        return (yield from attempt(tree, InOrder(rest, load_all=True)))
-
-    if (yield from attempt(BASE, InOrder((*answer.culprits, test)))).passed:
-        return replace(answer, remark="On the base another test is the cause, so this change may have added a leak.")
-    has_time = 2 * order.starts.get(test, 0) < (yield from time_left()) - reserve
-    if not (has_time and all("::" in culprit for culprit in answer.culprits)):
-        return answer
-    if (yield from without_culprits(HEAD)).failed and (yield from without_culprits(BASE)).passed:
-        return replace(
-            answer, remark="It has a second cause that the base lacks, so this change may have added a leak."
-        )
-    return answer
-
-
-def _other_victims(
-    order: RunOrder, search: Search, answer: Answer, others: Sequence[Evidence]
-) -> Experiment[list[str]]:
+def other_victims(order: RunOrder, search: Search, answer: Answer, others: Sequence[Evidence]) -> Experiment[list[str]]:
     """Together they fail after the same culprits, and pass without them."""
     needed = {test for test in answer.culprits if "::" in test}
     effects = {

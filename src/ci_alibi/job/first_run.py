@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from ci_alibi.disabled.policy import Resolution
 from ci_alibi.model.evidence import NotRerun
 from ci_alibi.model.recording import Recording
+from ci_alibi.model.result import Problem
 
 if TYPE_CHECKING:
     from ci_alibi.rerun.launcher import Launcher
@@ -25,6 +27,8 @@ class FirstRun:
     """The runner's own exit status, if it has exited and that is known."""
     rest_comes_later: bool = False
     """The whole command will be run again, which accounts for what this run left unseen."""
+    on_failed_gate: Callable[[Problem], None] | None = None
+    """Takes the problem of a gate that has no alibi, where the command may expect that failure."""
     seems_new: frozenset[str] = frozenset()
     """Of a report's tests that passed on a retry, those that the change seems to add."""
     namesakes: frozenset[str] = frozenset()
@@ -36,6 +40,7 @@ class Excused:
     """The failures that another run of the same tests should expect."""
 
     expected: frozenset[str] = frozenset()
+    """Tests and gates."""
     fatal: frozenset[str] = frozenset()
     """Tests that crash and files that do not load. They are left out."""
     fatal_files: frozenset[str] = frozenset()

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import shlex
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from ci_alibi.job.first_run import Excused, FirstRun
 from ci_alibi.job.job import Job
@@ -10,26 +13,34 @@ from ci_alibi.job.supervisor import Session, Supervised, supervise
 from ci_alibi.model.recording import Recording
 from ci_alibi.model.result import Problem
 from ci_alibi.runners.events import collected_by, invocations, stack_dump
-from ci_alibi.runners.interface import CheckoutPaths
+from ci_alibi.runners.interface import CheckoutPaths, Runner
 from ci_alibi.runners.probe import Question
 from ci_alibi.verdict import rest_of_run
 from ci_alibi.verdict.findings import MORE_TIME
 
+if TYPE_CHECKING:
+    from ci_alibi.rerun.launcher import Launcher
 
-def run_command(job: Job) -> int | None:
+Seen = tuple[Runner, Recording]
+ReadReports = Callable[[Sequence[Seen]], None]
+"""Judges what the command's reports hold beyond these runs."""
+
+
+def run_command(job: Job, read_reports: ReadReports | None = None) -> int | None:
     """Returns the command's exit status if no test runner was seen in it, so that it is still to be accounted for."""
-    run = _CommandRun(job, Excused(), first=True)
+    run = _CommandRun(job, Excused(), read_reports, first=True)
     status = run.perform()
     if not run.settled:
         return status
     if run.died and not job.writer.blocking:
-        run_again(job, run.excused, "the test runner crashed before the rest of the command")
+        again = read_reports and (lambda later: read_reports([*run.seen, *later]))
+        run_again(job, run.excused, "the test runner crashed before the rest of the command", again)
     elif not job.writer.so_far.counts.tests and not job.writer.blocking:
         job.writer.add_problems(rest_of_run.NO_TESTS)
     return None
 
 
-def run_again(job: Job, excused: Excused, because: str) -> None:
+def run_again(job: Job, excused: Excused, because: str, read_reports: ReadReports | None = None) -> None:
     """Run the whole command with the excused failures expected, to learn what its other steps make of them."""
     while not job.writer.blocking:
         if job.scheduler.seconds_left <= 0:
@@ -39,7 +50,7 @@ def run_again(job: Job, excused: Excused, because: str) -> None:
         # The budget does not stop it: its later steps are the user's own, and may be half-way through a deployment.
         command = shlex.join(job.config.command)
         job.config.say(f"running `{command}` to its end with the excused failures expected, because {because}")
-        run = _CommandRun(job, excused, first=False)
+        run = _CommandRun(job, excused, read_reports, first=False)
         status = run.perform()
         if not run.died and (run.settled or not status):
             return
@@ -49,11 +60,14 @@ def run_again(job: Job, excused: Excused, because: str) -> None:
 
 
 class _CommandRun:
-    def __init__(self, job: Job, excused: Excused, *, first: bool) -> None:
+    def __init__(self, job: Job, excused: Excused, read_reports: ReadReports | None, *, first: bool) -> None:
         self._job = job
         self._first = first
         self._tolerable: list[Problem] = []
         """What went wrong in a run without failures. The command may expect that, as it can exit status 5."""
+        self._unstarted: dict[Problem, tuple[Session, Runner]] = {}
+        self._read_reports = read_reports
+        self.seen: list[Seen] = []
         self.excused = excused
         self.settled: list[Session] = []
         self.died = False
@@ -76,10 +90,13 @@ class _CommandRun:
             self._show_stacks(command)
             for session in command.sessions():
                 if session not in self.settled:
-                    self._settle(session, status if session.direct else None, exited=True)
-                    status_judged |= session.direct
+                    recording = self._settle(session, status if session.direct else None, exited=True)
+                    if session.direct:
+                        status, status_judged = status or (recording.ending.status if recording.ending else 0), True
+        if self._read_reports and self.settled:
+            self._read_reports(self.seen)
         if status and self.settled and not (job.writer.blocking or self.died):
-            job.writer.add_problems(*self._tolerable)
+            job.writer.add_problems(*map(self._with_origin, self._tolerable))
             if not (self._tolerable or status_judged):
                 job.writer.add_problems(rest_of_run.command_failed(status, excused=bool(job.writer.so_far.findings)))
         return status
@@ -89,11 +106,14 @@ class _CommandRun:
             off = self._job.lists.resolve(session.runner, collected_by(question.process)).off
             question.answer(skip={test: entry.skip_reason for test, entry in off.items()})
         elif session.direct:
-            question.answer()  # Nothing waits for its status, so let it free its ports and memory first.
+            # Nothing waits for its status, so let it free its ports and memory first. Any status but 0 is then news.
+            question.answer(status=0)
         else:
+            tolerable = len(self._tolerable)
             recording = self._settle(session, None, exited=False)
+            excused = recording.failures or (rest_of_run.failed_gates(recording) and len(self._tolerable) == tolerable)
             own = recording.ending.status if recording.ending else 1
-            question.answer(status=(own or 1) if self._job.writer.blocking else 0 if recording.failures else own)
+            question.answer(status=(own or 1) if self._job.writer.blocking else 0 if excused else own)
 
     def _settle(self, session: Session, status: int | None, *, exited: bool) -> Recording:
         job, runner = self._job, session.runner
@@ -101,29 +121,48 @@ class _CommandRun:
         paths = CheckoutPaths.in_place(job.config.home)
         recording = runner.first_run(status, paths, paths.noise(runner.env))
         runner = runner.after(None, recording)
+        self.seen.append((runner, recording))
         if self._first:
             job.writer.count(recording)
+        if status is not None and (ending := recording.ending) and ending.status:
+            if status == ending.status:  # It was told to exit with 0. Does it repeat the tests' status, or set its own?
+                recording = replace(recording, gates=[*recording.gates, "the test runner's exit"])
+            status = status or ending.status
         failed = bool(recording.failures)
         if not failed and (problem := rest_of_run.unexplained(recording, status)):
             self._tolerable.append(problem)
+            if not (recording.collected or recording.attempts):
+                self._unstarted[problem] = session, runner
             if recording.ending is None:  # No command expects a death, even one with exit status 0.
-                job.writer.add_problems(problem)
-        elif failed or job.examines_green_runs or not job.lists.policy.empty:
+                job.writer.add_problems(self._with_origin(problem))
+        elif failed or rest_of_run.failed_gates(recording) or job.examines_green_runs or not job.lists.policy.empty:
             # A green run with no lists never gets here, and need not import any of this.
             from ci_alibi.job.pipeline import settle
-            from ci_alibi.rerun.launcher import Launcher
 
             died = failed and exited and not session.direct
             self.died |= died
             first = FirstRun(
                 recording=recording,
                 lists=job.lists.resolve(runner, recording.tests),
-                launcher=Launcher(job.config, runner, runner.invocation.since, session.wrapper),
+                launcher=self._launcher(session, runner),
                 status=status,
                 rest_comes_later=died,
+                on_failed_gate=None if failed or session.direct else self._tolerable.append,
             )
             self.excused = settle(job, first, self.excused)
         return recording
+
+    def _with_origin(self, problem: Problem) -> Problem:
+        if problem not in self._unstarted:
+            return problem
+        from ci_alibi.job.start import failed_start
+
+        return failed_start(self._job, self._launcher(*self._unstarted[problem]), problem)
+
+    def _launcher(self, session: Session, runner: Runner) -> Launcher:
+        from ci_alibi.rerun.launcher import Launcher
+
+        return Launcher(self._job.config, runner, runner.invocation.since, session.wrapper)
 
     def _show_stacks(self, command: Supervised) -> None:
         """The probe takes over the fault handler, whose output would have been in the log."""

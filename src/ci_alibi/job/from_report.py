@@ -21,9 +21,11 @@ from ci_alibi.job.pipeline import settle
 from ci_alibi.job.supervisor import NO_PROBE, Session, supervise
 from ci_alibi.model.evidence import Attempt, NotRerun
 from ci_alibi.model.recording import Ending, Recording
+from ci_alibi.model.run import HEAD, RunSpec, WholeSuite
 from ci_alibi.reports.case import Case, case_key
 from ci_alibi.reports.junit import Report, collector_paused
 from ci_alibi.rerun.launcher import Launcher
+from ci_alibi.rerun.slot import CheckoutSlot, Skips
 from ci_alibi.runners.failures import Translator
 from ci_alibi.runners.interface import CheckoutPaths
 from ci_alibi.system import masking
@@ -42,14 +44,16 @@ _NO_COMMAND = NotRerun(
 
 def triage(job: Job, report: Report, status: int | None) -> None:
     """Start the command again, and stop each test runner in it before it runs anything, to rerun its failures."""
-    if not job.config.command or not (report.counts.failed or report.counts.flaky or job.examines_green_runs):
+    may_be_gate = bool(report.counts.tests) and not report.counts.failed and (status or 0) in _NO_SIGNAL
+    has_failures = report.counts.failed or report.counts.flaky
+    if not job.config.command or not (has_failures or may_be_gate or job.examines_green_runs):
         triage_without_reruns(job, report, status)
         return
     write_counts(job, report)
     job.writer.add_pending(unexamined(test, attempt) for test, attempt in _failures(job, report.cases).items())
     unmatched: Sequence[Case] = report.cases
     why = f"Nothing was rerun, as no test runner was seen in the command. {NO_PROBE}"
-    excused, seen, wrapped = Excused(), False, False
+    excused, seen, wrapped, gated = Excused(), False, False, False
     with preserved(report.files, job.config.scratch):
         with supervise(job.config, quiet=True, first=False, questions=["start"]) as command:
             for question, session in command.questions():
@@ -59,8 +63,16 @@ def triage(job: Job, report: Report, status: int | None) -> None:
                 seen, wrapped = True, wrapped or not session.direct
                 launcher = Launcher(job.config, session.runner, since, session.wrapper)
                 recording, unmatched, why = match(job, launcher, unmatched)
+                measured = (
+                    _failing_a_gate(job, launcher, recording, status if session.direct else None)
+                    if may_be_gate
+                    else None
+                )
                 if recording.attempts:
-                    excused = settle(job, _first_run(job, report, status, recording, launcher, session), excused)
+                    first = _first_run(job, report, 0 if measured else status, recording, launcher, session)
+                    excused = settle(job, first, excused)
+                if measured:
+                    excused, gated = settle(job, measured, excused), True
                 if session.direct or not any(case.outcome in ("failed", "flaky") for case in unmatched):
                     break
                 question.answer(status=1 if "failed" in recording.final.values() else 0)
@@ -69,18 +81,33 @@ def triage(job: Job, report: Report, status: int | None) -> None:
                     f"Nothing was rerun, as the test runner could not start: {masking.last(command.last_words(), 200)}"
                 )
         job.writer.drop_pending()
-        _settle_without_reruns(job, report, unmatched, NotRerun(why))
-        if not seen or not report.counts.failed:
+        settle_without_reruns(job, report, unmatched, NotRerun(why))
+        if not seen or not (report.counts.failed or gated):
             _account_for_status(job, report, status)
         elif wrapped:
             run_again(job, excused, "its steps after the tests have yet to pass")
+
+
+def _failing_a_gate(job: Job, launcher: Launcher, reported: Recording, status: int | None) -> FirstRun | None:
+    """A run in which a gate fails, and so explains the `status` of a reported run that has no failure."""
+    if not (reported.attempts and (reported.coverage_gate or reported.gates)):
+        return None
+    job.config.say("running the tests again, because a report does not show whether a gate failed")
+    lists = job.lists.resolve(launcher.runner, reported.tests)
+    slot = CheckoutSlot(launcher, reported, Skips({test: entry.skip_reason for test, entry in lists.off.items()}))
+    result = job.scheduler.run(RunSpec(tree=HEAD, context=WholeSuite(cold=True)), slot)
+    if result.doubt or result.status is None or status not in (None, result.status):
+        return None
+    if not rest_of_run.failed_gates(result.recording):
+        return None
+    return FirstRun(recording=result.recording, lists=lists, launcher=launcher, status=result.status)
 
 
 def triage_without_reruns(job: Job, report: Report, status: int | None) -> None:
     write_counts(job, report)
     with collector_paused():
         cases = report.without_passes().cases if job.lists.policy.empty else report.cases
-        _settle_without_reruns(job, report, cases, _NO_COMMAND)
+        settle_without_reruns(job, report, cases, _NO_COMMAND)
     _account_for_status(job, report, status)
 
 
@@ -113,7 +140,7 @@ def _first_run(
     return FirstRun(recording=recording, lists=lists, launcher=launcher, rest_comes_later=not session.direct)
 
 
-def _settle_without_reruns(job: Job, report: Report, cases: Sequence[Case], why: NotRerun) -> None:
+def settle_without_reruns(job: Job, report: Report, cases: Sequence[Case], why: NotRerun) -> None:
     if not cases:
         return
     failures = _failures(job, cases)

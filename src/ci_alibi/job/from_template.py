@@ -13,7 +13,7 @@ from pathlib import Path
 from ci_alibi.job.first_run import Excused, FirstRun
 from ci_alibi.job.from_report import preserved, triage_without_reruns, write_counts
 from ci_alibi.job.job import Job
-from ci_alibi.job.missing_tests import missing_tests
+from ci_alibi.job.missing_tests import Inquiring, missing_tests
 from ci_alibi.job.pipeline import settle
 from ci_alibi.model.result import Problem
 from ci_alibi.reports.case import case_key
@@ -21,7 +21,7 @@ from ci_alibi.reports.junit import Report
 from ci_alibi.rerun.launcher import Launcher
 from ci_alibi.runners import program_name
 from ci_alibi.runners.interface import Invocation
-from ci_alibi.runners.template import FIELD, Template
+from ci_alibi.runners.template import FIELD
 from ci_alibi.system.errors import AlibiError
 
 _SHELL = re.compile(r"(ba|da|z|k)?sh|cmd|pwsh|powershell")
@@ -64,7 +64,7 @@ def triage_by_template(
     lists = job.lists.resolve_reported(report.cases)
     # One process for each test cannot search for a polluter, so the others are never run singly.
     cases = {case_key(case.classname, case.name): case for case in report.cases}
-    runner = Template(
+    runner = Inquiring(
         Invocation(process=Path(), runner="template", argv=command, cwd=Path.cwd(), env=dict(config.env), since=since),
         config.home,
         template=template,
@@ -77,7 +77,7 @@ def triage_by_template(
         launcher = Launcher(config, runner.after(None, recording), since)
         settle(job, FirstRun(recording=recording, lists=lists, launcher=launcher), Excused())
         if status != 0 and recording.failures and not writer.blocking:
-            writer.add_problems(missing_tests(job, launcher, recording))
+            writer.add_problems(missing_tests(job, launcher, recording, cases))
     if counts.failed and not writer.blocking and (found := _STOPS_EARLY.search(" ".join(command))):
         option = found[1] or found[2]
         writer.add_problems(

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from ci_alibi.experiments.compare import compare
-from ci_alibi.experiments.culprits import name_culprits
+from ci_alibi.experiments.culprits import Explained, name_culprits
+from ci_alibi.experiments.new_polluters import check_polluters
 from ci_alibi.experiments.repeat import repeat_new
 from ci_alibi.job.first_run import Excused, FirstRun
+from ci_alibi.job.gates import judge_gates
 from ci_alibi.job.gather import gather
 from ci_alibi.job.gpu_check import gpu_fault
 from ci_alibi.job.job import Job
@@ -25,6 +27,7 @@ from ci_alibi.trees.base import NoBase
 from ci_alibi.verdict import assessment, findings, proof, rest_of_run, rule
 from ci_alibi.verdict.comparison import score
 from ci_alibi.verdict.judge import first_failure, judge
+from ci_alibi.verdict.start import nothing_loads
 
 
 def settle(job: Job, first: FirstRun, excused: Excused) -> Excused:
@@ -46,11 +49,18 @@ def settle(job: Job, first: FirstRun, excused: Excused) -> Excused:
             if job.config.repeat_new and runs[-1].ran_every_test and not any(run.ran_every_test for run in runs[:-1]):
                 runs[-1].repeat_new_tests()
             job.writer.save()
-            excused = runs[-1].add_failures(excused)
+            excused = runs[-1].judge_gates(runs[-1].add_failures(excused), runs[:-1])
             if not (again := runs[-1].account_for_the_rest(excused, ran=runs[0].first.recording.attempts)):
                 break
             job.lists.record(again.lists)
             runs.append(_Run(job, launcher, _resumed(job, launcher, again)))
+        if runs[-1].first.recording.collected == []:
+            unloaded = {file for run in runs for file in run.first.recording.unloaded}
+            job.writer.add_problems(
+                nothing_loads([each for each in job.writer.so_far.findings if each.test in unloaded])
+            )
+        for run in runs:
+            run.check_polluters()
         job.writer.save()
         for run in runs:
             run.find_causes()
@@ -68,6 +78,11 @@ class _Run:
         self._recording = first.recording
         self._slot = _slot(job, launcher, first)
         self._judged: list[tuple[Evidence, Finding]] = []
+        self._searched: set[str] = set()
+        self._gates: set[str] = set()
+        """Those that failed this run, and have an alibi."""
+        self._unseen: str | None = None
+        """What a failed gate leaves for a second run to show."""
 
     @property
     def ran_every_test(self) -> bool:
@@ -136,9 +151,36 @@ class _Run:
         files = {str(self._launcher.runner.source(test)[0]) for test in fatal if "::" not in test}
         return Excused(excused.expected | (failures - fatal), excused.fatal | fatal, excused.fatal_files | files)
 
+    def judge_gates(self, excused: Excused, earlier: Sequence[_Run]) -> Excused:
+        """Returns `excused` with the gates that have an alibi."""
+        job, recording = self._job, self._recording
+        failed = [
+            each for each in rest_of_run.failed_gates(recording) if not any(each.gate in run._gates for run in earlier)
+        ]
+        if not failed or not self.ran_every_test:
+            return excused
+        by_chance = any(recording.final.get(test) == "failed" for test in self._flaky())
+        crashed = any(attempt.crashed for attempt in recording.attempts.values())
+        if not earlier and (by_chance or crashed or recording.unloaded) and not job.writer.blocking:
+            self._unseen = f"a failure may have spoilt the figure of {failed[0].gate}"
+            return excused
+        gates = self._gates
+        for verdict in judge_gates(job, self._launcher, self._slot, recording, failed, excused):
+            if isinstance(verdict, Problem):
+                (self.first.on_failed_gate or job.writer.add_problems)(verdict)
+            else:
+                job.writer.add_finding(replace(verdict, reproduce=self._launcher.reproduce([])))
+                gates.add(verdict.test)
+        if recording.gates and len(gates) == len(failed):
+            self._unseen = f"{failed[0].gate} hides the outcome of {recording.gates[0]}"
+        return replace(excused, expected=excused.expected | gates)
+
+    def _flaky(self) -> set[str]:
+        return {finding.test for finding in self._job.writer.so_far.findings if finding.alibi == "flaky"}
+
     def _loads_after_all(self) -> list[str]:
         """The files that failed to load only by chance, so that their tests have still to run."""
-        flaky = {finding.test for finding in self._job.writer.so_far.findings if finding.alibi == "flaky"}
+        flaky = self._flaky()
         return [file for file in self._recording.unloaded if file in flaky]
 
     def account_for_the_rest(self, excused: Excused, ran: Iterable[str]) -> FirstRun | None:
@@ -146,7 +188,7 @@ class _Run:
         writer, recording = self._job.writer, self._recording
         writer.add_problems(rest_of_run.unexplained(recording, self.first.status))
         gates = [*recording.gates, *(f"the tests in {file}" for file in self._loads_after_all())]
-        if not (unseen := rest_of_run.unseen(replace(recording, gates=gates))):
+        if not (unseen := rest_of_run.unseen(replace(recording, gates=gates)) or self._unseen):
             return None
         if writer.blocking and recording.unrun:
             writer.add_notes(f"{unseen.capitalize()}.")
@@ -160,7 +202,7 @@ class _Run:
         result = job.scheduler.run(spec, self._slot)
         again = result.recording
         new_failures = again.failures.keys() - excused.fatal
-        doubt = result.doubt if again.attempts.keys() - ran else None
+        doubt = result.doubt if again.attempts.keys() - ran or rest_of_run.failed_gates(again) else None
         if result.status is not None and (new_failures or not (again.failures or again.unrun or doubt)):
             same = again.tests == self._recording.tests
             lists = self.first.lists if same else job.lists.resolve(self._launcher.runner, again.tests)
@@ -174,11 +216,29 @@ class _Run:
         )
         return None
 
+    def check_polluters(self) -> None:
+        polluted = [
+            (evidence, finding)
+            for evidence, finding in self._judged
+            if finding.alibi == "polluted-on-base"
+            and not (finding.culprits or assessment.masked_on_base(evidence))
+            and (evidence.in_order.head or evidence.alone.head)
+        ]
+        self._searched = {finding.test for _, finding in polluted}
+        self._amend(self._job.scheduler.perform(check_polluters(self._recording, polluted), self._slot))
+
     def find_causes(self) -> None:
+        rest = [pair for pair in self._judged if pair[1].test not in self._searched]
+        self._amend(self._job.scheduler.perform(name_culprits(self._recording, rest), self._slot))
+
+    def _amend(self, explained: Iterable[Explained]) -> None:
         verdicts = {finding.test: finding for _, finding in self._judged}
-        for finding, order in self._job.scheduler.perform(name_culprits(self._recording, self._judged), self._slot):
-            explained = replace(finding, reproduce=self._launcher.reproduce(order)) if order else finding
-            self._job.writer.amend(verdicts[finding.test], explained)
+        causes = {test: finding.cause for test, finding in verdicts.items() if finding.kind != "order-dependent"}
+        for finding, order in explained:
+            # A culprit that failed, as after a device-side assert, heads the entry of its victims.
+            cause = next(filter(None, map(causes.get, finding.culprits)), finding.cause)
+            command = self._launcher.reproduce(order) if order else finding.reproduce
+            self._job.writer.amend(verdicts[finding.test], replace(finding, cause=cause, reproduce=command))
 
 
 def _write_verdict(job: Job, launcher: Launcher, evidence: Evidence) -> Finding:

@@ -28,6 +28,7 @@ class ResultWriter:
         self._notes: dict[str, None] = {}
         self._claims: dict[str, Claim] = {}
         self._disabled: set[str] = set()
+        self._reported = Counts()
 
     @property
     def platforms(self) -> tuple[str, ...]:
@@ -67,6 +68,10 @@ class ResultWriter:
             Counts(tests=len(self._outcomes), failed=tally["failed"], flaky=tally["flaky"], skipped=skipped)
         )
 
+    def count_reported(self, counts: Counts) -> None:
+        """The tests that only reports tell of, beside those of the runs."""
+        self._reported = counts
+
     def count_disabled(self, tests: Iterable[str]) -> None:
         self._disabled.update(tests)
 
@@ -87,7 +92,8 @@ class ResultWriter:
             self._findings[finding.test] = finding
 
     def amend(self, old: Finding, new: Finding) -> None:
-        if self._findings.get(old.test) == old:
+        current = self._findings.get(old.test)
+        if current == old or (current and new.blocking and not current.blocking):
             self._findings[old.test] = new
 
     def add_problems(self, *problems: Problem | None) -> None:
@@ -113,6 +119,9 @@ class ResultWriter:
         result = replace(
             self._header,
             complete=complete,
+            counts=Counts(
+                **{name: number + getattr(self._reported, name) for name, number in vars(self._header.counts).items()}
+            ),
             findings=tuple(findings.values()),
             problems=tuple(self._problems),
             notes=tuple(self._notes),

@@ -104,7 +104,8 @@ def _in(
 def _alone_first(evidence: Evidence, out_of_time: bool) -> Assessment | list[Need]:
     head = score(evidence.alone.head)
     if head.failed >= _TELLING_RUNS and not failures_of(evidence.alone.head).cover(evidence.first.failures):
-        return _in(evidence, "in-order", out_of_time)  # Alone it fails for some other reason.
+        # Alone it may fail for some other reason.
+        return _in(evidence, "alone" if _only_here_alone(evidence, out_of_time) else "in-order", out_of_time)
     replays = score(evidence.in_order.head)
     if head.passed >= _TELLING_RUNS and not head.failed and replays.failed and not replays.passed:
         # It seems to depend on order, of which more runs alone say nothing.
@@ -121,6 +122,15 @@ def _alone_first(evidence: Evidence, out_of_time: bool) -> Assessment | list[Nee
         elif score(evidence.alone.base).failed:
             step.append(("in-order", "base"))
     return step
+
+
+def _only_here_alone(evidence: Evidence, out_of_time: bool) -> bool:
+    """Alone it always fails here and never on the base. Those runs can only block, so its values need not repeat."""
+    head, base = score(evidence.alone.head), score(evidence.alone.base)
+    if head.passed or base.failed or not base.passed:
+        return False
+    alike = failures_of(evidence.alone.head).resemble(evidence.first.failures)
+    return alike or (out_of_time and not score(evidence.in_order.head).runs)
 
 
 def _confirmed(evidence: Evidence, alone: Assessment, out_of_time: bool) -> Assessment | list[Need]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Container
 from signal import Signals
 
+from ci_alibi.model.gate import Reading
 from ci_alibi.model.recording import Recording
 from ci_alibi.model.result import Problem
 
@@ -41,6 +42,10 @@ def unexplained(recording: Recording, status: int | None) -> Problem | None:
             remedy="Look for a crash at exit: an atexit handler, a native library's clean-up or a stray thread.",
         )
     return None
+
+
+def failed_gates(recording: Recording) -> list[Reading]:
+    return [reading for reading in recording.readings if reading.failed]
 
 
 def unseen(recording: Recording) -> str | None:

@@ -15,10 +15,11 @@ import pytest
 import alibi_probe
 from alibi_probe import gates, selection
 from alibi_probe.channel import Channel
-from alibi_probe.invocation import announce, announce_exit
+from alibi_probe.invocation import announce, announce_exit, announce_failed_start, main_pid
 from alibi_probe.recorder import Recorder
 
 _SEEDS = ("randomly_seed", "random_order_seed")
+_TOO_MANY_WARNINGS = 6
 
 
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
@@ -33,7 +34,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
     outcome = yield
     if outcome.excinfo:
         error = outcome.excinfo[1]
-        announce_exit(probe.channel, pytest.ExitCode.USAGE_ERROR, trouble=f"{type(error).__name__}: {error}")
+        announce_failed_start(probe.channel, error)
         probe.show()
 
 
@@ -48,6 +49,7 @@ class Probe:
         self._error = ""
         self._would_distribute = False
         self._coverage_gate = False
+        self._meter: gates.Meter | None = None
         self._hidden: dict[str, str] = {}
         hash_seed = os.environ.get("PYTHONHASHSEED")
         self._hide()
@@ -60,7 +62,7 @@ class Probe:
             argv=list(map(str, config.invocation_params.args)),
             cwd=config.invocation_params.dir,
             hash_seed=hash_seed if "PYTHONHASHSEED" in self._hidden else None,
-            main_pid=os.getpid() if _pytest_is_main() else None,
+            main_pid=main_pid(),
         )
 
     def _hide(self) -> None:
@@ -91,15 +93,22 @@ class Probe:
     def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, Any, None]:
         self.ask_to_start()
         self._follow_plan(config)
+        self._meter = meter = gates.Meter(config, self._plan["expected"])
         outcome = yield
         if outcome.excinfo:
             self._error = f"{outcome.excinfo[0].__name__}: {outcome.excinfo[1]}"
         status = pytest.ExitCode.INTERNAL_ERROR if outcome.excinfo else outcome.get_result()
-        session, surplus = self._session, ""
-        if session and session.testsfailed > self._failed_reports:
-            surplus = "Coverage is below its threshold." if self._coverage_gate else "A plugin failed the run."
+        session, surplus, readings = self._session, "", meter.readings(int(status or 0))
+        if session and session.testsfailed > self._failed_reports + meter.counted:
+            surplus = "A plugin failed the run."
+            if self._coverage_gate and not any(each["gate"] == gates.COVERAGE for each in readings):
+                surplus = "Coverage is below its threshold, or a plugin failed the run. No coverage was measured."
         stopped = bool(session and (session.shouldfail or session.shouldstop))
-        announce_exit(self.channel, int(status or 0), trouble=self._error, surplus=surplus, stopped=stopped)
+        fields = {"trouble": self._error, "surplus": surplus, "stopped": stopped, "readings": readings}
+        failing = [1] if self._failed_reports or meter.counted else []
+        if gates.WARNINGS not in self._plan["expected"] and any(each["gate"] == gates.WARNINGS for each in readings):
+            failing.append(_TOO_MANY_WARNINGS)
+        announce_exit(self.channel, int(status or 0), failing=failing, **fields)
         if self._parent is None:
             for stream in (sys.stdout, sys.stderr):
                 stream.flush()
@@ -127,6 +136,7 @@ class Probe:
         shuffles = getattr(config.option, "randomly_reorganize", False) or getattr(
             config.option, "random_order_enabled", False
         )
+        report = None if self._plan["rerun"] else getattr(config.option, "xmlpath", None)
         self.channel.emit(
             "configured",
             distributes=distributes or (self._would_distribute and self._plan["collect_only"]),
@@ -135,6 +145,7 @@ class Probe:
                 "seeds": {name: getattr(config.option, name) for name in _SEEDS if hasattr(config.option, name)},
                 "targets": config.args,
                 "junit_prefix": getattr(config.option, "junitprefix", None) or "",
+                "report": report and os.path.realpath(os.path.expanduser(os.path.expandvars(report))),
             },
         )
         if distributes:
@@ -167,6 +178,12 @@ class Probe:
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         self._session = session
 
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, Any, None]:
+        yield
+        if self._meter:
+            self._meter.read_coverage(session)
+
     @pytest.hookimpl(trylast=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._failed_reports += report.failed
@@ -186,9 +203,3 @@ class Probe:
         config = session.config
         self._coverage_gate = gates.has_coverage_gate(config)
         self.channel.emit("gates", hidden=gates.hidden_gates(config), coverage=self._coverage_gate)
-
-
-def _pytest_is_main() -> bool:
-    """Whether the process ends when pytest does, unlike a script that calls `pytest.main` and goes on."""
-    script = os.path.normpath(sys.argv[0]).split(os.sep)
-    return script[-2:] == ["pytest", "__main__.py"] or script[-1] in ("pytest", "py.test", "pytest.exe")
