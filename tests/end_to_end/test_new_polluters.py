@@ -8,7 +8,7 @@ STATE = "seen = set()\ndef use(): {}\n"
 BASE = {"state.py": STATE.format("pass"), "test_z.py": "import state\ndef test_victim(): assert not state.seen\n"}
 LEAKS = {"state.py": STATE.format("seen.add(1)")}
 BODIES = {"old": "state.seen.add(1)", "older": "state.seen.update([1])", "new": "state.use()"}
-slow = pytest.mark.slow
+pytestmark = pytest.mark.slow
 
 
 def suite(*names):
@@ -19,10 +19,10 @@ def suite(*names):
     ("base", "head"),
     [
         (suite("old", "new"), LEAKS),
-        pytest.param(suite("new", "old"), LEAKS, marks=slow),
-        pytest.param(suite("old", "new", "older"), LEAKS, marks=slow),
-        pytest.param(suite("old") | LEAKS, suite("old", "new"), marks=slow),
-        pytest.param(suite("new") | {"test_b.py": "import state\nstate.seen.add(1)\n"}, LEAKS, marks=slow),
+        (suite("new", "old"), LEAKS),
+        (suite("old", "new", "older"), LEAKS),
+        (suite("old") | LEAKS, suite("old", "new")),
+        (suite("new") | {"test_b.py": "import state\nstate.seen.add(1)\n"}, LEAKS),
     ],
     ids=["behind", "in front", "between two", "a new test", "behind an import"],
 )
@@ -33,7 +33,6 @@ def test_a_new_polluter_blocks(project, base, head):
     assert "1 failed, 1 passed" in project.shell(outcome[VICTIM]["reproduce"]).stdout
 
 
-@slow
 def test_a_renamed_polluter_is_still_old(project):
     renamed = {"test_a.py": suite("old")["test_a.py"].replace("test_old", "test_renamed")}
     assert project.pull_request(BASE | suite("old"), renamed).run(command=PYTEST).status == 0

@@ -75,7 +75,9 @@ def test_without_an_exit_status_a_second_run_has_to_show_it(bench):
 
 def test_a_report_does_not_show_a_coverage_gate(bench):
     command = [*PYTEST, "-p", "pytest_cov", "--cov=.", "--cov-fail-under=100"]
-    assert "Coverage is below" in problems(triaged(bench, {"test_a.py": FAILS}, FAILURE, 1, command))
+    job = bench.pull_request({"test_a.py": FAILS}, {"unused.py": "a = 1"}).job(command, policy=disabling(OLD))
+    triage(job, report(bench, FAILURE), 1)
+    assert "worse than on the base" in problems(job)
 
 
 def test_a_file_from_the_time_of_the_reported_run_is_a_leftover(bench):

@@ -68,8 +68,8 @@ def test_a_lost_test_blocks(bench, change, how, says):
     ("change", "how"),
     [
         ({"count": "1"}, {}),
-        ({"elsewhere": "sums\n", "specs/a": "old new"}, {}),
-        ({"specs/b": None}, {"template": BY_FILE}),
+        pytest.param({"elsewhere": "sums\n", "specs/a": "old new"}, {}, marks=pytest.mark.slow),
+        pytest.param({"specs/b": None}, {"template": BY_FILE}, marks=pytest.mark.slow),
         pytest.param({"specs/b": "totals n1 n2"}, {"not_found": 1}, marks=pytest.mark.slow),
         pytest.param({"specs/b": None, "specs/test_b.sh": BASE["specs/b"]}, {"not_found": 1}, marks=pytest.mark.slow),
         pytest.param({"specs/test_helpers.sh": ""}, {}, marks=pytest.mark.slow),

@@ -105,7 +105,7 @@ def test_a_bad_template_is_refused_before_anything_runs(project, template, compl
 @pytest.mark.parametrize(
     ("change", "problem"),
     [
-        ({"calc.py": CALC + "1 / 0\n"}, "such as more::sums"),
+        ({"calc.py": CALC + "1 / 0\n"}, "lacks more::sums"),
         ({"spec_new.py": "import gone\n"}, "adds spec_new.py"),
         ({"more.py": "checks = {}\n"}, ""),
     ],

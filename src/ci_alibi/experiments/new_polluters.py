@@ -15,6 +15,7 @@ from ci_alibi.model.run import BASE, HEAD, InOrder, RunSpec
 from ci_alibi.verdict import polluters
 
 _MOST_OLD_POLLUTERS = 8
+_ANOTHER = "It fails without that too, and the search found no other polluter."
 _MANY = "It has many old polluters, so only the new tests were tried beyond the first ones."
 
 
@@ -69,7 +70,8 @@ def check_polluters(first: Recording, excused: Sequence[tuple[Evidence, Finding]
             elif victim in still:
                 waiting.append(victim)
             else:
-                named = replace(victim.old[0], remark=_MANY if last_round else "") if victim.old else answer
+                remark = _MANY if last_round else "" if answer.culprits else _ANOTHER
+                named = replace(victim.old[0], remark=remark) if victim.old else answer
                 found.append(explained(victim.finding, named, polluted=True))
     return found
 

@@ -153,8 +153,8 @@ def test_the_hooks_that_may_fail_a_run_are_found(bench):
         "calls",
         "nested",
         "gate",
-        "--max-warnings",
     }
+    assert [reading.limit for reading in recording.readings] == [9]
 
 
 @posix
