@@ -4,7 +4,8 @@ import pytest
 from benches import blocks, disabling, posix, problems
 from projects import CALC, PYTEST, TESTS
 
-from ci_alibi.job.from_command import run_command
+from ci_alibi.job.first_run import Excused
+from ci_alibi.job.from_command import run_again, run_command
 
 GATE = "the coverage gate"
 COV = [*PYTEST, "-p", "pytest_cov", "--cov=calc"]
@@ -21,6 +22,7 @@ def run(bench, base, head=None, command=STRICT, **options):
     return job
 
 
+@posix
 def test_a_gate_that_is_as_red_on_the_base_is_excused_and_the_next_step_runs(bench):
     job = run(bench, BELOW, command=["sh", "-c", f"{' '.join(STRICT)} && touch next"])
     assert (blocks(job), problems(job), (bench.root / "next").exists()) == ({GATE: False}, "", True)
@@ -41,6 +43,13 @@ def test_a_threshold_that_the_change_passes_to_the_command(bench):
 def test_an_excused_gate_hides_no_other(bench):
     job = run(bench, BELOW | {"conftest.py": ""}, {"conftest.py": HOOK})
     assert (blocks(job), "no test explains" in problems(job)) == ({GATE: False}, True)
+
+
+@posix
+def test_a_gate_that_one_run_excused_is_judged_anew_in_another(bench):
+    job = bench.pull_request(BELOW, {"calc.py": CALC + UNUSED * 2}).job(["sh", "-c", f"{' '.join(STRICT)} && true"])
+    run_again(job, Excused(frozenset([GATE])), "its later steps did not run")
+    assert "worse than on the base" in problems(job)
 
 
 def test_no_data_on_either_commit_is_no_figure(bench):

@@ -111,9 +111,12 @@ class _CommandRun:
         else:
             tolerable = len(self._tolerable)
             recording = self._settle(session, None, exited=False)
-            excused = recording.failures or (rest_of_run.failed_gates(recording) and len(self._tolerable) == tolerable)
             own = recording.ending.status if recording.ending else 1
-            question.answer(status=(own or 1) if self._job.writer.blocking else 0 if excused else own)
+            gates = rest_of_run.failed_gates(recording)
+            if self._job.writer.blocking or (gates and len(self._tolerable) > tolerable):
+                question.answer(status=own or 1)
+            else:
+                question.answer(status=0 if recording.failures or gates else own)
 
     def _settle(self, session: Session, status: int | None, *, exited: bool) -> Recording:
         job, runner = self._job, session.runner
