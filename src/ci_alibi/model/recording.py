@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ci_alibi.model.evidence import Attempt, Outcome
+from ci_alibi.model.gate import Reading
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,7 +18,7 @@ class Ending:
 
     status: int
     explained: bool
-    """The failed tests alone account for the status."""
+    """The failed tests and the failed `Recording.readings` account for the status."""
     detail: str = ""
 
 
@@ -56,6 +57,8 @@ class Recording:
     gates: Sequence[str] = field(default_factory=list)
     """Checks that can fail the run, and whose outcome a failing test hides."""
     coverage_gate: bool = False
+    readings: Sequence[Reading] = ()
+    """What the gates that have a figure measured."""
     ending: Ending | None = None
     """None if the process died."""
     imports: tuple[str, ...] = ()

@@ -75,6 +75,7 @@ class Problem:
     message: str
     remedy: str = ""
     excerpt: str = ""
+    origin: Origin = "unknown"
 
 
 @dataclass(frozen=True, kw_only=True)

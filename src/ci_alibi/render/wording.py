@@ -53,6 +53,11 @@ def _blocked(digest: Digest) -> str:
     if (unexcused := digest.total(Section.UNEXCUSED)).number:
         verb = "has" if unexcused.number == 1 else "have"
         return f"It may be this change: {amount(unexcused, 'failing test')} {verb} no alibi"
+    origins = {problem.origin for result in results for problem in result.problems}
+    if "introduced" in origins:
+        return "This change fails the run outside any test"
+    if origins == {"preexisting"} and not (digest.blocking_checks or digest.unfinished):
+        return "Not this change, but no test could start"
     checks = digest.blocking_checks
     if suspects := [check for check in checks if not (check.infrastructure or check.kind == "cancelled")]:
         return f"It may be this change: {count(len(suspects), 'job')} failed outside any test"

@@ -21,6 +21,7 @@ exit        Last, unless the process died.
               [stopped]   It stopped early, as with `-x`.
               [trouble]   What else failed the run.
               [surplus]   What failed the run beyond its tests, which is known only if they all ran.
+              [readings]  The fields of each `Reading`. One that failed explains a `failing` status, as a test does.
               [meaning]   What the status means otherwise.
 
 A failure has a `phase` and a `message`, which is null if the runner said only that the test failed. It may have:
@@ -42,6 +43,7 @@ from pathlib import Path
 from typing import Any
 
 from ci_alibi.model.evidence import Attempt, Failure, Outcome
+from ci_alibi.model.gate import Reading
 from ci_alibi.model.recording import Ending, Leak, Recording
 from ci_alibi.runners.failures import Translator
 from ci_alibi.runners.interface import CheckoutPaths, Invocation
@@ -221,7 +223,9 @@ class _Reader:
         trouble = event.get("trouble", "")
         if event.get("surplus") and not self._so_far.unrun:
             trouble = event["surplus"]
-        explained = not trouble and explains(status, failed="failed" in self._final.values(), statuses=statuses)
+        self._set(readings=[Reading(**fields) for fields in event.get("readings", ())])
+        failed = "failed" in self._final.values() or any(each.failed for each in self._so_far.readings)
+        explained = not trouble and explains(status, failed=failed, statuses=statuses)
         detail = self._paths.tidy(trouble or event.get("meaning", ""))
         self._set(ending=Ending(status=status, explained=explained, detail=detail))
 
