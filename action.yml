@@ -5,6 +5,8 @@ branding:
   color: purple
 
 inputs:
+  setup:
+    description: With `run`, the bash command that builds and installs the project. The base gets its own run of it.
   run:
     description: The bash command that runs the tests, such as `pytest tests`.
   junit:
@@ -20,7 +22,7 @@ inputs:
   base:
     description: The commit to compare with. By default, the one that the change would be merged into.
   base-setup:
-    description: A command that builds or installs the base in its own checkout.
+    description: A command that builds or installs the base in its own checkout, in place of `setup`.
   budget:
     description: Seconds to spend on reruns. By default ten minutes, or thirty if a verdict needs them, plus the first run.
   test-timeout:
@@ -35,6 +37,9 @@ inputs:
     description: This job's name in the comment. By default, its key and its matrix values.
   json:
     description: Where to write the result file. By default, in the runner's temporary folder.
+  advisory:
+    description: Whether the tests' own exit status stays the check, so that Alibi only reports.
+    default: "false"
   comment:
     description: Whether this job's result goes into the pull request's comment.
     default: "true"
@@ -56,6 +61,9 @@ outputs:
   introduced:
     description: How many tests the change broke.
     value: ${{ steps.alibi.outputs.introduced }}
+  different:
+    description: How many tests that already failed on the base fail in a new way.
+    value: ${{ steps.alibi.outputs.different }}
   excused:
     description: How many failing tests have an alibi.
     value: ${{ steps.alibi.outputs.excused }}
@@ -93,10 +101,31 @@ runs:
       shell: bash
       env:
         ALIBI_ACTION_PYTHON: ${{ steps.python.outputs.python-path }}
-      run: source "$GITHUB_ACTION_PATH/scripts/action_install.sh"
+        ALIBI_INPUT_ADVISORY: ${{ inputs.advisory == 'true' }}
+      run: |
+        (source "$GITHUB_ACTION_PATH/scripts/action_install.sh") || [[ "$ALIBI_INPUT_ADVISORY" == true ]]
+
+    # Only an advisory job gets this far without Alibi.
+    - name: Set up without Alibi
+      if: steps.install.outputs.python == '' && inputs.setup != ''
+      shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      env:
+        ALIBI_SETUP: ${{ inputs.setup }}
+      run: eval "$ALIBI_SETUP"
+
+    - name: Test without Alibi
+      if: steps.install.outputs.python == ''
+      shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      env:
+        ALIBI_RUN: ${{ inputs.run }}
+        ALIBI_STATUS: ${{ inputs.exit-status }}
+      run: if [[ -n "$ALIBI_RUN" ]]; then eval "$ALIBI_RUN"; else exit "${ALIBI_STATUS:-2}"; fi
 
     - id: alibi
       name: Run Alibi
+      if: steps.install.outputs.python != ''
       shell: bash
       working-directory: ${{ inputs.working-directory }}
       env:
@@ -105,6 +134,7 @@ runs:
         ALIBI_ACTION_MATRIX: ${{ toJSON(matrix) }}
         ALIBI_CHECK_RUN_ID: ${{ job.check_run_id }}
         ALIBI_GITHUB_TOKEN: ${{ inputs.github-token }}
+        ALIBI_INPUT_SETUP: ${{ inputs.setup }}
         ALIBI_INPUT_RUN: ${{ inputs.run }}
         ALIBI_INPUT_JUNIT: ${{ inputs.junit }}
         ALIBI_INPUT_COMMAND: ${{ inputs.command }}
@@ -120,6 +150,7 @@ runs:
         ALIBI_INPUT_PR_BODY: ${{ inputs.pr-body }}
         ALIBI_INPUT_NAME: ${{ inputs.name }}
         ALIBI_INPUT_JSON: ${{ inputs.json }}
+        ALIBI_INPUT_ADVISORY: ${{ inputs.advisory }}
         ALIBI_INPUT_COMMENT: ${{ inputs.comment }}
         ALIBI_INPUT_ARTIFACT: ${{ inputs.artifact }}
         ALIBI_INPUT_HISTORY: ${{ inputs.history }}

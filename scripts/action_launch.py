@@ -16,7 +16,7 @@ from ci_alibi.system.errors import AlibiError
 
 PREFIX = "ALIBI_INPUT_"
 SINGLE = ("base", "base-setup", "budget", "exit-status", "json", "name", "platforms", "pr-body", "test-timeout")
-SINGLE += ("repeat-new", "rerun")
+SINGLE += ("repeat-new", "rerun", "setup")
 SWITCHES = ("comment", "artifact", "history")
 
 
@@ -34,9 +34,11 @@ def check(inputs: dict[str, str]) -> None:
     for name in ("command", "exit-status"):
         if name in inputs and "run" in inputs:
             raise AlibiError(f"`{name}` describes an earlier test step, so it does not go with `run`. Remove one.")
+    if "setup" in inputs and "run" not in inputs:
+        raise AlibiError("`setup` goes with `run`. After your own test step, give `base-setup` instead.")
     if not (status := inputs.get("exit-status", "0")).removeprefix("-").isdecimal():
         raise AlibiError(f"`exit-status` is '{status}'. Give it the number that the test command exited with, its $?.")
-    for name in SWITCHES:
+    for name in (*SWITCHES, "advisory"):
         if inputs.get(name, "true").lower() not in ("true", "false"):
             raise AlibiError(f"`{name}` is '{inputs[name]}'. Set it to true or false.")
 
@@ -60,6 +62,7 @@ def arguments(inputs: dict[str, str], bash: str) -> list[str]:
 
     words = [f"--{name}={inputs[name]}" for name in SINGLE if name in inputs]
     words += [f"--disabled={path}" for path in lines(inputs.get("disabled", ""))]
+    words += ["--advisory"] if inputs.get("advisory", "").lower() == "true" else []
     reports = lines(inputs.get("junit", ""))
     if "run" in inputs:
         words = ["run", *words, *(f"--junit={report}" for report in reports)]

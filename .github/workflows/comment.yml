@@ -1,5 +1,5 @@
-# The reusable workflow that rewrites a pull request's comment once other workflows have ended. It never checks out or
-# runs the pull request's code. docs/workflow.md is its manual.
+# The reusable workflow that rewrites a pull request's comment once other workflows have ended, and answers
+# `/alibi accept`. It never checks out or runs the pull request's code. docs/workflow.md is its manual.
 name: Alibi comment
 
 on:
@@ -19,7 +19,9 @@ jobs:
   alibi-comment: # zizmor: ignore[excessive-permissions]
     name: Alibi comment
     if: >-
-      github.event_name != 'workflow_run'
+      (github.event_name != 'workflow_run' && github.event_name != 'issue_comment')
+      || (github.event.issue.pull_request && contains(github.event.comment.body, '/alibi')
+      && github.event.comment.user.type == 'User')
       || startsWith(github.event.workflow_run.event, 'pull_request')
       || (github.event.workflow_run.event == 'push'
       && github.event.workflow_run.head_branch != github.event.repository.default_branch)

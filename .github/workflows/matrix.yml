@@ -9,7 +9,7 @@ on:
         type: string
         required: true
       setup:
-        description: A bash script that builds and installs the project.
+        description: A bash script that builds and installs the project. The base gets its own run of it.
         type: string
       platforms:
         description: Names with commas between, or a YAML mapping from each name to its options.
@@ -37,6 +37,10 @@ on:
         description: Whether a push to the default branch adds the results to trunk history.
         type: boolean
         default: true
+      advisory:
+        description: Whether the tests' own exit status stays the check, so that Alibi only reports.
+        type: boolean
+        default: false
       junit:
         description: As in the action.
         type: string
@@ -120,9 +124,10 @@ jobs:
     # A fork's code runs here, on request even in the name of the default branch. It can write nothing.
     cache-mode: none
     permissions:
+      actions: read # The trunk's result for the base, and this leg's earlier one.
       contents: read
       issues: read # Only if the first job could not fetch them.
-      pull-requests: read # The pull request's claims.
+      pull-requests: read # The pull request's claims, and the failures that were accepted.
     env:
       ALIBI_PLATFORM: ${{ matrix.platform }}
       ALIBI_SHARD: ${{ matrix.shard }}
@@ -145,14 +150,18 @@ jobs:
         uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
         with:
           python-version: ${{ matrix.python }}
+      # Where the action runs the tests, it does these two itself.
       - name: Set up
+        if: matrix.reports || fromJSON(needs.alibi-plan.outputs.plan).request
         shell: bash
         working-directory: ${{ inputs.working-directory }}
         env:
           ALIBI_SETUP: ${{ matrix.setup || inputs.setup }}
         run: eval "$ALIBI_SETUP"
       - name: Check the GPU
-        if: matrix.platform == 'cuda' || matrix.platform == 'rocm'
+        if: >-
+          (matrix.reports || fromJSON(needs.alibi-plan.outputs.plan).request)
+          && (matrix.platform == 'cuda' || matrix.platform == 'rocm')
         uses: ./.git/alibi/step
         with:
           name: gpu
@@ -177,6 +186,7 @@ jobs:
         with:
           name: ${{ matrix.name }}
           platforms: ${{ matrix.platform }}
+          setup: ${{ !matrix.reports && (matrix.setup || inputs.setup) || '' }}
           run: ${{ !matrix.reports && (matrix.run || inputs.run) || '' }}
           command: ${{ matrix.reports && (matrix.run || inputs.run) || '' }}
           junit: ${{ matrix.reports && format('{0}/alibi-reports', runner.temp) || inputs.junit }}
@@ -187,6 +197,7 @@ jobs:
           rerun: ${{ inputs.rerun }}
           repeat-new: ${{ inputs.repeat-new }}
           base-setup: ${{ inputs.base-setup }}
+          advisory: ${{ inputs.advisory }}
           budget: ${{ inputs.budget }}
           test-timeout: ${{ inputs.test-timeout }}
           working-directory: ${{ inputs.working-directory }}
@@ -219,6 +230,7 @@ jobs:
       headline: ${{ steps.announce.outputs.headline }}
     steps:
       - name: Fetch Alibi
+        continue-on-error: ${{ inputs.advisory == true }}
         uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           repository: ${{ job.workflow_repository }}
@@ -226,6 +238,7 @@ jobs:
           path: .git/alibi
           persist-credentials: false
       - name: Download the results
+        continue-on-error: ${{ inputs.advisory == true }}
         uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
           pattern: alibi-result.*
@@ -233,19 +246,29 @@ jobs:
           path: ${{ runner.temp }}/alibi-results
       - id: judge
         name: Account for every leg
+        continue-on-error: ${{ inputs.advisory == true }}
         uses: ./.git/alibi/step
         with:
           name: judge
+          settings: ${{ toJSON(inputs) }}
           plan: ${{ needs.alibi-plan.outputs.plan }}
           outcome: ${{ needs.alibi-leg.result }}
       - id: announce
         name: Give the verdict
+        continue-on-error: ${{ inputs.advisory == true }}
         uses: ./.git/alibi/step
         with:
           name: announce
           plan: ${{ needs.alibi-plan.outputs.plan }}
           result: ${{ steps.judge.outputs.path }}
           github-token: ${{ github.token }}
+      - name: Pass on how the tests ended
+        if: >-
+          always() && inputs.advisory
+          && (contains(needs.alibi-plan.outputs.plan, '"trouble"')
+          || (needs.alibi-leg.result != 'success' && needs.alibi-plan.outputs.legs != '[]'))
+        shell: bash
+        run: echo "Alibi is advisory, and a leg did not pass."; exit 1
 
   # It names no permissions and so has the caller's: asking for `contents: write` would stop callers that grant less.
   alibi-record: # zizmor: ignore[excessive-permissions]

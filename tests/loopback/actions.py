@@ -5,6 +5,7 @@ import zipfile
 import zlib
 from base64 import b64encode
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from itertools import count
 
 from loopback.server import REPOSITORY, Refusal, Reply, route
@@ -45,6 +46,7 @@ class Run:
     attempt: int = 1
     conclusion: str | None = None
     """None while it runs."""
+    started: datetime = field(default_factory=lambda: datetime.now(UTC))
     jobs: list[Job] = field(default_factory=list)
     artifacts: list[Artifact] = field(default_factory=list)
 
@@ -71,6 +73,7 @@ class Run:
             "head_branch": self.branch,
             "head_repository": {"full_name": self.repository},
             "run_attempt": self.attempt,
+            "run_started_at": f"{self.started:%Y-%m-%dT%H:%M:%SZ}",
             "status": "completed" if self.conclusion else "in_progress",
             "conclusion": self.conclusion,
         }
@@ -210,5 +213,5 @@ def _redirect(request, path):
 def _next_attempt(run):
     if not run.conclusion:
         raise Refusal(403, "This workflow is already running")
-    run.attempt, run.conclusion = run.attempt + 1, None
+    run.attempt, run.conclusion, run.started = run.attempt + 1, None, datetime.now(UTC)
     return Reply({}, 201)

@@ -1,6 +1,7 @@
 """Pull requests, their comments, and who a token belongs to."""
 
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from itertools import count
 
 from loopback.issues import query_issues
@@ -35,6 +36,13 @@ class Comment:
     number: int
     author: str
     body: str
+    created: datetime = field(default_factory=lambda: datetime.now(UTC))
+    edited: datetime | None = None
+
+    def describe(self):
+        times = {"created_at": self.created, "updated_at": self.edited or self.created}
+        stamps = {name: f"{moment:%Y-%m-%dT%H:%M:%SZ}" for name, moment in times.items()}
+        return {"id": self.id, "user": user(self.author), "body": self.body, **stamps}
 
 
 @dataclass
@@ -98,7 +106,7 @@ def create_comment(request, issue_number):
 @route("PATCH", "/repos/{owner}/{repo}/issues/comments/{comment_id}", *_WRITE)
 def update_comment(request, comment_id):
     comment = _found(request.github.state(Comments).by_id.get(int(comment_id)))
-    comment.body = _body(request)
+    comment.body, comment.edited = _body(request), datetime.now(UTC)
     return _describe(request.github, comment)
 
 
@@ -137,9 +145,7 @@ def _body(request):
 
 def _describe(github, comment):
     return {
-        "id": comment.id,
+        **comment.describe(),
         "url": f"{github.repository_url}/issues/comments/{comment.id}",
         "html_url": f"{github.html_url}/pull/{comment.number}#issuecomment-{comment.id}",
-        "user": user(comment.author),
-        "body": comment.body,
     }

@@ -18,7 +18,7 @@ _NEXT = """
 Next:
   1. Check `setup`, `run` and `platforms` in .github/workflows/alibi.yml, and commit both files.
   2. Make `tests / Alibi verdict` the required check of {branch}.
-Comments for forks, and reruns on demand, work once the files are on {branch}."""
+Comments for forks, reruns on demand and replies to `/alibi accept` work once the files are on {branch}."""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -10,17 +10,21 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
+from functools import cache
 from pathlib import Path
 
+from ci_alibi.cli.accepted import AcceptingWriter
 from ci_alibi.disabled.entry import LIST_FILE
 from ci_alibi.disabled.platforms import detect_platforms
 from ci_alibi.disabled.policy import Policy
 from ci_alibi.github.context import Context
-from ci_alibi.job.job import Job
+from ci_alibi.job.job import FirstCommand, Job
 from ci_alibi.job.lists import Lists
+from ci_alibi.job.prepare import prepare
 from ci_alibi.job.result_writer import ResultWriter
 from ci_alibi.job.variables import workflow_file
+from ci_alibi.model.commit import LEG_JOB
 from ci_alibi.model.result import FORMAT, Counts, Problem, Result
 from ci_alibi.render.text import inert
 from ci_alibi.rerun.scheduler import Scheduler
@@ -28,6 +32,7 @@ from ci_alibi.system import masking
 from ci_alibi.system.errors import AlibiError, describe
 from ci_alibi.system.git import Login, Repository, top_level
 from ci_alibi.system.process import signals_interrupt
+from ci_alibi.system.result_file import write_json
 from ci_alibi.system.scratch import Copies, scratch_folder
 from ci_alibi.trees.base import Base, BaseClues
 from ci_alibi.trees.config import JobConfig
@@ -54,6 +59,11 @@ class Options:
     base_setup: str | None = None
     repeat_new: int = 0
     comment: bool = False
+    advisory: bool = False
+    reports: Sequence[str] | None = None
+    """None unless the tests have run already."""
+    junit: Sequence[str] = ()
+    exit_status: int | None = None
 
     @classmethod
     def of(cls, args: argparse.Namespace) -> Options:
@@ -100,6 +110,7 @@ def add_investigation_options(parser: argparse.ArgumentParser) -> None:
     add("--base-setup", metavar="CMD", help="a shell command that builds and installs the base in its checkout")
     add("--repeat-new", type=count, default=0, metavar="N", help="run each new test N more times, although it passed")
     add("--comment", action="store_true", help="keep the pull request's comment up to date")
+    add("--advisory", action="store_true", help="only report: exit with the tests' own status, and skip no test")
 
 
 def need_command(args: argparse.Namespace, example: str) -> None:
@@ -108,7 +119,9 @@ def need_command(args: argparse.Namespace, example: str) -> None:
 
 
 @contextmanager
-def open_job(options: Options, context: Context, *, lists: bool = True) -> Iterator[Job]:
+def open_job(
+    options: Options, context: Context, *, lists: bool = True, command: FirstCommand | None = None
+) -> Iterator[Job]:
     platforms = detect_platforms(os.environ, options.platforms)
     top = top_level(Path.cwd())
     home = top or Path.cwd().resolve()
@@ -126,8 +139,11 @@ def open_job(options: Options, context: Context, *, lists: bool = True) -> Itera
             counts=Counts(),
             findings=(),
             github=context.origination,
+            advisory=options.advisory,
         )
-        writer = ResultWriter(blank, options.json)
+        on_github = bool(lists and context.token and context.repository and blank.github and blank.github.run_id)
+        may_accept = on_github and context.pull_number and not options.advisory
+        writer = AcceptingWriter(blank, options.json, context) if may_accept else ResultWriter(blank, options.json)
         writer.save()
         try:
             base = Base(repository, _clues(options.base, context))
@@ -149,7 +165,15 @@ def open_job(options: Options, context: Context, *, lists: bool = True) -> Itera
                 closing=closing,
                 say=say,
             )
-            yield Job(config, Lists(policy, config, writer), Scheduler(options.budget, _now_and_then()), writer)
+            yield Job(
+                config,
+                Lists(policy, config, writer),
+                Scheduler(options.budget, _now_and_then()),
+                writer,
+                advisory=options.advisory,
+                trunk_uploads=_trunk_uploads(context) if on_github and context.workflow_file else None,
+                command=command or FirstCommand(),
+            )
         except Exception as error:
             writer.add_problems(Problem(message=describe(error)))
             with suppress(AlibiError):  # The file that stands blocks already.
@@ -159,21 +183,74 @@ def open_job(options: Options, context: Context, *, lists: bool = True) -> Itera
 
 def run_job(options: Options, work: Callable[[Job], None], *, lists: bool = True) -> int:
     """Do a job's work, show its result and return the exit status."""
+    command = FirstCommand()
+    if not options.advisory:
+        return int(_run_and_show(options, work, command, lists=lists).blocking)
+    from ci_alibi.cli import advisory
+
+    try:
+        _run_and_show(options, work, command, lists=lists)
+    except Exception as error:
+        return advisory.despite(error, options, command)
+    return advisory.own_status(options, command)
+
+
+def _run_and_show(options: Options, work: Callable[[Job], None], command: FirstCommand, *, lists: bool) -> Result:
     from ci_alibi.render import terminal
     from ci_alibi.render.relay import commands_stopped
 
     context = Context.from_env(os.environ)
-    with open_job(options, context, lists=lists) as job:
+    with open_job(options, context, lists=lists, command=command) as job:
         with commands_stopped() if context.in_actions else nullcontext():
-            work(job)
-        job.lists.close_claims()
-        result = job.writer.save(complete=True)
+            earlier = job.writer.earlier_result() if isinstance(job.writer, AcceptingWriter) else None
+            if not earlier:
+                work(job)
+            elif not (_is_leg(job) or prepare(job)):  # The job's later steps may need what `setup` makes.
+                earlier = None
+        result = _conclude(job, options.json, earlier)
     print(f"\n{terminal.describe(result)}")
     if options.comment or context.in_actions or context.summary_file or context.output_file:
         from ci_alibi.cli.publish import publish
 
         publish([result], context, comment=options.comment)
-    return int(result.blocking)
+    return result
+
+
+def _conclude(job: Job, path: Path | None, earlier: Result | None) -> Result:
+    if not (result := earlier):
+        job.lists.close_claims()
+        result = job.writer.save(complete=True)
+        if not (result.github and result.github.head_sha and result.findings):
+            return result
+        # What `/alibi accept` has to know.
+        result = replace(result, accounted=job.command.accounted, github=replace(result.github, ended=int(time.time())))
+    if path:
+        write_json(result, path)
+    return result
+
+
+def check_leg(job: Job) -> None:
+    """After `setup`, a GPU leg of the reusable workflow has to show its GPU."""
+    if _is_leg(job) and (platform := job.config.env.get("ALIBI_PLATFORM", "")) in ("cuda", "rocm"):
+        from ci_alibi.workflow.gpu import check_gpu
+
+        job.command.status = 2  # Tests that skip their way to green would be no check, advisory or not.
+        say(check_gpu(platform, job.config.env))
+        job.command.status = None
+
+
+def _is_leg(job: Job) -> bool:
+    return job.config.env.get("GITHUB_JOB") == LEG_JOB
+
+
+def _trunk_uploads(context: Context) -> Callable[[str, str], Sequence[Result]]:
+    @cache
+    def fetch(commit: str, job: str) -> Sequence[Result]:
+        from ci_alibi.publish.trunk_uploads import trunk_uploads
+
+        return trunk_uploads(context, commit, job)
+
+    return fetch
 
 
 def say(text: str) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from ci_alibi.disabled.changes import Changes, compare_lists
 from ci_alibi.disabled.claims import claims_in_body, claims_in_commits
 from ci_alibi.disabled.entry import LIST_FILE, Entry, Listing
-from ci_alibi.disabled.lists import load_given_list, load_own_list, parse_own_list, read_bytes
+from ci_alibi.disabled.lists import decode, load_given_list, load_own_list, parse_own_list, read_bytes
 from ci_alibi.disabled.policy import Claims, Policy, build_policy, today
 from ci_alibi.disabled.references import Home, Reference
 from ci_alibi.github.context import Context
@@ -30,7 +30,7 @@ def load_policy(
     listed_on_base: bool = False,
 ) -> Policy:
     home = Home(context.repository, context.server_url)
-    body = read_bytes(pr_body, "--pr-body").decode("utf-8-sig", "replace") if pr_body else None
+    body = decode(read_bytes(pr_body, "--pr-body"), str(pr_body)) if pr_body else None
     own = load_own_list(root, home)
     listing = load_listing(own, root=root, context=context, lists=lists)
     changes = Changes()

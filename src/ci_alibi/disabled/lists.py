@@ -63,10 +63,15 @@ def decode(data: bytes, name: str) -> str:
     if len(data) > MAX_BYTES:
         raise AlibiError(f"{name} is larger than {MAX_BYTES >> 20} MiB. Check that it is the right file.")
     try:
-        return data.decode("utf-8-sig")
+        text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise AlibiError(f"{name}:{line}: not UTF-8 text. Save it as UTF-8.") from None
+        before = error.object[: error.start]
+    else:
+        if "\0" not in text:  # UTF-16 with no byte order mark is valid UTF-8.
+            return text
+        before = data.partition(b"\0")[0]
+    line = before.count(b"\n") + 1
+    raise AlibiError(f"{name}:{line}: not UTF-8 text. Save it as UTF-8.")
 
 
 def _parse(data: bytes, name: str, home: Home) -> Listing:

@@ -32,6 +32,8 @@ class Context:
     """For a push, the branch's newest commit before it."""
     default_branch: str | None = None
     ref_name: str | None = None
+    workflow_file: str | None = None
+    """The name of the file in .github/workflows that started this run."""
     pull_body: str | None = None
     """As it was when the event fired: a re-run replays the old one."""
     origination: Origination | None = None
@@ -57,11 +59,17 @@ class Context:
             before_sha=event.before if (event.before or "").strip("0") else None,
             default_branch=event.repository.default_branch if event.repository else None,
             ref_name=env.get("GITHUB_REF_NAME"),
+            workflow_file=workflow_file_name(env.get("GITHUB_WORKFLOW_REF", "")) or None,
             pull_body=pull.body,
             origination=_origination(env, pull.head.sha),
             summary_file=_path(env, "GITHUB_STEP_SUMMARY"),
             output_file=_path(env, "GITHUB_OUTPUT"),
         )
+
+
+def workflow_file_name(reference: str) -> str:
+    """`ci.yml` for `o/r/.github/workflows/ci.yml@refs/heads/main`."""
+    return reference.partition("@")[0].rpartition("/")[2]
 
 
 class _Branch(msgspec.Struct, frozen=True):

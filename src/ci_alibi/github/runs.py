@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
+from datetime import datetime
 from typing import NamedTuple
 
 from github import UnknownObjectException
 from msgspec import Struct
 
 from ci_alibi.github.client import Rest, translate_faults
+from ci_alibi.github.context import workflow_file_name
 
 FAILED = ("failure", "timed_out", "cancelled", "startup_failure")
 _EVENTS = ("pull_request", "pull_request_target", "push")
@@ -41,6 +43,8 @@ class WorkflowRun(Struct):
     status: str | None = None
     conclusion: str | None = None
     run_attempt: int = 1
+    run_started_at: datetime | None = None
+    """Of its newest attempt."""
 
     @property
     def workflow(self) -> str:
@@ -97,6 +101,25 @@ def runs_of(rest: Rest, branch: Ref, sha: str) -> list[WorkflowRun]:
     return list(latest.values())
 
 
+def pushes_of(rest: Rest, sha: str, branches: Container[str | None], file: str) -> list[WorkflowRun]:
+    """The runs of one workflow file for a push of that commit to one of this repository's own `branches`."""
+    with translate_faults("list the base commit's workflow runs", permission="actions: read"):
+        runs = list(rest.each("actions/runs", "workflow_runs", WorkflowRun, 3, head_sha=sha, event="push"))
+    return [
+        run
+        for run in runs
+        if (run.event, run.head_sha, workflow_file_name(run.path)) == ("push", sha, file)
+        and run.head_branch in branches
+        and run.head_repository
+        and run.head_repository.full_name == rest.context.repository
+    ]
+
+
+def rerun_failed_jobs(rest: Rest, run: WorkflowRun) -> None:
+    with translate_faults("re-run the failed jobs", permission="actions: write"):
+        rest.send("POST", f"actions/runs/{run.id}/rerun-failed-jobs")
+
+
 def jobs_of(rest: Rest, run: WorkflowRun) -> list[WorkflowJob]:
     with translate_faults("list a run's jobs", permission="actions: read"):
         return _last_executions(rest.each(f"actions/runs/{run.id}/jobs", "jobs", WorkflowJob, filter="all"))
@@ -123,9 +146,9 @@ def failure_annotations(rest: Rest, job: WorkflowJob) -> str:
         return "\n".join(one.message or "" for one in found if one.annotation_level == "failure")
 
 
-def artifacts_of(rest: Rest, run: WorkflowRun) -> list[Artifact]:
+def artifacts_of(rest: Rest, run_id: int) -> list[Artifact]:
     with translate_faults("list a run's artifacts", permission="actions: read"):
-        return list(rest.each(f"actions/runs/{run.id}/artifacts", "artifacts", Artifact))
+        return list(rest.each(f"actions/runs/{run_id}/artifacts", "artifacts", Artifact))
 
 
 def download_artifact(rest: Rest, artifact: Artifact, most_bytes: int) -> bytes:

@@ -2,12 +2,24 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
 from ci_alibi.job.lists import Lists
 from ci_alibi.job.result_writer import ResultWriter
+from ci_alibi.model.result import Result
 from ci_alibi.rerun.scheduler import Scheduler
 from ci_alibi.trees.config import JobConfig
+
+
+@dataclass
+class FirstCommand:
+    """How far the first run of the user's command got."""
+
+    started: bool = False
+    status: int | None = None
+    accounted: bool = False
+    """It was one test runner and nothing else, and its failures hid no test or gate."""
 
 
 @dataclass(frozen=True)
@@ -16,6 +28,11 @@ class Job:
     lists: Lists
     scheduler: Scheduler
     writer: ResultWriter
+    advisory: bool = False
+    """The command runs and ends as it would without Alibi."""
+    trunk_uploads: Callable[[str, str], Sequence[Result]] | None = None
+    """Fetches what the trunk's run of a commit uploaded for a job. Raises `AlibiError`."""
+    command: FirstCommand = field(default_factory=FirstCommand)
 
     @property
     def promises_gpu(self) -> bool:

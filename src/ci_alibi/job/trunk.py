@@ -4,16 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from ci_alibi.history.lookup import look_up
 from ci_alibi.job.job import Job
 from ci_alibi.model.history import JobHistory
+from ci_alibi.system.errors import AlibiError
 from ci_alibi.trees.base import NoBase
+from ci_alibi.verdict.uploads import objection, with_uploads
+
+_UNUSED = "The trunk's own result for the base commit was not used."
 
 
 def trunk_results(job: Job, tests: Sequence[str]) -> JobHistory:
     base, result = job.config.base, job.writer.so_far
-    if not (base.repository and base.repository.ask("remote")):
+    if not (base.repository and (job.trunk_uploads or base.repository.ask("remote"))):
         return JobHistory(absent=True)
     commit = None
     with suppress(NoBase):
@@ -21,4 +26,28 @@ def trunk_results(job: Job, tests: Sequence[str]) -> JobHistory:
     workflow = result.github.workflow if result.github else None
     history = look_up(base.repository, job.config.scratch, result.job, commit, tests, workflow, result.platforms)
     job.writer.add_notes(*history.warnings)
-    return history
+    if not (commit and (history.tests or job.trunk_uploads)):
+        return history
+    from ci_alibi.job.same_job import redefining_file
+
+    if file := redefining_file(base, job.config.env):
+        job.writer.add_notes(
+            f"{_UNUSED} This change redefines the job in `{file}`. Make that edit in a pull request of its own."
+        )
+        return JobHistory()
+    return history if any(each.base_runs for each in history.tests.values()) else _uploaded(job, commit, tests, history)
+
+
+def _uploaded(job: Job, commit: str, tests: Sequence[str], history: JobHistory) -> JobHistory:
+    if not job.trunk_uploads:
+        return history
+    own = job.writer.so_far
+    try:
+        uploads = job.trunk_uploads(commit, own.job)
+        why = objection(uploads, own, commit)
+    except AlibiError as error:
+        why = str(error)
+    if why:
+        job.writer.add_notes(f"{_UNUSED} {why}")
+        return history
+    return replace(history, tests={test: with_uploads(history.of(test), test, uploads) for test in tests})

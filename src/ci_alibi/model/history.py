@@ -19,6 +19,8 @@ class BaseFailure:
     evidence: tuple[Tally, ...] = ()
     """That run's own reruns, so their side is `head`."""
     message: str = ""
+    steady: bool = True
+    """False if nothing shows that it was no matter of luck."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,7 +62,7 @@ class TestHistory:
     def always_failed_on_base(self, signature: Sequence[str]) -> bool:
         """Every run of the base failed it in just this way, and none then saw it pass where it had failed."""
         alike = [one for one in self.base_failures if set(one.signature) == set(signature) and one.kind != "flaky"]
-        return bool(signature) and 0 < len(alike) == self.base_runs
+        return bool(signature) and 0 < len(alike) == self.base_runs and any(one.steady for one in alike)
 
     def rate(self, signature: Sequence[str]) -> Rate | None:
         return next((rate for rate in self.rates if signature and set(rate.signature) == set(signature)), None)

@@ -21,6 +21,8 @@ class Counts:
     failed: int = 0
     flaky: int = 0
     skipped: int = 0
+    xfailed: int = 0
+    """Those of `skipped` that ran and failed under a mark that expects it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +33,16 @@ class Tally:
     setting: Setting
     failed: int
     runs: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Acceptance:
+    """A person's word that one failure need not block one commit."""
+
+    by: str
+    reason: str
+    comment: int
+    """The number of the comment that says so."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +57,7 @@ class Finding:
     message: str = ""
     """The error's own message."""
     alibi: str | None = None
-    """Why it does not block: `disabled`, `broken-on-base`, `flaky`, `polluted-on-base` or `unstable`."""
+    """Why it does not block: `disabled`, `broken-on-base`, `flaky`, `polluted-on-base`, `unstable` or `accepted`."""
     reason: str = ""
     """The verdict in a sentence or two, with any confidence that time cost. The counts are in `evidence`."""
     remedy: str = ""
@@ -66,6 +78,7 @@ class Finding:
     """A shell command, to be run from the top of the repository."""
     issue: str | None = None
     """The issue, as `#41` or a URL, that disables or disabled this test."""
+    accepted: Acceptance | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -129,6 +142,8 @@ class Origination:
     """The number in the address of the job's log. Only the action knows it."""
     dispatch: str = ""
     """The name of the workflow file that reruns this job's tests on request."""
+    ended: int = 0
+    """When the job had its findings, in seconds since 1970."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -155,3 +170,7 @@ class Result:
     github: Origination | None = None
     unstable: str | None = None
     """The UNSTABLE or DISABLED issue, as `#41`, by which this job's failures were excused."""
+    advisory: bool = False
+    """The tests' own exit status was the check. `blocking` says what Alibi would have decided."""
+    accounted: bool = False
+    """The failures kept no test, gate or later command from running, so it can be judged again without the suite."""

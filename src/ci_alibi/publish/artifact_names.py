@@ -20,9 +20,12 @@ from ci_alibi.verdict.jobs import passed, unreported
 _LONGEST = 180  # It names a file too, and a path on Windows ends at 260.
 _RESULT = re.compile(
     r"alibi-result\.(?P<attempt>\d{1,4})\.(?P<stamp>[0-9a-f]{8})\.(?P<number>\d{1,19})\.(?P<key>[\w-]*)"
-    r"\.(?:news|clear-(?P<tests>\d{1,9})-(?P<skipped>\d{1,9})-(?P<disabled>\d{1,9})(?P<platforms>(?:-\w+)*))\.(?P<job>.*)",
+    r"\.(?:news|clear-(?P<tests>\d{1,9})-(?P<skipped>\d{1,9})(?:x(?P<xfailed>\d{1,9}))?"
+    r"-(?P<disabled>\d{1,9})(?P<platforms>(?:-\w+)*))\.(?P<job>.*)",
     re.ASCII,
 )
+NO_COMMENT = "no-comment."
+"""Goes before the name of a result that is to stay out of the comment."""
 _BUNDLE = re.compile(r"alibi-verdict\.(\d{1,4})\.([0-9a-f]{8})", re.ASCII)
 
 
@@ -42,9 +45,10 @@ class ResultName:
 def result_name(result: Result) -> str:
     run, counts = result.github or Origination(), result.counts
     start = f"alibi-result.{run.attempt}.{checksum(result)}.{run.check_run_id}.{run.job_id[:50]}"
-    job = quote(result.job, safe=" (),", errors="replace")
+    job = _quoted(result.job)
     platforms = [name for name in result.platforms if name.isascii() and name.isalnum()]
-    clear = "-".join(map(str, ["clear", counts.tests, counts.skipped, result.disabled, *platforms]))
+    skipped = f"{counts.skipped}x{counts.xfailed}" if counts.xfailed else counts.skipped
+    clear = "-".join(map(str, ["clear", counts.tests, skipped, result.disabled, *platforms]))
     name = f"{start}.{clear}.{job}"
     return name if len(name) <= _LONGEST and not has_news(result) else f"{start}.news.{job}"[:_LONGEST]
 
@@ -56,9 +60,21 @@ def read_result_name(name: str) -> ResultName | None:
     origin = Origination(attempt=int(match["attempt"]), job_id=match["key"], check_run_id=int(match["number"]))
     if match["tests"] is None:
         return ResultName(match["stamp"], unreported(job, origin))
-    result = passed(job, origin, Counts(tests=int(match["tests"]), skipped=int(match["skipped"])))
+    counts = Counts(tests=int(match["tests"]), skipped=int(match["skipped"]), xfailed=int(match["xfailed"] or 0))
+    result = passed(job, origin, counts)
     platforms = tuple(match["platforms"].split("-")[1:])
     return ResultName(match["stamp"], replace(result, platforms=platforms, disabled=int(match["disabled"])))
+
+
+def may_be_of(name: str, job: str, key: str) -> bool:
+    """Whether a result's artifact may be that job's. A name that was cut short tells only how the job's begins."""
+    if not (match := _RESULT.fullmatch(name)) or match["key"] != key[:50]:
+        return False
+    return _quoted(job) == match["job"] or (len(name) == _LONGEST and _quoted(job).startswith(match["job"]))
+
+
+def _quoted(job: str) -> str:
+    return quote(job, safe=" (),", errors="replace")
 
 
 def bundle_name(results: Sequence[Result], attempt: int) -> str:

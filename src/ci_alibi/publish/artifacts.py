@@ -12,7 +12,7 @@ from ci_alibi.github.runs import Artifact, WorkflowRun, artifacts_of, download_a
 from ci_alibi.model.commit import LEG_JOB, VERDICT_JOB
 from ci_alibi.model.result import Origination, Problem, Result
 from ci_alibi.publish import comment_state
-from ci_alibi.publish.artifact_names import bundle_name, read_bundle_name, read_result_name
+from ci_alibi.publish.artifact_names import NO_COMMENT, bundle_name, may_be_of, read_bundle_name, read_result_name
 from ci_alibi.render.digest import JobResult
 from ci_alibi.render.links import Links
 from ci_alibi.system.errors import AlibiError
@@ -37,7 +37,7 @@ class Artifacts:
 
     def results_of(self, run: WorkflowRun, own: Sequence[JobResult]) -> list[JobResult]:
         """The newest result of each of the run's jobs. `own` are those that this job holds of the run."""
-        listed = artifacts_of(self._rest, run)
+        listed = artifacts_of(self._rest, run.id)
         jobs = [*self._bundled(run, listed, own), *own]
         names = [(artifact, parsed) for artifact in listed if (parsed := read_result_name(artifact.name))]
         legs = {job.result.job: job.run.attempt for job in jobs if in_matrix(job)}
@@ -55,6 +55,16 @@ class Artifacts:
                 found = [self._tied(result, run) for result in self._fetch(artifact, parsed.result)]
             jobs = [*found, *jobs]
         return comment_state.newest(jobs)
+
+    def attempts_of(self, run_id: int, job: str, key: str) -> list[Result]:
+        """All that one job uploaded in a run, oldest first. Raises `AlibiError` if any of it cannot be read."""
+        results = []
+        for artifact in artifacts_of(self._rest, run_id):
+            name = artifact.name.removeprefix(NO_COMMENT)
+            if may_be_of(name, job, key) and (parsed := read_result_name(name)):
+                results += [parsed.result] if parsed.result.complete else self._unzip(self._download(artifact))
+        own = [result for result in results if result.job == job]
+        return sorted(own, key=lambda result: (result.github or Origination()).attempt)
 
     def _bundled(self, run: WorkflowRun, listed: Sequence[Artifact], own: Sequence[JobResult]) -> Iterator[JobResult]:
         bundles = [(found, artifact) for artifact in listed if (found := read_bundle_name(artifact.name))]

@@ -117,6 +117,8 @@ def _wrote(job: WorkflowJob, result: JobResult) -> bool:
 def _explains(report: JobResult, job: WorkflowJob) -> bool:
     """Whether the job's log has nothing to add."""
     result = report.result
+    if result.advisory and result.complete and result.counts.failed:
+        return True
     if job.name.endswith(VERDICT_JOB_NAME):
         return blocks(result)
     return result.complete and bool(blocks(result) or result.unstable)

@@ -17,7 +17,9 @@ class Section(StrEnum):
     """Worst first. A test with different verdicts in different jobs goes under the worst."""
 
     INTRODUCED = "introduced"
+    DIFFERENT = "different"
     UNEXCUSED = "unexcused"
+    ACCEPTED = "accepted"
     BROKEN = "broken-on-base"
     POLLUTED = "polluted-on-base"
     FLAKY = "flaky"
@@ -27,7 +29,7 @@ class Section(StrEnum):
 
     @property
     def blocks(self) -> bool:
-        return self in (Section.INTRODUCED, Section.UNEXCUSED)
+        return self in (Section.INTRODUCED, Section.DIFFERENT, Section.UNEXCUSED)
 
 
 # A job goes by the first of these that it has.
@@ -37,8 +39,12 @@ _ALIBIS = {section.value: section for section in Section if not section.blocks}
 
 
 def section_of(finding: Finding) -> Section:
+    if finding.blocking and finding.origin == "introduced":
+        on_base = [tally for tally in finding.evidence if tally.side == "base" and tally.runs]
+        was_red = on_base and all(tally.failed == tally.runs for tally in on_base)
+        return Section.DIFFERENT if was_red else Section.INTRODUCED
     if finding.blocking:
-        return Section.INTRODUCED if finding.origin == "introduced" else Section.UNEXCUSED
+        return Section.UNEXCUSED
     if finding.alibi:
         return _ALIBIS.get(finding.alibi, Section.EXCUSED)
     if finding.kind == "flaky":
@@ -115,6 +121,10 @@ class Digest:
         return any(blocks(job.result) for job in self.jobs) or bool(self.blocking_checks)
 
     @property
+    def advisory(self) -> list[JobResult]:
+        return [job for job in self.jobs if job.result.advisory]
+
+    @property
     def waiting(self) -> bool:
         return bool(self.awaited or self.other_jobs.pending)
 
@@ -183,6 +193,8 @@ def _worst_first(member: JobFinding) -> tuple[int, bool]:
 def _by_cause(section: Section, tests: Sequence[list[JobFinding]]) -> Iterator[Group]:
     """Put each test with the cause that it shares most widely. Chaining causes would join unrelated tests."""
     causes = [sorted({m.finding.cause for m in test if m.section is section and m.finding.cause}) for test in tests]
+    if section is Section.ACCEPTED:  # Each has a person and a reason of its own.
+        causes = [[] for _ in tests]
     spread = Counter(cause for own in causes for cause in own)
     by_cause: dict[str | int, list[list[JobFinding]]] = defaultdict(list)
     for index, (test, own) in enumerate(zip(tests, causes, strict=True)):

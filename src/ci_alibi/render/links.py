@@ -24,6 +24,10 @@ class Links:
         page = f"job/{origination.check_run_id}" if origination.check_run_id else f"attempts/{origination.attempt}"
         return f"{self.run(origination.run_id)}/{page}"
 
+    def comment(self, number: int) -> str | None:
+        page = f"{self.server_url}/{self.repository}/pull/{self.pull_number}"
+        return f"{page}#issuecomment-{number}" if self.pull_number else None
+
     @property
     def gh_repository(self) -> str:
         """What `gh --repo` takes."""

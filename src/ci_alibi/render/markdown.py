@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from ci_alibi.model.commit import Check, PassCount
-from ci_alibi.model.result import Claim, ListChange, Problem, Result
+from ci_alibi.model.result import Acceptance, Claim, ListChange, Problem, Result
 from ci_alibi.render import wording
 from ci_alibi.render.digest import Digest, Group, JobResult, Section
 from ci_alibi.render.layout import Item, Part, fit, fold, size
@@ -39,7 +39,11 @@ _WORKFLOW_FILE = re.compile(r"\w[\w.-]{0,99}\.ya?ml", re.ASCII)
 def markdown(digest: Digest, links: Links, limit: int = SUMMARY_BYTES) -> str:
     """The verdict in at most `limit` bytes, for any limit from 30,000 up. The totals count what was left out too."""
     opening = [f"## {_icon(digest)} {wording.headline(digest)}", *_introduction(digest)]
-    closing = [*_invitation(digest, links), f"<sub>{' · '.join(['Alibi', *_footer(digest)])}</sub>"]
+    closing = [
+        *_way_out(digest, links),
+        *_invitation(digest, links),
+        f"<sub>{' · '.join(['Alibi', *_footer(digest)])}</sub>",
+    ]
     parts = [part for part in _parts(digest, links) if part.total]
     room = limit - size("\n\n".join([*opening, *closing])) - 3
     return "\n\n".join([*opening, *fit(parts, room), *closing]) + "\n"
@@ -52,6 +56,9 @@ def _icon(digest: Digest) -> str:
 
 
 def _introduction(digest: Digest) -> Iterator[str]:
+    if advisory := digest.advisory:
+        where = f" in {_jobs(advisory)}" if len(advisory) < len(digest.jobs) else ""
+        yield f"**Advisory**{where}: {wording.ADVISORY}"
     if others := list(_other_failures(digest)):
         yield " ".join(others)
     if pending := digest.other_jobs.pending:
@@ -64,10 +71,12 @@ def _introduction(digest: Digest) -> Iterator[str]:
 def _other_failures(digest: Digest) -> Iterator[str]:
     """Those that the headline leaves out."""
     unexcused, excused = digest.total(Section.UNEXCUSED), digest.total(*wording.EXCUSED)
-    if unexcused.number and digest.total(Section.INTRODUCED).number:
+    if digest.total(Section.INTRODUCED).number and digest.total(Section.DIFFERENT).number:
+        yield f"{wording.in_a_new_way(digest, 'more test').capitalize()}."
+    if unexcused.number and digest.total(Section.INTRODUCED, Section.DIFFERENT).number:
         verbs = "has no alibi and blocks" if unexcused.number == 1 else "have no alibi and block"
         yield f"{wording.amount(unexcused, 'more failing test').capitalize()} {verbs} too."
-    if excused.number and digest.blocking:
+    if excused.number and (digest.blocking or digest.total(Section.ACCEPTED).number):
         verbs = "has an alibi and does" if excused.number == 1 else "have an alibi and do"
         yield f"{wording.amount(excused, 'other failing test').capitalize()} {verbs} not block."
 
@@ -84,13 +93,14 @@ def _footer(digest: Digest) -> Iterator[str]:
 
 
 def _parts(digest: Digest, links: Links) -> Iterator[Part]:
-    yield _findings(digest, Section.INTRODUCED, links)
-    yield _findings(digest, Section.UNEXCUSED, links)
+    for section in wording.BLOCKING:
+        yield _findings(digest, section, links)
     problems = [_problem(*pair) for pair in _across(digest, lambda result: result.problems)]
     yield _listing("Failed outside any test", problems, digest.omitted("problems"))
     yield _listing("Jobs that failed", _failed_jobs(digest.blocking_checks, links))
     unfinished = [Item(f"{_job(job)}: {wording.UNFINISHED}") for job in digest.unfinished]
     yield _listing("Jobs that did not finish", unfinished)
+    yield _findings(digest, Section.ACCEPTED, links)
     yield _listing("Reruns on demand", pass_count_items(digest.pass_counts))
     yield _listing("Claimed fixes", list(_claims(digest, links)), digest.omitted("claims"))
     changes = [_list_change(change, links) for change, _ in _across(digest, lambda result: result.list_changes)]
@@ -116,11 +126,12 @@ def _listing(title: str, items: Sequence[Item], omitted: int = 0, *, folded: boo
 def _findings(digest: Digest, section: Section, links: Links) -> Part:
     total = digest.total(section)
     title = f"{wording.TITLES[section]} ({wording.amount(total, 'test')})"
+    folded = section in wording.EXCUSED
     return Part(
-        title=title if section.blocks else f"{_ICONS[section]} {title}",
+        title=f"{_ICONS[section]} {title}" if folded else title,
         total=total.number,
         items=(_group(group, digest, links) for group in digest.groups[section]),
-        folded=not section.blocks,
+        folded=folded,
     )
 
 
@@ -129,6 +140,8 @@ def _group(group: Group, digest: Digest, links: Links) -> Item:
     others = len(group.tests) - 1
     name = code(lead.test) + (f" and {count(others, 'more test')} with the same cause" if others else "")
     brief = f"{name}: {code(lead.message, 100)}" if lead.message.strip() else name
+    if lead.accepted:
+        brief = f"{name}, accepted by {_acceptance(lead.accepted, links)}"
     return Item(brief, lambda: _in_full(name, group, digest, links), weight=len(group.tests))
 
 
@@ -146,6 +159,7 @@ def _in_full(name: str, group: Group, digest: Digest, links: Links) -> str:
 
 def _facts(group: Group, digest: Digest, links: Links) -> Iterator[tuple[str, str]]:
     lead = group.lead
+    yield "Accepted by", _acceptance(lead.accepted, links) if lead.accepted else ""
     yield from wording.reruns(group)
     yield "Depends on", some([code(test) for test in lead.culprits], 5)
     yield "Issue", issue_link(lead.issue, links)
@@ -158,6 +172,10 @@ def _facts(group: Group, digest: Digest, links: Links) -> Iterator[tuple[str, st
     yield "Failed in", some(list(verdicts.values()), _MOST_JOBS)
     yield "To settle it", prose(lead.remedy)
     yield "To reproduce", _command(lead.reproduce)
+
+
+def _acceptance(accepted: Acceptance, links: Links) -> str:
+    return f"{link(code(accepted.by, 60), links.comment(accepted.comment))}: {prose(accepted.reason, 300)}"
 
 
 def _command(command: str) -> str:
@@ -264,6 +282,15 @@ def _how_to_rerun(group: Sequence[Check], links: Links) -> str:
     which = f"--job {lead.job_id}" if lead.job_id and len(group) == 1 else f"{lead.run_id} --failed"
     command = code(f"gh run rerun {which} --repo {links.gh_repository}")
     return f"from {link('its run', links.run(lead.run_id))}, or with {command}"
+
+
+def _way_out(digest: Digest, links: Links) -> Iterator[str]:
+    checked = [job.result for job in digest.jobs if not job.result.advisory]
+    if links.pull_number and any(finding.blocking for result in checked for finding in result.findings):
+        yield (
+            "Is a failure intended, or the verdict wrong? Someone with write access can accept it for this commit: "
+            "comment `/alibi accept TEST reason`, and re-run the failed jobs."
+        )
 
 
 def _invitation(digest: Digest, links: Links) -> Iterator[str]:

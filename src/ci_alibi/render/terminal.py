@@ -21,6 +21,9 @@ def describe(*results: Result) -> str:
         label = f"[{one_line(result.job, 100)}] " if len(results) > 1 else ""
         paragraphs.append("\n".join(label + remark for remark in _remarks(result)))
     verdict = "BLOCKED" if digest.blocking else "CLEAR"
+    if digest.advisory and len(digest.advisory) == len(results):
+        paragraphs.append(f"Advisory: {wording.ADVISORY}")
+        verdict = "WOULD BLOCK" if digest.blocking else "WOULD CLEAR"
     paragraphs.append(f"{verdict}. {wording.headline(digest)}. ({wording.scope(digest)})")
     return inert("\n\n".join(filter(None, paragraphs)))
 
@@ -41,6 +44,7 @@ def _details(group: Group, *, name_jobs: bool) -> Iterator[str]:
     if others := group.tests[1:]:
         yield f"Same cause: {some([one_line(test, 200) for test in others], 3)}"
     yield _quote(lead.excerpt or lead.message)
+    yield wording.acceptance(lead)
     yield lead.reason
     yield wording.evidence(group)
     if lead.culprits:

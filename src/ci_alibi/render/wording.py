@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 
-from ci_alibi.model.result import Claim, ListChange
+from ci_alibi.model.result import Claim, Finding, ListChange
 from ci_alibi.render.digest import PLATFORMS, Digest, Group, Section, Total
 from ci_alibi.render.text import count, some
 
 TITLES = {
     Section.INTRODUCED: "Introduced by this change",
+    Section.DIFFERENT: "Failing in a new way",
     Section.UNEXCUSED: "Blocking, with no alibi",
+    Section.ACCEPTED: "Accepted for this commit",
     Section.BROKEN: "Already broken on the base",
     Section.POLLUTED: "Order-dependent on the base too",
     Section.FLAKY: "Flaky",
@@ -18,7 +20,9 @@ TITLES = {
     Section.UNSTABLE: "In unstable jobs",
     Section.EXCUSED: "Excused",
 }
-EXCUSED = tuple(section for section in Section if not section.blocks)
+BLOCKING = tuple(section for section in Section if section.blocks)
+EXCUSED = tuple(section for section in Section if not section.blocks and section is not Section.ACCEPTED)
+ADVISORY = "the tests' own exit status is the check, whatever Alibi finds."
 UNFINISHED = "It was lost, cancelled or ended without a verdict, so it blocks. See its log, and re-run it."
 
 
@@ -31,6 +35,9 @@ def headline(digest: Digest) -> str:
     if digest.blocking:
         return _blocked(digest)
     so_far = " so far" if digest.waiting else ""
+    if (accepted := digest.total(Section.ACCEPTED)).number:
+        verb = "was" if accepted.number == 1 else "were"
+        return f"Nothing blocks{so_far}: {amount(accepted, 'failing test')} {verb} accepted"
     excused = digest.total(*EXCUSED)
     if excused.number:
         verb = "has" if excused.number == 1 else "have"
@@ -44,6 +51,8 @@ def _blocked(digest: Digest) -> str:
     results = [job.result for job in digest.jobs]
     if (introduced := digest.total(Section.INTRODUCED)).number:
         return f"This change breaks {amount(introduced, 'test')}"
+    if digest.total(Section.DIFFERENT).number:
+        return f"With this change, {in_a_new_way(digest, 'test')}"
     if any(claim.status == "fails" for result in results for claim in result.claims):
         return "This change claims a fix that does not hold"
     if any(claim.blocking for result in results for claim in result.claims):
@@ -61,6 +70,15 @@ def _blocked(digest: Digest) -> str:
     return "It may be this change: the run failed outside any test"
 
 
+def in_a_new_way(digest: Digest, noun: str) -> str:
+    total = digest.total(Section.DIFFERENT)
+    return f"{amount(total, noun)} that already failed {'fails' if total.number == 1 else 'fail'} in a new way"
+
+
+def acceptance(finding: Finding) -> str:
+    return f"Accepted by {finding.accepted.by}: {finding.accepted.reason}" if finding.accepted else ""
+
+
 def scope(digest: Digest) -> str:
     """What the first runs covered."""
     results = [job.result for job in digest.jobs]
@@ -69,7 +87,8 @@ def scope(digest: Digest) -> str:
     others = {
         "failed": sum(result.counts.failed for result in results),
         "passed on a retry": sum(result.counts.flaky for result in results),
-        "skipped": sum(result.counts.skipped for result in results),
+        "failed as expected": sum(result.counts.xfailed for result in results),
+        "skipped": sum(result.counts.skipped - result.counts.xfailed for result in results),
         "disabled": sum(result.disabled for result in results),
     }
     return ", ".join(parts + [f"{number:,} {what}" for what, number in others.items() if number])

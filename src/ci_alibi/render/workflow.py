@@ -22,8 +22,10 @@ def annotation(level: str, message: str, *, title: str, file: str | None = None,
 
 def annotate(digest: Digest) -> list[str]:
     """An error for what blocks and a notice for what is excused, each at its failing line."""
-    excused = (_at_failing_line("notice", group) for section in wording.EXCUSED for group in digest.groups[section])
-    return [*islice(_errors(digest), _MOST_PER_LEVEL), *islice(excused, _MOST_PER_LEVEL)]
+    cleared = (group for section in Section if not section.blocks for group in digest.groups[section])
+    notices = (_at_failing_line("notice", group) for group in cleared)
+    level = "warning" if len(digest.advisory) == len(digest.jobs) else "error"
+    return [*islice(_errors(digest, level), _MOST_PER_LEVEL), *islice(notices, _MOST_PER_LEVEL)]
 
 
 def outputs(digest: Digest) -> str:
@@ -31,31 +33,32 @@ def outputs(digest: Digest) -> str:
     values = {
         "blocking": str(digest.blocking).lower(),
         "introduced": digest.total(Section.INTRODUCED).number,
+        "different": digest.total(Section.DIFFERENT).number,
         "excused": digest.total(*wording.EXCUSED).number,
         "headline": wording.headline(digest),
     }
     return "".join(f"{name}={value}\n" for name, value in values.items())
 
 
-def _errors(digest: Digest) -> Iterator[str]:
-    for group in digest.groups[Section.INTRODUCED] + digest.groups[Section.UNEXCUSED]:
-        yield _at_failing_line("error", group)
+def _errors(digest: Digest, level: str) -> Iterator[str]:
+    for section in wording.BLOCKING:
+        yield from (_at_failing_line(level, group) for group in digest.groups[section])
     for job in digest.jobs:
         if not job.result.complete:
-            yield annotation("error", wording.UNFINISHED, title=f"Did not finish: {job.result.job}")
+            yield annotation(level, wording.UNFINISHED, title=f"Did not finish: {job.result.job}")
         for problem in job.result.problems:
-            yield annotation("error", f"{problem.message}\n{problem.remedy}".strip(), title="Failed outside any test")
+            yield annotation(level, f"{problem.message}\n{problem.remedy}".strip(), title="Failed outside any test")
         for claim in job.result.claims:
             if claim_blocks(claim):
                 outcome = f"{claim.test}: {wording.claim_outcome(claim)}. {claim.reason}"
-                yield annotation("error", outcome.rstrip(), title="Claimed fix")
+                yield annotation(level, outcome.rstrip(), title="Claimed fix")
 
 
 def _at_failing_line(level: str, group: Group) -> str:
     lead = group.lead
     others = f"{count(len(group.tests) - 1, 'more test')} with the same cause." if group.tests[1:] else ""
     parts = [abridge(lead.message or lead.excerpt), lead.reason, wording.evidence(group), others, lead.remedy]
-    message = "\n".join(filter(None, parts)) or lead.test
+    message = "\n".join(filter(None, [wording.acceptance(lead), *parts])) or lead.test
     title = f"{wording.TITLES[group.section]}: {lead.test}"
     return annotation(level, message, title=title, file=lead.file, line=lead.line)
 

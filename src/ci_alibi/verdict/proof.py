@@ -77,9 +77,9 @@ def not_tried(test: str, issue: str | None, reason: str) -> Claim:
 
 def for_another_job(test: str, issue: str | None, platforms: Sequence[str] = ()) -> Claim:
     """The test is off only on other `platforms`, or this job lacks it."""
-    reason = (
-        f"Only a job on {' or '.join(platforms)} can prove it." if platforms else "No test of this job has that name."
-    )
+    reason = "No test of this job has that name."
+    if platforms:
+        reason = f"It is disabled only on {' and '.join(platforms)}, so only a job there can prove the fix."
     return Claim(test=test, status="unproven", issue=issue, reason=reason)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import shutil
 import subprocess
+from collections.abc import Mapping
 
 from ci_alibi.system.errors import AlibiError
 
@@ -26,24 +27,30 @@ print("GPU:", torch.cuda.get_device_name())
 _LISTERS = {"cuda": (["nvidia-smi", "-L"], r"^GPU \d+: .*"), "rocm": (["rocminfo"], r"Device Type:\s+GPU")}
 
 
-def check_gpu(platform: str) -> str:
+def check_gpu(platform: str, env: Mapping[str, str]) -> str:
     """The project's torch must compute on it. In a project without torch, the driver must list it."""
-    python = shutil.which("python") or shutil.which("python3")
-    done = _run([python, "-c", _COMPUTE, platform], platform) if python else None
+    python = shutil.which("python", path=env.get("PATH")) or shutil.which("python3", path=env.get("PATH"))
+    done = _run([python, "-c", _COMPUTE, platform], platform, env) if python else None
     sign = "^GPU: .*"
     if done is None or done.returncode == _NO_TORCH:
         command, sign = _LISTERS[platform]
-        done = _run(command, platform)
+        done = _run(command, platform, env)
     if not done.returncode and (found := re.search(sign, done.stdout, re.MULTILINE)):
         return found[0]
     said = (done.stderr.strip() or done.stdout.strip()).splitlines() or ["none is listed"]
     raise _missing(platform, next((line for line in reversed(said) if "Error" in line), said[-1]))
 
 
-def _run(command: list[str], platform: str) -> subprocess.CompletedProcess[str]:
+def _run(command: list[str], platform: str, env: Mapping[str, str]) -> subprocess.CompletedProcess[str]:
     try:
         return subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", timeout=_SECONDS
+            command,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=_SECONDS,
         )
     except OSError as error:
         raise _missing(platform, f"{command[0]}: {error.strerror}") from None

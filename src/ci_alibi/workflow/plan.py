@@ -18,6 +18,7 @@ class Settings(msgspec.Struct, rename="kebab"):
     disabled: str = ""
     rerun: str = ""
     test_timeout: str = ""
+    advisory: bool = False
     retry_infrastructure: bool = False
 
 

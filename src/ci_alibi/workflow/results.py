@@ -29,7 +29,7 @@ def collect_results(plan: Plan | None, downloads: Path, outcome: str, run: Origi
         for result in _of_leg(leg, files.get(leg.name, []), replace(run, job_id=LEG_JOB))
     ]
     usual = "skipped" if all(leg.settled or leg.trouble for leg in plan.legs) else "success"
-    if outcome != usual and not any(map(blocks, results)):
+    if outcome != usual and not any(blocks(one) or (one.advisory and one.counts.failed) for one in results):
         message = f"No result blocks, but a leg ended in `{outcome}`, so its result may be an earlier attempt's."
         results.append(_troubled(whole, message, "See which leg is red, and re-run it."))
     return [

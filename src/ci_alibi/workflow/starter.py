@@ -67,6 +67,8 @@ on: # zizmor: ignore[dangerous-triggers] It never runs the pull request's code.
   workflow_run:
     workflows: {workflows}
     types: [completed]
+  issue_comment: # `/alibi accept TEST reason`
+    types: [created, edited]
 
 permissions: {{}}
 
@@ -99,7 +101,7 @@ def starter_workflows(project: Project, *, source: str, branch: str, others: Seq
         COMMENT_FILE: _COMMENT.format(
             workflows=json.dumps(list(dict.fromkeys([_NAME, *others])), ensure_ascii=False),
             uses=uses.format("comment"),
-            permissions=_PERMISSIONS,
+            permissions=_PERMISSIONS.replace("actions: read", "actions: write # To have a job judged again."),
         ),
     }
 

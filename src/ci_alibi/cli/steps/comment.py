@@ -8,10 +8,12 @@ from pathlib import Path
 import msgspec
 
 from ci_alibi.cli.publish import keep_comment, say
+from ci_alibi.cli.steps import accept
 from ci_alibi.cli.steps.step import Step
 from ci_alibi.github.client import Rest
 from ci_alibi.github.pulls import pulls_at
 from ci_alibi.github.runs import WorkflowRun
+from ci_alibi.publish.acceptances import Comment
 from ci_alibi.publish.comment import write_comment
 from ci_alibi.publish.other_jobs import gather_jobs, retry_infrastructure
 from ci_alibi.system.errors import AlibiError
@@ -23,7 +25,14 @@ class _Checked(msgspec.Struct):
     head_sha: str
 
 
+class _Issue(msgspec.Struct):
+    number: int
+    pull_request: object = None
+
+
 class _Event(msgspec.Struct):
+    issue: _Issue | None = None
+    comment: Comment | None = None
     workflow_run: WorkflowRun | None = None
     check_run: _Checked | None = None
     sha: str | None = None
@@ -36,6 +45,10 @@ def comment(step: Step) -> None:
 def rebuild(step: Step) -> None:
     """Write the comment afresh after a run or a check. The event alone, which GitHub wrote, decides where."""
     event = msgspec.json.decode(Path(os.environ["GITHUB_EVENT_PATH"]).read_bytes(), type=_Event)
+    if event.issue and event.comment:
+        if event.issue.pull_request is not None:
+            accept.answer(step.context, event.issue.number, event.comment)
+        return
     run, rest = event.workflow_run, Rest(step.context)
     source = run or event.check_run
     if not (sha := source.head_sha if source else event.sha):
@@ -52,3 +65,5 @@ def rebuild(step: Step) -> None:
         wanted = run and pull is pulls[-1] and step.json("settings", Settings).retry_infrastructure
         if wanted and run and (outcome := retry_infrastructure(rest, run, update.other_jobs.checks)):
             say(outcome)
+        elif run:
+            accept.catch_up(rest, pull.number, run, update.jobs)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 
 from ci_alibi import cli
@@ -18,7 +19,7 @@ from ci_alibi.workflow.plan import Plan, Settings
 
 
 def gpu(step: Step) -> None:
-    say(check_gpu(step.json("leg", Leg).platform))
+    say(check_gpu(step.json("leg", Leg).platform, os.environ))
 
 
 def share(step: Step) -> None:

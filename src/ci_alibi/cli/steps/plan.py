@@ -63,7 +63,7 @@ def _on_request(legs: Sequence[Leg], settings: Settings, context: Context) -> tu
 
 
 def _in_full(legs: Sequence[Leg], settings: Settings, step: Step) -> tuple[list[Leg], Plan]:
-    file = os.environ.get("GITHUB_WORKFLOW_REF", "").partition("@")[0].rpartition("/")[2]
+    file = step.context.workflow_file or ""
     made, to_run = Plan([], dispatch=settings.dispatch and file), []
     issues = _job_issues(step.context, made.notes)
     workflow = step.context.origination.workflow if step.context.origination else ""

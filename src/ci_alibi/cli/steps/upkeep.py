@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 
 import msgspec
@@ -49,7 +50,7 @@ def plan(step: Step) -> int:
 def rerun(step: Step) -> int:
     leg, settings = step.json("leg", Leg), step.json("settings", _UpkeepSettings)
     if leg.platform in GPUS:
-        print(check_gpu(leg.platform))
+        print(check_gpu(leg.platform, os.environ))
     words = ["maintain", "--rerun-only", f"--json={step.temp / 'alibi-upkeep' / 'reruns.json'}"]
     words += [f"--name=disabled tests ({leg.name})", f"--platforms={leg.platform}", f"--budget={_BUDGET_S}"]
     words += [f"--clean-runs={settings.clean_runs}"]

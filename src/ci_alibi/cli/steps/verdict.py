@@ -14,13 +14,15 @@ from ci_alibi.render.markdown import pass_count_items
 from ci_alibi.render.terminal import describe
 from ci_alibi.system.result_file import read_result
 from ci_alibi.verdict.jobs import blocks
-from ci_alibi.workflow.plan import Plan
+from ci_alibi.workflow.plan import Plan, Settings
 from ci_alibi.workflow.results import collect_results, pass_counts
 
 
 def judge(step: Step) -> None:
     run = step.context.origination or Origination()
     results = collect_results(_plan(step), step.temp / "alibi-results", step.given["outcome"], run)
+    if step.given.get("settings") and step.json("settings", Settings).advisory:
+        results = [replace(result, advisory=True) for result in results]
     step.upload(bundle_name(results, run.attempt), {f"{index:03}": result for index, result in enumerate(results)})
 
 
@@ -38,7 +40,8 @@ def announce(step: Step) -> int:
         keep_comment([], replace(context, pull_number=request.pull, head_sha=request.head_sha), counts)
     else:
         publish(results, context, comment=True)
-    return int(not results or any(map(blocks, results)))
+    # With `advisory`, a later step passes on how the legs ended.
+    return int(not results or any(blocks(result) and not result.advisory for result in results))
 
 
 def _plan(step: Step) -> Plan | None:

@@ -1,0 +1,44 @@
+"""Fetches the results that this job uploaded when the trunk's run tested the base commit."""
+
+from __future__ import annotations
+
+from ci_alibi.github.client import GitHubUnavailable, Rest, within_deadline
+from ci_alibi.github.context import Context
+from ci_alibi.github.runs import pushes_of
+from ci_alibi.model.result import Result
+from ci_alibi.publish.artifacts import Artifacts
+from ci_alibi.system.errors import AlibiError
+
+_SECONDS = 30
+_AGAIN = "The next push to the trunk supplies another."
+
+
+def trunk_uploads(context: Context, commit: str, job: str) -> list[Result]:
+    """Those of every attempt. Raises `AlibiError`, with the remedy, if there are none or one cannot be read."""
+    return within_deadline("fetch the trunk's result", lambda: _fetch(context, commit, job), _SECONDS)
+
+
+def _fetch(context: Context, commit: str, job: str) -> list[Result]:
+    assert context.origination and context.workflow_file
+    rest, branches = Rest(context), {context.default_branch, context.target_branch} - {None}
+    runs = pushes_of(rest, commit, branches, context.workflow_file)
+    if not runs:
+        raise AlibiError(
+            f"No push of the base commit ran `{context.workflow_file}`. "
+            f"Have it run on `push` to {context.target_branch or context.default_branch or 'the default branch'} too."
+        )
+    artifacts, key = Artifacts(rest, ()), context.origination.job_id
+    try:
+        results = [result for run in runs for result in artifacts.attempts_of(run.id, job, key)]
+    except GitHubUnavailable:
+        raise
+    except AlibiError as error:
+        raise AlibiError(f"The artifact of its run {runs[0].id} cannot be used. {error} {_AGAIN}") from None
+    if results:
+        return results
+    if any(run.status != "completed" for run in runs):
+        raise AlibiError(f"Its run {runs[0].id} is still at work. Re-run this job once that has ended.")
+    raise AlibiError(
+        f"Its run {runs[0].id} has no artifact of the job `{job}`. "
+        "Give the job the same name on a push as on a pull request, and leave `artifact` on."
+    )
