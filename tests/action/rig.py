@@ -178,9 +178,9 @@ class Rig:
             job.log += f"##[error]{record['arg']}\n"
         elif text.startswith("⭐ Run Main"):
             job.log += "##[group]Run a step\n##[endgroup]\n"
-        elif record.get("stepResult") == "failure" and len(record["stepID"]) == 1:
+        elif record.get("stepResult") == "failure":  # A composite action's own steps say so too.
             job.log += "##[error]Process completed with exit code 1.\n"
-            job.step = record["step"]
+            job.step = record["step"] if len(record["stepID"]) == 1 else job.step
 
 
 def _token(permissions, read_only):

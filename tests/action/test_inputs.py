@@ -87,6 +87,8 @@ def test_the_locks_satisfy_pyproject():
         ({}, "Set `run` to the test command"),
         ({"command": "pytest"}, "or `junit` to an earlier step's reports"),
         ({"run": "pytest", "command": "pytest"}, "`command` describes an earlier test step"),
+        ({"junit": "a.xml", "setup": "make"}, "`setup` goes with `run`"),
+        ({"run": "pytest", "advisory": "yes"}, "`advisory` is 'yes'"),
         ({"junit": "a.xml", "exit_status": "failure"}, "Give it the number"),
         ({"run": "pytest", "comment": "no"}, "Set it to true or false"),
         ({"run": "pytest", "artifact": "no"}, "`artifact` is 'no'"),
@@ -149,11 +151,16 @@ def test_every_option_is_one_that_the_command_takes(start, tmp_path):
         (tmp_path / name).write_text("- test: test_shop.py::test_" + ("total" if name == "a.yml" else "already_broken"))
     options = {"base": "main", "base_setup": "true", "budget": "60", "test_timeout": "60", "platforms": "gpu"}
     options |= {"pr_body": "../body.md", "disabled": "../a.yml\n../b.yml\n", "json": "out/r.json", "name": "-n"}
-    script = "python -m pytest --junitxml=a.xml\ncp a.xml b.xml"
+    options |= {"setup": "cd ..\ntouch built"}
+    script = "test -e ../built\npython -m pytest --junitxml=a.xml\ncp a.xml b.xml"
     assert finish(start(run=script, junit="a.xml\n b.xml\n", **options))[0] == 0
     (result,) = results(tmp_path)
     assert (result["job"], result["disabled"]) == ("-n", 2)
     assert "gpu" in result["platforms"]
+
+
+def test_an_advisory_step_ends_as_its_script_does(start):
+    assert finish(start(run="exit 3", advisory="True"))[0] == 3
 
 
 @pytest.mark.parametrize("script", [f"false\n{GREEN}", f"false | {GREEN}"])

@@ -10,7 +10,8 @@ import pytest
 from action.rig import ROOT
 from loopback.actions import Runs
 from loopback.comments import Comments
-from loopback.issues import Issues
+from loopback.issues import Collaborators, Issues
+from publish import ci
 from render.samples import Page
 
 FORK = "a-stranger/widgets"
@@ -155,7 +156,7 @@ def test_a_leg_without_a_gpu_blocks_and_an_unstable_one_does_not(act, pull_reque
     assert "Alibi / tests / cuda (infrastructure, no GPU)" in page.unfolded
     assert "This runner has no working GPU for cuda" in page.unfolded
     assert "linux-edge" not in page.unfolded
-    assert "Issue #41 declares this job unstable. It did not finish." in page.text
+    assert "Issue #41 declares this job unstable. " in page.text and "exit status 3" in page.text
     assert "The leg mac did not run: issue #42 disables it." in page.text
 
 
@@ -168,6 +169,43 @@ def test_a_red_push_blocks_is_recorded_and_gets_no_comment(act, pull_request, ca
     assert outcome.log.count("Recorded 1 run on alibi-history.") == 1
     assert outcome.summaries[-1].startswith("## ❌ It may be this change: 1 failing test has no alibi\n")
     assert act.github.calls("comments") == []
+
+
+@pytest.mark.slow
+def test_a_trunks_result_and_an_accepted_failure_clear_a_leg(act, pull_request, callers):
+    github, runs, (tests, commenter) = act.github, act.github.state(Runs), callers
+    github.state(Collaborators).roles["maintainer"] = "write"
+    tests = tests.replace("linux, mac, windows", "linux") + "      history: false\n      base-setup: 'false'\n"
+    trunk = runs.start(pull_request.base_sha, workflow="Alibi", event="push", branch="main")
+    act.run(tests, "push", {"ref": "refs/heads/main"}, trunk, commit="main")
+
+    event, run = pull_request.open_on(github), runs.start(pull_request.head_sha, workflow="Alibi")
+    assert act.run(tests, "pull_request", event, run).jobs["tests / Alibi verdict"] == "failure"
+    assert "recorded run of the base commit failed it in the same way" in only_comment(github)
+
+    asked = ci.write(github, "/alibi accept test_shop.py::test_total The first is free now", seconds_from_now=0)
+    heard = {"issue": {"number": 7, "pull_request": {"url": "7"}}, "comment": asked.describe()}
+    own = runs.start(pull_request.base_sha, workflow="Comment", event="issue_comment", branch="main")
+    act.run(commenter, "issue_comment", heard, own, commit="none")
+    assert run.attempt == 2
+    again = act.run(tests, "pull_request", event, run)
+    assert again.jobs == jobs(Alibi_plan="success", linux="success", Alibi_verdict="success")
+    assert "set up linux" not in again.log and "test session starts" not in again.log
+    comment = github.state(Comments).on(7)[0].body
+    print(comment)
+    assert "Accepted by: maintainer: The first is free now" in Page(comment).unfolded
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("ending", "conclusion"), [(" || true", "success"), (" -k broken", "failure")])
+def test_an_advisory_check_ends_as_the_tests_do(act, pull_request, callers, ending, conclusion):
+    tests = callers[0].replace("linux, mac, windows", "linux").replace("-m pytest", f"-m pytest{ending}")
+    run = act.github.state(Runs).start(pull_request.head_sha, workflow="Alibi")
+    outcome = act.run(f"{tests}      advisory: true\n", "pull_request", pull_request.open_on(act.github), run)
+    assert outcome.jobs == jobs(Alibi_plan="success", linux=conclusion, Alibi_verdict=conclusion)
+    comment = only_comment(act.github)
+    assert comment.startswith("## ❌ This change breaks" if conclusion == "success" else "## ✅ Not this change")
+    assert "**Advisory**: " in comment and "Jobs that failed" not in comment
 
 
 def test_history_can_be_turned_off(act, pull_request, callers):

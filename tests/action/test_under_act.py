@@ -127,6 +127,21 @@ def test_the_comment_without_an_artifact_and_an_artifact_without_the_comment(act
     assert "blocking=true" in outcome.log.partition("(exit status 127)")[2]
 
 
+@pytest.mark.slow
+def test_an_advisory_job_tests_without_alibi_if_that_cannot_be_installed(act, pull_request):
+    steps = """\
+    steps:
+      - uses: OWNER/alibi@v1
+        with: {setup: echo MADE=yes >> "$GITHUB_ENV", run: echo "tested $MADE", advisory: true}
+      - uses: OWNER/alibi@v1
+        with: {run: echo "tested again"}
+"""
+    run = act.github.state(Runs).start(pull_request.head_sha)
+    outcome = act.run(TOP + steps, "pull_request", pull_request.open_on(act.github), run, PIP_FIND_LINKS="")
+    assert outcome.log.count("Cannot install Alibi") == 2 and outcome.jobs == {"test": "failure"}
+    assert re.findall("^tested (.*)", outcome.log, re.MULTILINE) == ["yes"]
+
+
 def test_a_push_to_the_default_branch_is_recorded(act, pull_request):
     steps = """\
     steps:
