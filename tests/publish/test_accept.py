@@ -15,8 +15,8 @@ from render.samples import HEAD, NEWER, Page, regression, result
 
 from ci_alibi.cli.steps.accept import answer
 from ci_alibi.github.context import Context
-from ci_alibi.model.result import Problem
-from ci_alibi.publish.acceptances import Comment
+from ci_alibi.model.result import Origination, Problem
+from ci_alibi.publish.acceptances import Comment, accepted_in
 
 TEST = "tests/test_cart.py::test_total[a b]"
 ACCEPT = f"/alibi accept {TEST} The total is meant to change, @all"
@@ -127,6 +127,15 @@ def test_a_rerun_job_honours_it_without_the_suite(project, github, runs):
     assert (again.status, starts(project), (project.state / "built").exists()) == (0, before, True)
     assert again[ADD]["accepted"] == {"by": "maintainer", "reason": "Sums are meant to change, @all", "comment": 1001}
     assert again.result["github"]["attempt"] == 2
+
+
+def test_a_namesakes_result_does_not_stand_for_the_job(github, runs):
+    run, here = failed(runs, job="test"), Origination(run_id=500, attempt=2, job_id="test")
+    context = Context(api_url=github.url, repository=REPOSITORY, token=TOKEN, pull_number=7, origination=here)
+    ci.write(github, ACCEPT)
+    assert accepted_in(context, "test").earlier
+    finish(run, result(regression("other"), job="test"))
+    assert not accepted_in(context, "test").earlier
 
 
 @pytest.mark.parametrize("hidden", ["test", "command"])

@@ -69,7 +69,7 @@ def test_without_the_flag_github_is_not_called(github, report):
     done = report(result(regression(), flake()), flags=())
     assert github.calls() == []
     assert done.summary.startswith("## ❌ This change breaks 1 test")
-    assert done.outputs == "blocking=true\nintroduced=1\nexcused=1\nheadline=This change breaks 1 test\n"
+    assert done.outputs == "blocking=true\nintroduced=1\ndifferent=0\nexcused=1\nheadline=This change breaks 1 test\n"
     assert ",file=tests/test_cart.py,line=12::assert 9 == 10" in done.stdout
 
 

@@ -90,10 +90,6 @@ def _accepted(context: Context, job: str) -> Accepted:
     except AlibiError as error:
         notes = (f"The tests ran again, as this job's earlier result could not be read. {error}",)
     reported = [*own, *(stored.result for stored in read_state(context).jobs)]
-    last = [result for result in own if result.github and result.github.attempt == _last_attempt(own)]
-    return Accepted(tuple(grants(requests, reported)), last[0] if len(last) == 1 else None, notes)
-
-
-def _last_attempt(results: Iterable[Result]) -> int:
-    """Two results of it are those of two jobs with one name, and neither can stand for this one."""
-    return max(result.github.attempt for result in results if result.github)
+    # Two results of one attempt are those of two jobs with one name, and neither can stand for this one.
+    one_job = len({result.github.attempt for result in own if result.github}) == len(own)
+    return Accepted(tuple(grants(requests, reported)), own[-1] if own and one_job else None, notes)
