@@ -51,7 +51,9 @@ def _run(job: Job, reports: Sequence[str], rerun: str | None) -> None:
         template = parse_template(rerun)
     if not (prepared := prepare(job)):
         return
+    jobs.check_leg(prepared)
     job, started = prepared, time.time()
+    job.command.started = True
     read_reports = None
     if reports and not template:
         from ci_alibi.job.other_reports import OtherReports
@@ -73,7 +75,8 @@ def _run(job: Job, reports: Sequence[str], rerun: str | None) -> None:
 
 def _run_unwatched(job: Job) -> int | None:
     with ProcessTree(Launch(argv=job.config.command, cwd=Path.cwd(), env=dict(job.config.env))) as process:
-        return process.wait()
+        job.command.status = process.wait()
+    return job.command.status
 
 
 def _from_reports(job: Job, patterns: Sequence[str], status: int, started: float, template: list[str] | None) -> None:

@@ -15,6 +15,7 @@ from ci_alibi.model.result import Problem
 from ci_alibi.runners.events import collected_by, invocations, stack_dump
 from ci_alibi.runners.interface import CheckoutPaths, Runner
 from ci_alibi.runners.probe import Question
+from ci_alibi.system.errors import describe
 from ci_alibi.verdict import rest_of_run
 from ci_alibi.verdict.findings import MORE_TIME
 
@@ -42,7 +43,7 @@ def run_command(job: Job, read_reports: ReadReports | None = None) -> int | None
 
 def run_again(job: Job, excused: Excused, because: str, read_reports: ReadReports | None = None) -> None:
     """Run the whole command with the excused failures expected, to learn what its other steps make of them."""
-    while not job.writer.blocking:
+    while not (job.writer.blocking or job.advisory):
         if job.scheduler.seconds_left <= 0:
             message = f"Every failure has an alibi, but {because}, and the budget ended before it could run again."
             job.writer.add_problems(Problem(message=message, remedy=MORE_TIME))
@@ -75,7 +76,7 @@ class _CommandRun:
     def perform(self) -> int:
         job, status_judged = self._job, False
         plan = {
-            "questions": ["exit"] if job.lists.policy.empty else ["skip", "exit"],
+            "questions": ["exit"] if job.lists.policy.empty or job.advisory else ["skip", "exit"],
             "test_timeout": job.config.test_timeout,
             "rerun": not self._first,
             "expected": sorted(self.excused.expected),
@@ -87,6 +88,8 @@ class _CommandRun:
                 self._answer(question, session)
             status = command.status
             assert status is not None
+            if self._first:
+                job.command.status = status
             self._show_stacks(command)
             for session in command.sessions():
                 if session not in self.settled:
@@ -95,7 +98,8 @@ class _CommandRun:
                         status, status_judged = status or (recording.ending.status if recording.ending else 0), True
         if self._read_reports and self.settled:
             self._read_reports(self.seen)
-        if status and self.settled and not (job.writer.blocking or self.died):
+        red_as_it_is = job.advisory and job.writer.so_far.counts.failed
+        if status and self.settled and not (job.writer.blocking or self.died or red_as_it_is):
             job.writer.add_problems(*map(self._with_origin, self._tolerable))
             if not (self._tolerable or status_judged):
                 job.writer.add_problems(rest_of_run.command_failed(status, excused=bool(job.writer.so_far.findings)))
@@ -105,6 +109,13 @@ class _CommandRun:
         if question.topic == "skip":
             off = self._job.lists.resolve(session.runner, collected_by(question.process)).off
             question.answer(skip={test: entry.skip_reason for test, entry in off.items()})
+        elif self._job.advisory:
+            try:
+                if not session.direct:
+                    self._settle(session, None, exited=False)
+            except Exception as error:  # The rest of the command has to run all the same.
+                self._job.writer.add_problems(Problem(message=describe(error)))
+            question.answer()
         elif session.direct:
             # Nothing waits for its status, so let it free its ports and memory first. Any status but 0 is then news.
             question.answer(status=0)
@@ -127,11 +138,13 @@ class _CommandRun:
         self.seen.append((runner, recording))
         if self._first:
             job.writer.count(recording)
-        if status is not None and (ending := recording.ending) and ending.status:
+        if status is not None and (ending := recording.ending) and ending.status and not job.advisory:
             if status == ending.status:  # It was told to exit with 0. Does it repeat the tests' status, or set its own?
                 recording = replace(recording, gates=[*recording.gates, "the test runner's exit"])
             status = status or ending.status
         failed = bool(recording.failures)
+        hides = recording.unloaded or rest_of_run.unseen(recording) or rest_of_run.failed_gates(recording)
+        job.command.accounted = session.direct and len(self.settled) == 1 and not hides
         if not failed and (problem := rest_of_run.unexplained(recording, status)):
             self._tolerable.append(problem)
             if not (recording.collected or recording.attempts):

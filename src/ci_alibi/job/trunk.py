@@ -26,16 +26,9 @@ def trunk_results(job: Job, tests: Sequence[str]) -> JobHistory:
     workflow = result.github.workflow if result.github else None
     history = look_up(base.repository, job.config.scratch, result.job, commit, tests, workflow, result.platforms)
     job.writer.add_notes(*history.warnings)
-    if not (commit and (history.tests or job.trunk_uploads)):
+    if not commit or any(each.base_runs for each in history.tests.values()):
         return history
-    from ci_alibi.job.same_job import redefining_file
-
-    if file := redefining_file(base, job.config.env):
-        job.writer.add_notes(
-            f"{_UNUSED} This change redefines the job in `{file}`. Make that edit in a pull request of its own."
-        )
-        return JobHistory()
-    return history if any(each.base_runs for each in history.tests.values()) else _uploaded(job, commit, tests, history)
+    return _uploaded(job, commit, tests, history)
 
 
 def _uploaded(job: Job, commit: str, tests: Sequence[str], history: JobHistory) -> JobHistory:

@@ -70,7 +70,11 @@ def read_reports(patterns: Sequence[str], *, among_others: bool = False) -> Repo
         passed_over=passed_over,
         cases=cases,
         counts=Counts(
-            tests=len(cases), failed=outcomes["failed"], flaky=outcomes["flaky"], skipped=outcomes["skipped"]
+            tests=len(cases),
+            failed=outcomes["failed"],
+            flaky=outcomes["flaky"],
+            skipped=outcomes["skipped"],
+            xfailed=min(len(reader.xfailed), outcomes["skipped"]),
         ),
         started=reader.started,
         hostname=reader.hostname,

@@ -27,6 +27,7 @@ class Reader:
     def __init__(self) -> None:
         self.started: float | None = None
         self.hostname: str | None = None
+        self.xfailed: set[tuple[str, str]] = set()
         self.seconds = 0.0
         self._cases: list[Case] = []
         self._source = -1
@@ -99,6 +100,8 @@ class Reader:
             case.place = self._place(attributes.get("file") or suite.place.file, self._source, line)
         if len(element) or attributes.get("status"):
             case.outcome, failures = interpret(element)
+            if case.outcome == "skipped" and element.find("skipped[@type='pytest.xfail']") is not None:
+                self.xfailed.add((case.classname, name))
             suite.failures += len(failures)
             if failures:
                 case.add_failures(failures)

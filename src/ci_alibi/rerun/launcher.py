@@ -52,8 +52,6 @@ class Launcher:
             self.workspace.take_turn(prepared.owner, deadline)
             if plan.conditions.control == "in-place":
                 return self._in_place(prepared, plan, deadline)
-            if plan.conditions.control == "traced" and not tracer.can_trace():
-                return RunResult(tree=tree)  # The probe and the shim have been that much stricter with every run.
             try:
                 if chosen := self.servers.choose(prepared, plan, deadline):
                     return self._run(prepared, plan, deadline, *chosen)
@@ -99,6 +97,7 @@ class Launcher:
         if plan.cold:
             prepared.checkout.reset_bytecode(workspace.since)
         folder, in_copy = subfolder(workspace.folder, "run"), control != "in-place"
+        traced = control == "traced" and tracer.can_trace()  # If not, the probe and the shim are that much stricter.
         moves = [*prepared.moves, *((shared, shared) for shared in paths.shared), (paths.home, paths.root)]
         orders = {
             "moves": moves if in_copy else [],
@@ -106,7 +105,7 @@ class Launcher:
             "unseen_bytecode": plan.cold and [workspace.since, time.time()],
             "own_volume": in_copy and self.config.copies.misplaced,
             "read_only": prepared.check and [paths.home, *workspace.ours],
-            "traced": control == "traced",
+            "traced": traced,
             "is_checked_by_trace": not self.runner.python and tracer.can_trace(),
         }
         (folder / "moves.json").write_text(json.dumps(orders, default=str), encoding="utf-8")
@@ -116,7 +115,7 @@ class Launcher:
             own, first = prepared.start.runner.invocation, runner.invocation
             runner = replace(runner, invocation=replace(first, argv=own.argv, cwd=own.cwd, details=own.details))
         launch = runner.launch(plan, paths, probe.on_path(env) | {"ALIBI_WATCH": str(folder)}, folder)
-        if control == "traced":
+        if traced:
             launch = replace(launch, argv=tracer.traced(launch.argv, str(folder / "seen")))
         return launch, folder
 

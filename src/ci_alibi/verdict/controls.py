@@ -51,7 +51,8 @@ def with_control(evidence: Evidence, control: Control, result: RunResult) -> Evi
         return evidence
     if control.kind == "in-place":
         return replace(evidence, in_place=(*evidence.in_place, attempt))
-    return replace(evidence, traced={**evidence.traced, control.side: result.doubt})
+    doubt = result.doubt or (attempt.doubt if attempt.outcome == "invalid" else None)
+    return replace(evidence, traced={**evidence.traced, control.side: doubt})
 
 
 def doubted(evidence: Evidence) -> Evidence:

@@ -24,7 +24,8 @@ _NOT_RUN_ON_BASE: dict[str, tuple[Origin, str]] = {
 _REMEDIES = {
     "change": "Move the steps that build or install your project into `setup` (`--setup CMD`), so that the base gets "
     "its own. Where the tests ran in an earlier step, repeat those steps in `base-setup` (`--base-setup CMD`).",
-    "job": "Merge the change to the job by itself, or have someone with write access accept this failure.",
+    "job": "Run this job on pushes to the default branch too, whose results then count. Or have someone with write "
+    "access accept this failure.",
     "service": "Start the server and load its data in `setup` (`--setup CMD`), so that the base gets its own. Or run "
     "this job on pushes to the default branch too, whose results then count.",
     "setup": "Have `setup` write only to the checkout, the environment and RUNNER_TEMP, and start its own servers.",
@@ -203,7 +204,7 @@ def _on_base_only(evidence: Evidence, reruns: Reruns) -> str:
     line = next(
         (line.strip() for line in lines if line not in ours and not any(map(line.count, (" at 0x", "@@ ")))), ""
     )
-    return f"in another way: {line[:200]}" if line else "with other values than here, which this message leaves out."
+    return f"in another way: `{line[:200]}`" if line else "with other values than here, which this message leaves out."
 
 
 def _how_worse(evidence: Evidence, reruns: Reruns) -> str:
