@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
@@ -9,6 +10,41 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ci_alibi.model.evidence import Attempt, Outcome
+
+TEARDOWN = " (teardown)"
+_FAMILY = re.compile(r"(?s)(.*?::[^[]*\[).*|(.*::\w+?_)\d+(?:_\w*)?")
+
+
+def is_fixture(test: str) -> bool:
+    """The teardown of a fixture that tests share stands as a test, named `file::fixture (teardown)`."""
+    return test.endswith(TEARDOWN) and ".py::" in test
+
+
+def scope_of(fixture: str) -> str:
+    return fixture.rpartition("::")[0]
+
+
+def family_of(test: str) -> str:
+    """What the variants of one function begin with: `test_x[` for `test_x[a]`, `test_x_` for `test_x_0_a`. Or empty."""
+    found = _FAMILY.fullmatch(test)
+    return found[1] or found[2] if found else ""
+
+
+class Variant(NamedTuple):
+    """One of the tests that a parametrized function gives."""
+
+    test: str
+    values: Mapping[str, int]
+    """A digest of each part of its parameters' values. The key of an object's attribute begins with a dot."""
+
+
+class Drawn(NamedTuple):
+    """What finds a failed variant again if its id is random."""
+
+    place: int
+    """Among its function's variants."""
+    numbers: str
+    """Its parameters, in Python, if they are all numbers."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,6 +98,11 @@ class Recording:
     """The modules, none of them the project's, that a fork server could import ahead for a run like this one."""
     leaks: Mapping[str, list[Leak]] = field(default_factory=dict)
     """By test or file, in the order that they ran. Only where the plan asked for it."""
+    variants: Mapping[str, Sequence[Variant]] = field(default_factory=dict)
+    """For the families that the plan watched, in the order of their source and by their own ids."""
+    drawn: Mapping[str, Drawn] = field(default_factory=dict)
+    elsewhere: Set[str] = field(default_factory=set)
+    """After a collection, the tests that the command's own filters keep and a plugin drops, as for another shard."""
     details: Mapping[str, Any] = field(default_factory=dict)
     """What only the runner's own module reads, such as the seeds that it drew."""
 

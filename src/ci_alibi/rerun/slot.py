@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from ci_alibi.model.evidence import Attempt, Conditions, Doubt
-from ci_alibi.model.recording import Recording, RunOrder
+from ci_alibi.model.recording import Recording, RunOrder, is_fixture, scope_of
 from ci_alibi.model.run import (
     HEAD,
     Alone,
@@ -22,14 +22,16 @@ from ci_alibi.model.run import (
     Tree,
     WholeSuite,
 )
+from ci_alibi.rerun.identities import Identities
 from ci_alibi.rerun.launcher import Launcher
+from ci_alibi.rerun.same_test import may_have_changed_shard
 from ci_alibi.rerun.shortcuts import Shortcuts
+from ci_alibi.rerun.time_limit import TimeLimit
 from ci_alibi.runners.interface import RunPlan
 from ci_alibi.system.process import Deadline
 from ci_alibi.verdict.gpu import spoils_process
 
 _MOST_CRASHES = 5
-_LEAST_TIMEOUT_S = 120
 _OVERLAP_S = 1.0
 
 
@@ -55,8 +57,8 @@ class CheckoutSlot:
         self._skips = skips or Skips()
         self._shortcuts = Shortcuts(launcher)
         self._shortcuts.learn(HEAD, RunPlan(), first)
-        # One hanging rerun must not take the whole budget from the other failures.
-        self._timeout = launcher.config.test_timeout or _LEAST_TIMEOUT_S + 2 * sum(first.seconds.values())
+        self._identities = Identities(launcher, first)
+        self._limit = TimeLimit(first, launcher.config.test_timeout)
         self._collected = {*self._order.starts, *(first.collected or ())}
         self._collections: dict[RunSpec, RunResult] = {}
         self._crashers: dict[Tree, set[str]] = defaultdict(set)
@@ -64,9 +66,8 @@ class CheckoutSlot:
 
     def run(self, spec: RunSpec, deadline: Deadline) -> RunResult:
         if spec.prepare_only:
-            return RunResult(
-                tree=spec.tree, can_fork=self._launcher.start_server(spec.tree, self._forked(spec), deadline)
-            )
+            plan = self._identities.plan(spec.tree, self._forked(spec))
+            return RunResult(tree=spec.tree, can_fork=self._launcher.start_server(spec.tree, plan, deadline))
         return replace(self._run(spec, deadline), can_fork=self._launcher.servers.any_has_imported)
 
     def _run(self, spec: RunSpec, deadline: Deadline) -> RunResult:
@@ -86,18 +87,22 @@ class CheckoutSlot:
             case WholeSuite(expected, without, cold):
                 timeout, skip = self._launcher.config.test_timeout, self._skips.of(spec)
                 plan = RunPlan(expected=expected, without=without, skip=skip, test_timeout=timeout, cold=cold)
-                return self._launcher.run(spec.tree, replace(plan, conditions=spec.conditions), deadline)
+                return self._launch(spec.tree, replace(plan, conditions=spec.conditions), deadline)
+
+    def _launch(self, tree: Tree, plan: RunPlan, deadline: Deadline) -> RunResult:
+        return self._identities.run(tree, plan, deadline, lambda own: self._launcher.run(tree, own, deadline))
 
     def _plan(self, spec: RunSpec) -> RunPlan:
         """For a fresh process. A spec without an order of its own runs only its tests."""
         context = spec.context if isinstance(spec.context, InOrder) else InOrder(spec.tests)
         files = self._first.loaded | self._first.attempts.keys()
+        widely_shared = any(not _in_scope(test, self._collected) for test in context.order if is_fixture(test))
         return RunPlan(
             select=[test for test in context.order if test in self._collected or test not in files],
-            load=None if context.load_all else context.order,
+            load=None if context.load_all or widely_shared else context.order,
             skip=self._skips.of(spec),
             conditions=spec.conditions,
-            test_timeout=self._timeout,
+            test_timeout=self._limit.longest,
             leaks=context.leaks,
         )
 
@@ -112,9 +117,17 @@ class CheckoutSlot:
 
     def _in_one_process(self, spec: RunSpec, deadline: Deadline) -> RunResult:
         if not spec.is_evidence:
-            return self._launcher.run(spec.tree, self._forked(spec), deadline)
-        fork = spec.start is Start.FORK_AFTER_IMPORTS
-        result = self._shortcuts.run(spec.tree, self._plan(spec), spec.tests, deadline, fork=fork)
+            return self._launch(spec.tree, self._forked(spec), deadline)
+        tree, plan, fork = spec.tree, self._plan(spec), spec.start is Start.FORK_AFTER_IMPORTS
+        limit = self._limit.of(tree, plan.select or spec.tests, deadline.left)
+        targets = list(map(self._identities.renaming(tree).there, spec.tests))
+        result = self._identities.run(
+            tree,
+            replace(plan, test_timeout=limit),
+            deadline,
+            lambda own: self._shortcuts.run(tree, own, targets, deadline, fork=fork),
+        )
+        self._limit.learn(result, limit)
         return self._with_subtests(result, spec.tests)
 
     def _with_subtests(self, result: RunResult, tests: Sequence[str]) -> RunResult:
@@ -171,9 +184,9 @@ class CheckoutSlot:
             without=[test for test, start in starts.items() if start > end and timed],
             skip=self._skips.of(spec),
             conditions=spec.conditions,
-            test_timeout=self._timeout,
+            test_timeout=self._limit.longest,
         )
-        result = self._with_subtests(self._launcher.run(spec.tree, plan, deadline), tests)
+        result = self._with_subtests(self._launch(spec.tree, plan, deadline), tests)
         attempts = {test: result.attempt(test) for test in tests} | self._struck(result, tests)
         return RunResult(tree=spec.tree, attempts=attempts, seconds=result.seconds)
 
@@ -190,7 +203,7 @@ class CheckoutSlot:
             plan = RunPlan(collect_only=True, conditions=spec.conditions)
             if spec.start is Start.FORK_AFTER_COLLECTION:
                 plan = replace(plan, after_collection="fork")
-            self._collections[spec] = self._launcher.run(spec.tree, plan, deadline)
+            self._collections[spec] = self._launch(spec.tree, plan, deadline)
         return self._collections[spec]
 
     def _replay_order(self, spec: RunSpec, deadline: Deadline) -> list[str]:
@@ -199,21 +212,33 @@ class CheckoutSlot:
             return list(spec.tests)
         order = self._first.orders[process]
         if spec.tree != HEAD:
-            order = self._order_on(spec.tree, order, deadline)
+            order = self._order_on(spec, order, deadline)
         if any(map(self._strayed, spec.tests)):
             return list(order)
         wanted = set(spec.tests)
         last = max((index for index, test in enumerate(order) if test in wanted), default=-1)
         return order[: last + 1]
 
-    def _order_on(self, tree: Tree, ran: Sequence[str], deadline: Deadline) -> list[str]:
-        first = self._first
-        own = self._collect(RunSpec(tree=tree, context=CollectOnly()), deadline).recording.collected
-        if own is None:
+    def _order_on(self, spec: RunSpec, ran: Sequence[str], deadline: Deadline) -> list[str]:
+        there = self._collect(RunSpec(tree=spec.tree, context=CollectOnly()), deadline).recording
+        if there.collected is None:
             return list(ran)
+        order = self._own_order(there.collected, ran, deadline)
+        away = [test for test in spec.tests if test in there.elsewhere]
+        if away and all(may_have_changed_shard(self._launcher, spec.tree, test) for test in away):
+            # Its own shard there is another job's, so it gets the tests that came before it here.
+            known = {*there.collected, *there.elsewhere}
+            order = [test for test in ran if test in known]
+        for fixture in filter(is_fixture, spec.tests):
+            users = _in_scope(fixture, order)
+            order.insert(order.index(users[-1]) + 1 if users else len(order), fixture)
+        return order
+
+    def _own_order(self, own: list[str], ran: Sequence[str], deadline: Deadline) -> list[str]:
+        first = self._first
         shuffled = first.shuffled or self._order_is_unsteady(own, deadline)
         if len(first.orders) == 1 and not (shuffled or first.distributed):
-            return own
+            return list(own)
         # That tree has no one order, so it gets this process's, and the tests that the change removed go first.
         place = {test: index for index, test in enumerate(ran)}
         here = set(first.collected or ())
@@ -232,6 +257,10 @@ class CheckoutSlot:
         reseeded = RunSpec(tree=HEAD, context=CollectOnly(), conditions=Conditions(seed=1))
         again = self._collect(reseeded, deadline).recording.collected
         return again is not None and again != here and sorted(again) == sorted(here)
+
+
+def _in_scope(fixture: str, tests: Iterable[str]) -> list[str]:
+    return [test for test in tests if test.startswith(f"{scope_of(fixture)}::") and not is_fixture(test)]
 
 
 def _ends_process(attempt: Attempt) -> bool:

@@ -20,7 +20,7 @@ from random import Random
 from typing import Any, ClassVar, Self
 
 from ci_alibi.model.evidence import Attempt
-from ci_alibi.model.recording import Recording
+from ci_alibi.model.recording import Recording, is_fixture
 from ci_alibi.reports.case import Case
 from ci_alibi.runners import probe
 from ci_alibi.runners.events import invocations, read_recording
@@ -159,8 +159,6 @@ class DrivenRunner(Runner):
     """The shim starts and records it."""
     is_recognised: ClassVar[bool] = True
     """`alibi rerun` can find it in a command."""
-    replays_units: ClassVar[bool] = False
-    """A unit is a process of its own, whose tests cannot all be listed without running them."""
     takes_order: ClassVar[bool] = False
     """It follows `DrivenPlan.first_order`. Another runner's order follows from `seed` and from its tests."""
 
@@ -331,7 +329,7 @@ class DrivenRunner(Runner):
 
     def reproduce(self, tests: Sequence[str], home: Path, variables: Mapping[str, str], *, times: int = 1) -> str:
         words = self.command(tests) if tests else [Path(self.argv[0]).name, *self.argv[1:]]
-        if times > 1 and self.is_recognised:
+        if times > 1 and self.is_recognised and not any(map(is_fixture, tests)):
             words = ["alibi", "rerun", *tests, "--times", str(times), "--", *words]
         folder = Path(os.path.relpath(self.cwd, home)).as_posix()
         top = Path(os.path.relpath(home, self.cwd)).as_posix()

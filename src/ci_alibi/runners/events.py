@@ -13,6 +13,10 @@ imported    `modules`, for `Recording.imports`.
 changed     `changes`, each a `Leak` that one of `tests` left.
 start       `test` begins. If the process dies now, that test crashed, and `<process>.stack` may say where.
 end         `test`, `outcome`, `seconds`, `failures`. The outcome `retried` is a failure that the runner tries again.
+fixture     The teardown of a shared fixture, which stands as a `test`: `outcome`, `failures`.
+variants    Those of a `family`, each a `Variant`.
+drawn       The `place` and the `numbers` of a variant, `test`, that failed.
+elsewhere   `tests`, for `Recording.elsewhere`.
 gates       `hidden`: the checks whose outcome a failing test hides. [`coverage`]: there is a coverage gate.
 exit        Last, unless the process died.
               status      The exit status that the runner means to end with.
@@ -42,7 +46,7 @@ from pathlib import Path
 from typing import Any
 
 from ci_alibi.model.evidence import Attempt, Failure, Outcome
-from ci_alibi.model.recording import Ending, Leak, Recording
+from ci_alibi.model.recording import Drawn, Ending, Leak, Recording, Variant
 from ci_alibi.runners.failures import Translator
 from ci_alibi.runners.interface import CheckoutPaths, Invocation
 from ci_alibi.system.masking import learn_variables
@@ -105,7 +109,12 @@ class _Reader:
         self._loaded: set[str] = set()
         self._files: dict[str, Path] = {}
         self._leaks: dict[str, list[Leak]] = {}
+        self._fixtures: dict[str, None] = {}
+        self._variants: dict[str, list[Variant]] = {}
+        self._drawn: dict[str, Drawn] = {}
         self._so_far = Recording(
+            variants=self._variants,
+            drawn=self._drawn,
             attempts=self._attempts,
             final=self._final,
             seconds=self._seconds,
@@ -179,7 +188,7 @@ class _Reader:
 
     def _on_collected(self, event: Event) -> None:
         learn_variables(event.get("env", {}))  # A conftest.py may have loaded some from a file.
-        self._set(collected=event["tests"], missing=event.get("missing", []))
+        self._set(collected=[*event["tests"], *self._fixtures], missing=event.get("missing", []))
         self._files |= {name: Path(self._paths.restored(file)) for name, file in event.get("files", {}).items()}
 
     def _on_imported(self, event: Event) -> None:
@@ -201,6 +210,24 @@ class _Reader:
         self._seconds[test] = event["seconds"]
         attempt = self._translator.attempt("failed" if retried else event["outcome"], event["failures"])
         self._record(test, attempt, retried=retried)
+
+    def _on_fixture(self, event: Event) -> None:
+        test = event["test"]
+        self._order.pop(test, None)
+        self._order[test] = None
+        if test not in self._fixtures:
+            self._fixtures[test] = None
+            self._set(collected=[*(self._so_far.collected or ()), test])
+        self._record(test, self._translator.attempt(event["outcome"], event["failures"]))
+
+    def _on_variants(self, event: Event) -> None:
+        self._variants[event["family"]] = [Variant(*each) for each in event["variants"]]
+
+    def _on_drawn(self, event: Event) -> None:
+        self._drawn[event["test"]] = Drawn(event["place"], event["numbers"])
+
+    def _on_elsewhere(self, event: Event) -> None:
+        self._set(elsewhere=set(event["tests"]))
 
     def _on_gates(self, event: Event) -> None:
         if self._invocation.parent is None:

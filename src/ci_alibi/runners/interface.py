@@ -79,6 +79,14 @@ class RunPlan:
     """Without the bytecode that earlier runs compiled, as the first run was. Compiling can warn."""
     leaks: bool = False
     """Record what each test leaves changed."""
+    watched: Collection[str] = ()
+    """Families whose variants are to be described, and shared fixtures whose teardown is recorded even if it passes."""
+    aliases: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+    """By family, the names that the variants at these places go by, and that no other variant does."""
+    numbers: Mapping[str, str] = field(default_factory=dict)
+    """`Drawn.numbers`, for a variant to use in place of those that it draws."""
+    moved: Collection[str] = ()
+    """Files that are to be loaded even if the command does not name them."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -161,6 +169,8 @@ class Runner(ABC):
 
     has_exact_reports: ClassVar[bool] = False
     """Its JUnit reports name tests and word failures as its events do, so `match` needs only a list of the tests."""
+    replays_units: ClassVar[bool] = False
+    """A unit is a process of its own, whose tests cannot all be listed without running them."""
 
     @property
     def env(self) -> Mapping[str, str]:

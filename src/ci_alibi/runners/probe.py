@@ -39,6 +39,10 @@ _PLAN: dict[str, object] = {
     "preload": [],
     "after_collection": False,
     "leaks": False,
+    "watched": [],
+    "aliases": {},
+    "numbers": {},
+    "moved_files": [],
 }
 
 
@@ -77,6 +81,9 @@ def inject_rerun(
         skip=dict(plan.skip),
         collect_only=plan.collect_only,
         test_timeout=plan.test_timeout,
+        watched=list(plan.watched),
+        aliases=plan.aliases,
+        numbers=plan.numbers,
         **more,
     )
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from ci_alibi.model.evidence import Attempt, Outcome
-from ci_alibi.model.recording import Recording
+from ci_alibi.model.recording import Recording, is_fixture, scope_of
 from ci_alibi.reports.case import Case
 from ci_alibi.runners import probe
 from ci_alibi.runners.events import invocations, read_recording
@@ -80,6 +80,7 @@ class Pytest(Runner):
             alias=[str(paths.root), str(paths.home)],
             files=None if plan.load is None else files(plan.load),
             without_files=files(test for test in plan.without if "::" not in test),
+            moved_files=files(plan.moved),
             seeds={} if plan.conditions.seed else self.settings.get("seeds", {}),
             preload=plan.preload,
             after_collection=bool(plan.after_collection),
@@ -109,6 +110,13 @@ class Pytest(Runner):
                 if final.get(test) != "failed" and (case.outcome in ("failed", "flaky") or test not in final):
                     attempts[test] = translator.reported_attempt(case, self.cwd)
                     final[test] = "passed" if case.outcome == "flaky" else case.outcome
+                elif case.outcome == "failed":  # A test that fails and then errs in its teardown is reported twice.
+                    more = [
+                        each
+                        for each in translator.reported_attempt(case, self.cwd).failures
+                        if each.phase == "teardown"
+                    ]
+                    attempts[test] = replace(attempts[test], failures=(*attempts[test].failures, *more))
         runnable = set(collected)
         order = [test for test in attempts if test in runnable]
         in_order = order == [test for test in collected if test in attempts]
@@ -116,7 +124,9 @@ class Pytest(Runner):
         return replace(own, attempts=attempts, final=final, seconds={}, orders=[order], shuffled=shuffled), unknown
 
     def source(self, test: str) -> tuple[Path, str]:
-        return self._file(test), test.partition("[")[0].rpartition("::")[2] if "::" in test else ""
+        return self._file(test), test.partition("[")[0].rpartition("::")[2] if "::" in test and not is_fixture(
+            test
+        ) else ""
 
     def _file(self, test: str) -> Path:
         name = test.partition("::")[0]
@@ -132,6 +142,9 @@ class Pytest(Runner):
             return re.sub(rf"{re.escape(str(home))}(?=[\\/:]|$)", lambda _: self._near(home), word)
 
         args, program = self.invocation.argv, self._typed_program(home)
+        if tests and is_fixture(tests[-1]):  # No id selects it, and a conftest.py has no tests.
+            scope, times = scope_of(tests[-1]), 1
+            tests = (tests[:-1] or [scope]) if scope.partition("::")[0] in self.files else []
         if len(tests) > 1 and "randomly_seed" in self.settings.get("seeds", {}):
             args = [*args, "-p", "no:randomly"]
         options = list(map(shortened, _options(args, self.settings.get("targets", ()))))

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 from pathlib import Path
 
+from ci_alibi.model.recording import is_fixture, scope_of
 from ci_alibi.runners.driven import DrivenRunner, rest_of, unit_of
 from ci_alibi.runners.options import Options
 
@@ -26,6 +27,7 @@ class Unittest(DrivenRunner):
         own = Options.parse(self.argv[1:], _WITH_VALUE)
         leading = list(takewhile(lambda word: not (word.startswith("-m") or word in own.others), self.argv[1:]))
         python = ["python", *Options.parse(leading, _WITH_VALUE).only("-[WX].*|-O+|-b+")]
+        tests = [scope_of(test) if is_fixture(test) else test for test in tests]
         files = [self.root / unit_of(test) for test in tests]
         if not all(file.is_file() for file in files):
             # No name or filter selects what `load_tests` made, such as a doctest.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import os
 from collections.abc import Callable, Generator
 from pathlib import Path
@@ -9,8 +10,10 @@ from typing import Any
 
 import pytest
 
-from alibi_probe import watch
+from alibi_probe import variants, watch
+from alibi_probe.channel import Channel
 from alibi_probe.gates import setting
+from alibi_probe.ownership import TEARDOWN, fixture_name
 
 # Options that name a file which belongs to the first run.
 _REPORTS = ("xmlpath", "htmlpath", "json_report_file", "report_log", "allure_report_dir", "log_file", "basetemp")
@@ -76,6 +79,10 @@ class Selection:
                 kept += [arg] if config.option.pyargs or self._plan["select"] is None else []
             elif not self._unwanted(path):
                 kept.append(arg if self._plan["select"] is None else arg.split("::")[0])
+        named = [Path(os.path.abspath(config.invocation_params.dir / arg)) for arg in kept]
+        for file in map(Path, self._plan["moved_files"]):
+            if file.exists() and not (self._unwanted(file) or any(map(file.is_relative_to, named))):
+                kept.append(str(file))
         config.args[:] = dict.fromkeys(kept)
 
     @pytest.hookimpl(tryfirst=True)
@@ -97,7 +104,7 @@ class Selection:
 
     def _in_order(self, wanted: list[str], items: list[pytest.Item]) -> list[pytest.Item]:
         by_name = {self._name(item.nodeid): item for item in items}
-        self.missing = [name for name in wanted if name not in by_name]
+        self.missing = [name for name in wanted if name not in by_name and not name.endswith(TEARDOWN)]
         # A parameter's id can change from run to run. Its unclaimed siblings then stand in for it.
         unsteady = {name.partition("[")[0] for name in self.missing if "[" in name}
         siblings: dict[str, list[pytest.Item]] = {}
@@ -108,7 +115,73 @@ class Selection:
             spare = siblings.get(name.partition("[")[0])
             if name in by_name:
                 chosen.append(by_name[name])
+            elif name.endswith(TEARDOWN):
+                users = _users(name, by_name)
+                if not any(each in wanted and each not in self._plan["skip"] for each in users):
+                    chosen += [by_name[each] for each in users if by_name[each].path == by_name[users[0]].path]
             elif spare and "[" in name and name != wanted[-1]:
                 chosen.append(spare.pop(0))
                 self.missing.remove(name)
-        return chosen
+        return list(dict.fromkeys(chosen))
+
+
+def _users(fixture: str, items: dict[str, pytest.Item]) -> list[str]:
+    """A test can ask for a fixture as it runs, so where none declares it, any may be a user."""
+    scope, _, name = fixture.removesuffix(TEARDOWN).rpartition("::")
+    within = [test for test in items if test.startswith(f"{scope}::")] or list(items)
+    return [test for test in within if name in map(fixture_name, getattr(items[test], "fixturenames", ()))] or within
+
+
+class Variants:
+    """A plugin. It knows the tests in the order of their source, before any is shuffled or dropped."""
+
+    def __init__(self, channel: Channel, name: Callable[[str], str], names: dict[str, str]) -> None:
+        """`name` applies `names`."""
+        self._channel = channel
+        self._name = name
+        self._names = names
+        self._items: list[pytest.Item] = []
+        self._places: dict[str, tuple[int, pytest.Item]] = {}
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_collection_modifyitems(
+        self, config: pytest.Config, items: list[pytest.Item]
+    ) -> Generator[None, Any, None]:
+        yield
+        plan = self._channel.plan
+        named = ((self._name(item.nodeid), item) for item in self._items)
+        self._names.update(variants.follow_plan(self._channel, named, _values, (plan["alias"] or [""])[0]))
+        for item in self._items if plan["numbers"] else ():
+            if (numbers := plan["numbers"].get(self._name(item.nodeid))) and _numbers(item):
+                _parameters(item).update(zip(list(_parameters(item)), ast.literal_eval(numbers)))
+        if plan["collect_only"] and len(items) < len(self._items):
+            kept = list(self._items)
+            for builtin in ("main", "mark"):
+                config.pluginmanager.get_plugin(builtin).pytest_collection_modifyitems(items=kept, config=config)  # type: ignore[union-attr]
+            self._channel.emit("elsewhere", tests=[self._name(item.nodeid) for item in set(kept) - set(items)])
+
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        self._items.append(item)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.outcome in ("passed", "skipped") or "[" not in report.nodeid:
+            return
+        if not self._places:
+            found = variants.families((item.nodeid, item) for item in self._items).values()
+            self._places = {name: (at, item) for family in found for at, (name, item) in enumerate(family)}
+        if known := self._places.get(report.nodeid):
+            self._channel.emit("drawn", test=self._name(report.nodeid), place=known[0], numbers=_numbers(known[1]))
+
+
+def _parameters(item: pytest.Item) -> dict[str, object]:
+    return getattr(getattr(item, "callspec", None), "params", {})
+
+
+def _values(item: pytest.Item) -> list[object] | None:
+    return list(_parameters(item).values()) or variants.enclosed(getattr(item, "function", None))
+
+
+def _numbers(item: pytest.Item) -> str:
+    """Other values may have been changed by the test, or may name something that only their own process has."""
+    values = list(_parameters(item).values())
+    return repr(values) if all(type(each) in (int, float) and abs(each) < 1e300 for each in values) else ""  # type: ignore[arg-type]

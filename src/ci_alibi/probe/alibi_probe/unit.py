@@ -7,7 +7,7 @@ import os
 import re
 import sys
 import unittest
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import count
 from time import perf_counter
@@ -15,12 +15,13 @@ from typing import Any
 from unittest.util import strclass
 
 import alibi_probe
-from alibi_probe import failures
+from alibi_probe import failures, timer, variants
 from alibi_probe.channel import APPEND, Channel
 from alibi_probe.hiding import hidden
 from alibi_probe.imports import is_own
 
-_FIXTURE = re.compile(r"(setUp|tearDown)(?:Class|Module) \((.*)\)")
+_FIXTURE = re.compile(r"(setUp|tearDown)(Class|Module) \((.*)\)")
+_TEARDOWN = " (teardown)"
 _MOST_TEXT = 20_000
 _MOST_FAILURES = 1000
 _calls = count()
@@ -103,9 +104,12 @@ class Recorder:
         self._root = self._plan.get("root", self._plan["home"])
         self._stack = os.open(channel.stem + ".stack", APPEND)
         self._running: Any = None
-        self._last = ""
         self._files: dict[str, str] = {}
+        self._names: dict[str, str] = {}
+        self._ended: set[str] = set()
         tests = list(_tests(suite))
+        named = ((self._name(test), test) for test in tests)
+        self._names = variants.follow_plan(channel, named, _values, self._root)
         for file in {self._name(test).partition("::")[0] for test in tests if not _is_stand_in(test)}:
             channel.emit("loaded", test=file, outcome="passed")
         if self._plan["select"] is not None or self._plan["collect_only"] or not wanted:
@@ -123,7 +127,11 @@ class Recorder:
         for test in tests:
             by_name.setdefault(self._name(test), []).append(test)
         unloaded = list(filter(_is_stand_in, tests))
-        chosen = [test for name in self._plan["select"] or () for test in by_name.get(name, ())]
+        names: list[str] = []
+        for name in self._plan["select"] or ():
+            users = _users(name, by_name) if name.endswith(_TEARDOWN) else [name]
+            names += users if name in users or set(users).isdisjoint(self._plan["select"]) else []
+        chosen = [test for name in dict.fromkeys(names) for test in by_name.get(name, ())]
         self._suite = unittest.TestSuite([*unloaded, *chosen] if wanted else [])
         return tests if self._plan["collect_only"] else list(self._suite)
 
@@ -137,7 +145,8 @@ class Recorder:
             file = getattr(sys.modules.get(kind.__module__), "__file__", None)
             self._files[kind.__module__] = self._from_top(file) if file else kind.__module__
         method = test.id().rpartition(f"{kind.__qualname__}.")[2]
-        return f"{self._files[kind.__module__]}::{kind.__qualname__.replace('.', '::')}::{method}"
+        name = f"{self._files[kind.__module__]}::{kind.__qualname__.replace('.', '::')}::{method}"
+        return self._names.get(name, name)
 
     def _unloaded_file(self, test: Any) -> str:
         stems = [os.path.join(entry, *test._testMethodName.split(".")) for entry in sys.path]
@@ -163,7 +172,11 @@ class Recorder:
         for name in [name for name in dir(self) if name.startswith(("add", "startTest", "stopTest"))]:
             setattr(result, name, _both(getattr(self, name), getattr(result, name)))
         faulthandler.enable(self._stack)
-        return self._suite(result)
+        self._suite(result)
+        for name in self._plan["watched"]:
+            if name.endswith(_TEARDOWN) and _users(name, self._ended):
+                self._channel.emit("fixture", test=name, outcome="passed", failures=[])
+        return result
 
     run = __call__
 
@@ -173,21 +186,20 @@ class Recorder:
         if not _is_stand_in(test):
             self._channel.emit("start", test=self._name(test))
         if self._plan["test_timeout"]:
-            faulthandler.dump_traceback_later(self._plan["test_timeout"], file=self._stack, exit=True)
+            timer.start(self._plan["test_timeout"], self._stack)
 
     def stopTest(self, test: Any) -> None:
-        if self._plan["test_timeout"]:
-            faulthandler.cancel_dump_traceback_later()
+        timer.stop()
         if self._running is None:  # Python 3.12.1 does not start a test that it skips.
             return
         self._running, name = None, self._name(test)
         if _is_stand_in(test):
             self._channel.emit("loaded", test=name, outcome=self._outcome, failures=self._failures)
         else:
+            self._ended.update([name] if self._outcome != "skipped" else [])
             self._end(name, self._outcome, self._failures, perf_counter() - self._began)
 
     def _end(self, test: str, outcome: str, errors: list[dict[str, Any]], seconds: float = 0.0) -> None:
-        self._last = test
         self._channel.emit("end", test=test, outcome=outcome, seconds=seconds, failures=errors[:_MOST_FAILURES])
 
     def addError(self, test: Any, error: Any) -> None:
@@ -219,12 +231,26 @@ class Recorder:
         fixture = _FIXTURE.fullmatch(test.id())
         if not fixture:
             self._end(self._name(test), outcome, list(errors))
-        elif fixture[1] == "tearDown":
-            self._end(self._last, outcome, [{**error, "phase": "teardown"} for error in errors])
+            return
+        users = [name for name, scope in self._scopes.items() if fixture[3] in (scope, scope.rpartition(".")[0])]
+        if fixture[1] == "tearDown":
+            user = users[0] if users else fixture[3] + "::"
+            scope = user.rpartition("::")[0] if fixture[2] == "Class" else user.partition("::")[0]
+            own = [{**error, "phase": "teardown"} for error in errors]
+            self._channel.emit(
+                "fixture", test=f"{scope}::{fixture[2].lower()}{_TEARDOWN}", outcome=outcome, failures=own
+            )
         else:  # It stands for every test of its class or module.
-            for name, scope in self._scopes.items():
-                if scope == fixture[2] or scope.rpartition(".")[0] == fixture[2]:
-                    self._end(name, outcome, [{**error, "phase": "setup"} for error in errors])
+            for name in users:
+                self._end(name, outcome, [{**error, "phase": "setup"} for error in errors])
+
+
+def _users(fixture: str, tests: Iterable[str]) -> list[str]:
+    return [test for test in tests if test.startswith(fixture.rpartition("::")[0] + "::")]
+
+
+def _values(test: Any) -> list[object] | None:
+    return variants.enclosed(getattr(test, getattr(test, "_testMethodName", ""), None))
 
 
 def _both(ours: Callable[..., None], theirs: Callable[..., None]) -> Callable[..., None]:

@@ -1,0 +1,66 @@
+"""Makes every run speak of the tests by the first run's names, whatever its own tree and process call them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+from ci_alibi.model.evidence import Conditions
+from ci_alibi.model.recording import Recording, Variant, family_of, is_fixture
+from ci_alibi.model.run import HEAD, RunResult, Tree
+from ci_alibi.rerun.launcher import Launcher
+from ci_alibi.rerun.random_titles import RandomTitles
+from ci_alibi.rerun.renaming import Renaming
+from ci_alibi.rerun.same_test import name_on
+from ci_alibi.rerun.variants import Variants
+from ci_alibi.runners.interface import RunPlan
+from ci_alibi.system.process import Deadline
+
+
+class Identities:
+    def __init__(self, launcher: Launcher, first: Recording) -> None:
+        self._launcher = launcher
+        self._first = first
+        self._failed = list(first.failures)
+        self._variants = Variants(first)
+        self._titles = RandomTitles(first)
+        self._renamings: dict[Tree, Renaming] = {}
+
+    def renaming(self, tree: Tree) -> Renaming:
+        if tree not in self._renamings:
+            tests = [*(self._first.collected or ()), *self._failed] if tree.side == "base" else []
+            names = {*tests, *filter(None, map(family_of, self._failed if tests else ()))}
+            self._renamings[tree] = Renaming({test: name_on(self._launcher, tree, test) for test in names})
+        return self._renamings[tree]
+
+    def plan(self, tree: Tree, plan: RunPlan) -> RunPlan:
+        """In that tree's own terms."""
+        plan = replace(plan, watched=list(filter(is_fixture, self._failed)))
+        return self.renaming(tree).plan(self._variants.plan(tree, self._titles.plan(plan)))
+
+    def run(self, tree: Tree, plan: RunPlan, deadline: Deadline, start: Callable[[RunPlan], RunResult]) -> RunResult:
+        """`start` makes the run, and makes it again if it showed that the tests go by other names there."""
+        result = self._run(tree, plan, start)
+        if result.status is None:
+            return result
+        again = self._variants.learn(tree, result.recording, lambda seed: self._variants_on_head(seed, deadline))
+        if tree.side == "head" and self._launcher.runner.replays_units and result.recording.ending:
+            crashed = any(each.crashed for each in result.recording.attempts.values())
+            lost = [] if crashed or result.recording.unloaded else result.recording.missing
+            again |= self._titles.learn(lost, lambda unit: self._unit_on_head(unit, plan, deadline))
+        elif tree.side == "base":
+            again |= self._titles.learn_steady(tree, result.recording)
+        return self._run(tree, plan, start) if again else result
+
+    def _run(self, tree: Tree, plan: RunPlan, start: Callable[[RunPlan], RunResult]) -> RunResult:
+        result = start(self.plan(tree, plan))
+        return replace(result, recording=self._titles.recording(tree, self.renaming(tree).recording(result.recording)))
+
+    def _variants_on_head(self, seed: int, deadline: Deadline) -> Mapping[str, Sequence[Variant]]:
+        families = list(self._variants.failed)
+        plan = RunPlan(collect_only=True, select=families, load=families, watched=families, conditions=Conditions(seed))
+        return self._launcher.run(HEAD, plan, deadline).recording.variants
+
+    def _unit_on_head(self, unit: str, like: RunPlan, deadline: Deadline) -> Recording:
+        plan = RunPlan(select=[], load=[unit], test_timeout=like.test_timeout)
+        return self._launcher.run(HEAD, plan, deadline).recording
