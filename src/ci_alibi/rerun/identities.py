@@ -13,6 +13,7 @@ from ci_alibi.rerun.random_titles import RandomTitles
 from ci_alibi.rerun.renaming import Renaming
 from ci_alibi.rerun.same_test import name_on
 from ci_alibi.rerun.variants import Variants
+from ci_alibi.runners.driven import DrivenRunner
 from ci_alibi.runners.interface import RunPlan
 from ci_alibi.system.process import Deadline
 
@@ -44,12 +45,20 @@ class Identities:
         if result.status is None:
             return result
         again = self._variants.learn(tree, result.recording, lambda seed: self._variants_on_head(seed, deadline))
-        if tree.side == "head" and self._launcher.runner.replays_units and result.recording.ending:
+        runner = self._launcher.runner
+        if (
+            tree.side == "head"
+            and isinstance(runner, DrivenRunner)
+            and runner.replays_units
+            and result.recording.ending
+        ):
             crashed = any(each.crashed for each in result.recording.attempts.values())
             lost = [] if crashed or result.recording.unloaded else result.recording.missing
             again |= self._titles.learn(lost, lambda unit: self._unit_on_head(unit, plan, deadline))
         elif tree.side == "base":
             again |= self._titles.learn_steady(tree, result.recording)
+        if again and (random := self._variants.random_ids | self._titles.random_ids):
+            self._launcher.runner = replace(self._launcher.runner, random_ids=runner.random_ids | random)
         return self._run(tree, plan, start) if again else result
 
     def _run(self, tree: Tree, plan: RunPlan, start: Callable[[RunPlan], RunResult]) -> RunResult:

@@ -26,9 +26,12 @@ class RandomTitles:
         self._patterns: dict[str, list[str]] = {}
         """Each with the first run's tests that it stands for, in order."""
 
+    @property
+    def random_ids(self) -> set[str]:
+        return {test for tests in self._patterns.values() for test in tests}
+
     def plan(self, plan: RunPlan) -> RunPlan:
-        random = {test for tests in self._patterns.values() for test in tests}
-        units = [unit_of(test) for test in plan.load or () if test in random]
+        units = sorted(map(unit_of, self.random_ids.intersection(plan.load or ())))
         return replace(plan, load=[*(plan.load or ()), *units]) if units else plan
 
     def recording(self, tree: Tree, recording: Recording) -> Recording:

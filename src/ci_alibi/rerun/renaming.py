@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from pathlib import PurePosixPath
 from typing import TypeVar
 
+from ci_alibi.model.evidence import Attempt
 from ci_alibi.model.recording import Recording
 from ci_alibi.runners.driven import unit_of
 from ci_alibi.runners.interface import RunPlan
@@ -45,7 +47,28 @@ class Renaming:
         )
 
     def recording(self, recording: Recording) -> Recording:
-        return renamed(recording, self.here) if self._there else recording
+        if not self._there:
+            return recording
+        moved = {name: each for name, each in recording.failures.items() if name in self._here}
+        attempts = {name: _placed(each, name, self._here[name]) for name, each in moved.items()}
+        return renamed(replace(recording, attempts={**recording.attempts, **attempts}), self.here)
+
+
+def _placed(attempt: Attempt, old: str, new: str) -> Attempt:
+    """The place of a crash or of a subtest's failure holds the test's own name."""
+
+    def spellings(test: str) -> list[str]:
+        file, *path = test.partition("[")[0].split("::")
+        return [f"{PurePosixPath(file).name}:{''.join(path[-1:])}", ".".join(path)]
+
+    def step(text: str) -> str:
+        for before, after in zip(spellings(old), spellings(new), strict=True):
+            if text == before or text.startswith((f"{before} ", f"{before}[")):
+                return after + text.removeprefix(before)
+        return text
+
+    failures = [replace(each, place=each.place and tuple(map(step, each.place))) for each in attempt.failures]
+    return replace(attempt, failures=tuple(failures))
 
 
 def renamed(recording: Recording, name: Callable[[str], str]) -> Recording:

@@ -34,6 +34,10 @@ class Variants:
         self._places: dict[Tree, dict[str, dict[str, int]]] = defaultdict(dict)
         """By family, for the tests that their id does not find."""
 
+    @property
+    def random_ids(self) -> set[str]:
+        return {test for places in self._places[HEAD].values() for test in places}
+
     def plan(self, tree: Tree, plan: RunPlan) -> RunPlan:
         known = self._places[HEAD if tree.side == "head" else tree]
         aliases = {family: places for family, places in known.items() if places}

@@ -159,6 +159,8 @@ class DrivenRunner(Runner):
     """The shim starts and records it."""
     is_recognised: ClassVar[bool] = True
     """`alibi rerun` can find it in a command."""
+    replays_units: ClassVar[bool] = False
+    """A unit is a process of its own, whose tests cannot all be listed without running them."""
     takes_order: ClassVar[bool] = False
     """It follows `DrivenPlan.first_order`. Another runner's order follows from `seed` and from its tests."""
 
@@ -328,6 +330,8 @@ class DrivenRunner(Runner):
         return {name: self.env[name].replace(str(self.root), top) for name in names}
 
     def reproduce(self, tests: Sequence[str], home: Path, variables: Mapping[str, str], *, times: int = 1) -> str:
+        if not self.random_ids.isdisjoint(tests):
+            tests, times = list(dict.fromkeys(map(unit_of, tests))), 1
         words = self.command(tests) if tests else [Path(self.argv[0]).name, *self.argv[1:]]
         if times > 1 and self.is_recognised and not any(map(is_fixture, tests)):
             words = ["alibi", "rerun", *tests, "--times", str(times), "--", *words]

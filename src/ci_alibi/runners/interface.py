@@ -166,11 +166,11 @@ class Runner(ABC):
     """The top of the checkout."""
     lists_base: bool = False
     """The base's tests are wanted for their own sake, even if that takes a run of them all."""
+    random_ids: frozenset[str] = frozenset()
+    """The first run's tests that have another name in each run, so that no command can select them by it."""
 
     has_exact_reports: ClassVar[bool] = False
     """Its JUnit reports name tests and word failures as its events do, so `match` needs only a list of the tests."""
-    replays_units: ClassVar[bool] = False
-    """A unit is a process of its own, whose tests cannot all be listed without running them."""
 
     @property
     def env(self) -> Mapping[str, str]:

@@ -142,6 +142,8 @@ class Pytest(Runner):
             return re.sub(rf"{re.escape(str(home))}(?=[\\/:]|$)", lambda _: self._near(home), word)
 
         args, program = self.invocation.argv, self._typed_program(home)
+        if not self.random_ids.isdisjoint(tests):
+            tests, times = [test.partition("[")[0] if test in self.random_ids else test for test in tests], 1
         if tests and is_fixture(tests[-1]):  # No id selects it, and a conftest.py has no tests.
             scope, times = scope_of(tests[-1]), 1
             tests = (tests[:-1] or [scope]) if scope.partition("::")[0] in self.files else []

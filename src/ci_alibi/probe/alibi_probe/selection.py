@@ -76,7 +76,8 @@ class Selection:
         for arg in config.args:
             path = Path(os.path.abspath(config.invocation_params.dir / arg.split("::")[0]))
             if not path.exists():
-                kept += [arg] if config.option.pyargs or self._plan["select"] is None else []
+                is_wanted = self._plan["select"] is None and not self._plan["moved_files"]
+                kept += [arg] if config.option.pyargs or is_wanted else []
             elif not self._unwanted(path):
                 kept.append(arg if self._plan["select"] is None else arg.split("::")[0])
         named = [Path(os.path.abspath(config.invocation_params.dir / arg)) for arg in kept]

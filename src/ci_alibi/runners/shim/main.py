@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import linecache
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -29,6 +30,7 @@ sys.path.append(str(probe.HOME))
 from alibi_probe.channel import Channel, load
 from alibi_probe.hiding import hidden
 
+_TITLE = re.compile(r"""^(?:test|it)\((["'`]).*?\1,""")
 _MOST_TEXT = 400_000  # More than CTest keeps, so that a new failure in the middle of its output counts.
 _MOST_ERRORS = 1000
 
@@ -118,7 +120,10 @@ def _described(error: Error, paths: CheckoutPaths) -> dict[str, Any]:
         (file, line) for file, line in frames if file.is_relative_to(paths.root) and "node_modules" not in file.parts
     ]
     stack = [(str(file), line, "", linecache.getline(str(file), line).strip()) for file, line in own if file.is_file()]
-    place = ["".join(source.split()) if file == stack[0][0] else Path(file).name for file, _, _, source in stack]
+    place = [
+        "".join(_TITLE.sub("", source).split()) if file == stack[0][0] else Path(file).name
+        for file, _, _, source in stack
+    ]
     if len(text := error.message) > _MOST_TEXT:
         error = replace(error, message=f"{text[: _MOST_TEXT // 2]}\n...\n{text[-_MOST_TEXT // 2 :]}")
     return {
