@@ -113,6 +113,11 @@ def test_an_excuse_for_the_last_test_does_not_cover_the_fixture(bench):
     assert (recording.failures, recording.ending.status) == ({}, 0)
 
 
+def test_a_fixture_that_is_torn_down_twice_fails_in_both_ways(bench):
+    bench.pull_request({"test_a.py": SERVER.replace("autouse=True", "autouse=True, params='xy'")})
+    assert [each.place[0] for each in bench.pytest()[1].attempts[FIXTURE].failures] == ["'x'", "'y'"]
+
+
 def test_an_attempt_that_a_plugin_retries_without_a_report_is_recorded(bench):
     quiet_retry = """
         from _pytest.runner import runtestprotocol

@@ -83,8 +83,9 @@ def test_fixtures_subtests_crashes_and_imports_are_each_named(project):
     loads = "import calc\nassert calc.add(1, 1), 'at import'\n" + TESTS.replace("\n    ", "\n").replace("1.5", "1")
     project.pull_request({"calc.py": CALC, "test_a.py": tests, "test_b.py": loads}, BREAKS_ADD)
     run = project.alibi("run", "--base", "main", "--", sys.executable, "-m", "unittest")
-    names = ["A::test_it", "B::test_it", "C::test_crash", "C::test_parts"]
-    assert run.verdicts == dict.fromkeys([*(f"test_a.py::{name}" for name in names), "test_b.py"], INTRODUCED)
+    names = ["A::test_it", "B::class (teardown)", "C::test_crash", "C::test_parts"]
+    introduced = dict.fromkeys([*(f"test_a.py::{name}" for name in names), "test_b.py"], INTRODUCED)
+    assert run.verdicts == introduced | {"test_a.py::B::test_it": BROKEN_BEFORE}
     assert run.findings["test_b.py"]["message"] == "AssertionError: at import"
 
 

@@ -8,7 +8,7 @@ from collections.abc import Collection
 from ci_alibi.model.recording import Recording
 from ci_alibi.model.run import RunResult, Tree
 
-_PATIENCE_S, _PATIENCE_AGAIN_S = 120, 2
+_PATIENCE_S, _LEAST_PATIENCE_S, _PATIENCE_AGAIN_S = 120, 20, 2
 _SHARE_OF_BUDGET = 1 / 6
 _BODIES, _STARTS = 10, 3
 
@@ -31,8 +31,8 @@ class TimeLimit:
 
     def of(self, tree: Tree, tests: Collection[str], seconds_left: float) -> float:
         if self._given or not self._start:
-            return self._given or min(self.longest, max(seconds_left / 2, 2 * self._slowest + _PATIENCE_AGAIN_S))
-        patience = min(_PATIENCE_S, seconds_left * _SHARE_OF_BUDGET) + 2 * self._slowest
+            return self._given or min(self.longest, max(seconds_left / 2, _LEAST_PATIENCE_S + 2 * self._slowest))
+        patience = min(_PATIENCE_S, max(seconds_left * _SHARE_OF_BUDGET, _LEAST_PATIENCE_S)) + 2 * self._slowest
         if any(name in self._hung[tree] for test in tests for name in (test, test.partition("::")[0])):
             patience = 0
         body = max((self._seconds.get(test, 0.0) for test in tests), default=0.0)

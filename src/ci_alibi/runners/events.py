@@ -218,7 +218,12 @@ class _Reader:
         if test not in self._fixtures:
             self._fixtures[test] = None
             self._set(collected=[*(self._so_far.collected or ()), test])
-        self._record(test, self._translator.attempt(event["outcome"], event["failures"]))
+        earlier, attempt = self._attempts.get(test), self._translator.attempt(event["outcome"], event["failures"])
+        self._record(test, attempt)
+        if (
+            earlier and earlier.failed
+        ):  # It is torn down for each parameter and in each worker, and fails in all those ways.
+            self._attempts[test] = replace(earlier, failures=tuple(dict.fromkeys(earlier.failures + attempt.failures)))
 
     def _on_variants(self, event: Event) -> None:
         self._variants[event["family"]] = [Variant(*each) for each in event["variants"]]

@@ -244,8 +244,13 @@ def test_every_way_to_fail_in_unittest_is_seen_and_a_rerun_goes_on_after_each(be
     bench.write({"test_a.py": UNITTEST, "test_b.py": "import gone"})
     folder, _ = bench.probed([sys.executable, "-m", "unittest", "--failfast"], rerun=True)
     _, recording = bench.first_run(invocations(folder / probe.DRIVEN)[0], 1)
-    failed = ["test_set_up", "test_torn_down", "test_unexpected", "test_subtest", "test_then_skipped", "test_b.py"]
-    others = {"test_expected": "xfailed", "test_skipped": "skipped", "test_passes": "passed"}
+    failed = ["test_set_up", "class (teardown)", "test_unexpected", "test_subtest", "test_then_skipped", "test_b.py"]
+    others = {
+        "test_expected": "xfailed",
+        "test_skipped": "skipped",
+        "test_passes": "passed",
+        "test_torn_down": "passed",
+    }
     assert outcomes(recording) == dict.fromkeys(failed, "failed") | others
     assert "second" in recording.attempts["test_a.py::C::test_subtest"].failures[0].place[-1]
 

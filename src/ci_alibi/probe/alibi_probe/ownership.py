@@ -33,7 +33,7 @@ class SharedFixtures:
 
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
-        self._errors: list[tuple[str, BaseException]] = []
+        self._errors: list[tuple[str, BaseException, object]] = []
         self._ended: list[str] = []
 
     @pytest.hookimpl(hookwrapper=True)
@@ -42,15 +42,16 @@ class SharedFixtures:
         if fixturedef.scope != "function" and not outcome.excinfo and not isinstance(request.node, pytest.Item):
             name = f"{_scope(fixturedef, request)}::{fixture_name(fixturedef.argname)}{TEARDOWN}"
             own = getattr(fixturedef, "_finalizers", [])
-            own[:] = [lambda: self._ended.append(name), *(self._watched(name, each) for each in own)]
+            parameter = getattr(request, "param", None)
+            own[:] = [lambda: self._ended.append(name), *(self._watched(name, parameter, each) for each in own)]
 
-    def _watched(self, name: str, finalizer: Callable[[], object]) -> Callable[[], object]:
+    def _watched(self, name: str, parameter: object, finalizer: Callable[[], object]) -> Callable[[], object]:
         def call() -> object:
             __tracebackhide__ = True
             try:
                 return finalizer()
             except BaseException as error:
-                self._errors.append((name, error))
+                self._errors.append((name, error, parameter))
                 raise
 
         return call
@@ -59,16 +60,16 @@ class SharedFixtures:
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
         report, plan = (yield).get_result(), self._channel.plan
         errors, ended, self._errors, self._ended = self._errors, self._ended, [], []
-        failed = dict.fromkeys(name for name, _ in errors)
+        failed = dict.fromkeys(name for name, *_ in errors)
         for name in ended:
             if name in plan["watched"] and name not in failed:
                 self._channel.emit("fixture", test=name, outcome="passed", failures=[])
         for name in failed:
             outcome = "failed" if report.failed and name not in plan["expected"] else "xfailed"
-            own = [_failure(error) for owner, error in errors if owner == name]
+            own = [_failure(error, parameter) for owner, error, parameter in errors if owner == name]
             self._channel.emit("fixture", test=name, outcome=outcome, failures=own)
         if errors and report.failed and call.when == "teardown" and call.excinfo:
-            theirs = {id(leaf) for _, error in errors for leaf in _leaves(error)}
+            theirs = {id(leaf) for _, error, _ in errors for leaf in _leaves(error)}
             report.of_a_fixture = theirs.issuperset(map(id, _leaves(call.excinfo.value)))
             if report.of_a_fixture and failed.keys() <= set(plan["expected"]):
                 report.outcome, report.wasxfail = "skipped", "Alibi excused this failure"
@@ -93,10 +94,13 @@ def _leaves(error: BaseException) -> Iterator[BaseException]:
         yield error
 
 
-def _failure(error: BaseException) -> dict[str, Any]:
+def _failure(error: BaseException, parameter: object) -> dict[str, Any]:
     info = pytest.ExceptionInfo.from_exc_info((type(error), error, error.__traceback__))  # type: ignore[arg-type]
     message = failures.shortened(info.exconly(tryshort=True), 20_000)
-    return {"phase": "teardown", "message": message, "wording": "pytest", **failures.describe(error)}
+    details = failures.describe(error)
+    if parameter is not None:
+        details["place"].insert(0, repr(parameter) if isinstance(parameter, (str, int)) else type(parameter).__name__)
+    return {"phase": "teardown", "message": message, "wording": "pytest", **details}
 
 
 class SilentRetries:

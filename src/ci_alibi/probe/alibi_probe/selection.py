@@ -179,7 +179,7 @@ def _parameters(item: pytest.Item) -> dict[str, object]:
 
 
 def _values(item: pytest.Item) -> list[object] | None:
-    return list(_parameters(item).values()) or variants.enclosed(getattr(item, "function", None))
+    return list(_parameters(item).values()) or variants.enclosed(getattr(item, "function", None), item.name)
 
 
 def _numbers(item: pytest.Item) -> str:

@@ -250,7 +250,8 @@ def _users(fixture: str, tests: Iterable[str]) -> list[str]:
 
 
 def _values(test: Any) -> list[object] | None:
-    return variants.enclosed(getattr(test, getattr(test, "_testMethodName", ""), None))
+    name = getattr(test, "_testMethodName", "")
+    return variants.enclosed(getattr(test, name, None), name)
 
 
 def _both(ours: Callable[..., None], theirs: Callable[..., None]) -> Callable[..., None]:

@@ -50,11 +50,11 @@ def follow_plan(
     return names
 
 
-def enclosed(method: object) -> list[object] | None:
-    """The values with which a decorator such as `parameterized.expand` or `ddt` made this method."""
+def enclosed(method: object, name: str) -> list[object] | None:
+    """The values with which something, such as `parameterized` or `ddt`, made a method that no `def` names so."""
     function: Any = getattr(method, "__func__", method)
     with suppress(AttributeError, TypeError, ValueError):
-        if function.__name__ != function.__wrapped__.__name__:
+        if function.__qualname__.rpartition(".")[2] != name:
             return [cell.cell_contents for cell in function.__closure__ if not callable(cell.cell_contents)]
     return None
 
