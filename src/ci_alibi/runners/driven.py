@@ -20,7 +20,7 @@ from random import Random
 from typing import Any, ClassVar, Self
 
 from ci_alibi.model.evidence import Attempt
-from ci_alibi.model.recording import Recording
+from ci_alibi.model.recording import Recording, is_fixture
 from ci_alibi.reports.case import Case
 from ci_alibi.runners import probe
 from ci_alibi.runners.events import invocations, read_recording
@@ -330,8 +330,10 @@ class DrivenRunner(Runner):
         return {name: self.env[name].replace(str(self.root), top) for name in names}
 
     def reproduce(self, tests: Sequence[str], home: Path, variables: Mapping[str, str], *, times: int = 1) -> str:
+        if not self.random_ids.isdisjoint(tests):
+            tests, times = list(dict.fromkeys(map(unit_of, tests))), 1
         words = self.command(tests) if tests else [Path(self.argv[0]).name, *self.argv[1:]]
-        if times > 1 and self.is_recognised:
+        if times > 1 and self.is_recognised and not any(map(is_fixture, tests)):
             words = ["alibi", "rerun", *tests, "--times", str(times), "--", *words]
         folder = Path(os.path.relpath(self.cwd, home)).as_posix()
         top = Path(os.path.relpath(home, self.cwd)).as_posix()
