@@ -9,13 +9,10 @@ from publish import ci
 from render.samples import BASE, HEAD, flake, regression, result, tallies
 
 from ci_alibi.github.context import Context
-from ci_alibi.job.same_job import redefining_file
 from ci_alibi.model import history
 from ci_alibi.model.result import Origination, Problem
 from ci_alibi.publish.trunk_uploads import trunk_uploads
 from ci_alibi.system.errors import AlibiError
-from ci_alibi.system.git import Repository
-from ci_alibi.trees.base import Base, BaseClues
 from ci_alibi.verdict.history import recorded_kind
 from ci_alibi.verdict.uploads import objection, with_uploads
 
@@ -118,24 +115,6 @@ def test_each_fault_has_its_remedy(github, runs, excuses):
     assert "It has expired. The next push" in excuses()
 
 
-def test_which_edits_make_it_another_job(tmp_path):
-    project, workflow = Project(tmp_path).pull_request(ci.FILES), ".github/workflows/ci.yml"
-
-    def redefines(files, job="test"):
-        project.write(ci.FILES | files)
-        base = Base(Repository(project.root, project.temp), BaseClues(ref="main"))
-        return redefining_file(base, {"GITHUB_JOB": job, "GITHUB_WORKFLOW_REF": f"a/b/{workflow}@refs/heads/a/b"})
-
-    harmless = {"ruff check": "mypy", "[push, ": "[", "    runs-on": "    timeout-minutes: 5 # Enough.\n    runs-on"}
-    for old, new in harmless.items():
-        assert redefines({workflow: ci.WORKFLOW.replace(old, new)}) is None
-    for old, new in {"fast": "slow", "ubuntu-latest": "arm", "run: pytest": "run: pytest -O", "jobs:": "[jobs"}.items():
-        assert redefines({workflow: ci.WORKFLOW.replace(old, new)}) == workflow
-    assert redefines({workflow: ci.WORKFLOW.replace("ruff", "mypy")}, job="alibi-leg") == workflow
-    assert redefines({"tools/python/action.yml": "runs: {}"}) == "tools/python/action.yml"
-    assert redefines({"tools/python/action.yml": "runs: {}"}, job="lint") is None
-
-
 def land(project, github, runs, files, *words):
     ci.job(project, github, push(runs, project.commit(files)), *words)
 
@@ -152,7 +131,7 @@ def project(tmp_path):
     return project
 
 
-def test_a_job_uses_it_unless_the_change_redefines_the_job(project, github, runs):
+def test_a_job_uses_it_also_where_the_change_edits_the_job(project, github, runs):
     def on_paper(files):
         project.git("checkout", "-q", "-B", "pr", "main")
         run = runs.start(project.commit(files))
@@ -166,8 +145,7 @@ def test_a_job_uses_it_unless_the_change_redefines_the_job(project, github, runs
     steady = regression(finding["test"], signature=tuple(finding["signature"]))
     ci.upload(push(runs, base), replace(RED, commit=base, findings=(steady,), platforms=alone.result["platforms"]))
     assert on_paper({"README.md": "New."}).status == 0
-    redefined = on_paper({".github/workflows/ci.yml": ci.WORKFLOW.replace("fast", "slow")})
-    assert redefined.status == 1 and "redefines the job" in redefined.result["notes"][0]
+    assert on_paper({".github/workflows/ci.yml": ci.WORKFLOW.replace("fast", "slow")}).status == 0
 
 
 def test_a_green_run_asks_for_nothing(project, github, runs):

@@ -52,6 +52,8 @@ def test_a_traced_run_follows_a_child_in_any_language(bench, tree, script, doubt
 
 @posix
 def test_the_base_cannot_write_to_the_checkout(bench):
-    bench.pull_request(one(f"open({str(bench.root / 'tests/data.txt')!r}, 'w')"), {"tests/data.txt": "mine", **one("pass")})
+    bench.pull_request(
+        one(f"open({str(bench.root / 'tests/data.txt')!r}, 'w')"), {"tests/data.txt": "mine", **one("pass")}
+    )
     result = run(bench.pytest_launcher()[0], BASE)
     assert ((bench.root / "tests/data.txt").read_text(), "tried to write" in result.doubt.text) == ("mine", True)

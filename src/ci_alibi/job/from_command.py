@@ -136,6 +136,7 @@ class _CommandRun:
         recording = runner.first_run(status, paths, paths.noise(runner.env))
         runner = runner.after(None, recording)
         self.seen.append((runner, recording))
+        job.writer.suite = job.lists.prefix(runner.names_from)
         if self._first:
             job.writer.count(recording)
         if status is not None and (ending := recording.ending) and ending.status and not job.advisory:

@@ -70,6 +70,7 @@ def triage(job: Job, report: Report, status: int | None) -> None:
                 )
                 if recording.attempts:
                     first = _first_run(job, report, 0 if measured else status, recording, launcher, session)
+                    job.writer.suite = job.lists.prefix(launcher.runner.names_from)
                     excused = settle(job, first, excused)
                 if measured:
                     excused, gated = settle(job, measured, excused), True

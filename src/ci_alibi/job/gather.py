@@ -15,7 +15,7 @@ from ci_alibi.job.variables import missing_variable
 from ci_alibi.model.evidence import Attempt, Evidence
 from ci_alibi.model.run import BASE
 from ci_alibi.rerun.launcher import Launcher
-from ci_alibi.rerun.same_test import base_lacks
+from ci_alibi.rerun.same_test import base_lacks, name_on
 from ci_alibi.rerun.scheduler import Slot
 from ci_alibi.trees.base import NoBase
 from ci_alibi.verdict import findings
@@ -26,9 +26,12 @@ _ABSENT = Attempt("absent")
 def gather(job: Job, launcher: Launcher, first: FirstRun, slot: Slot, tests: Sequence[str]) -> list[Evidence]:
     change = launcher.workspace.change()
     job.writer.set_base(job.config.base.known)
-    history, known = trunk_results(job, tests), []
+    on_base = {test: name_on(launcher, BASE, test) or test for test in tests}
+    history, known = trunk_results(job, list(on_base.values())), []
     for evidence in first_evidence(first.recording, tests):
-        evidence = replace(evidence, history=history.of(evidence.test), listed=listed(first.lists, evidence.test))
+        evidence = replace(
+            evidence, history=history.of(on_base[evidence.test]), listed=listed(first.lists, evidence.test)
+        )
         if isinstance(change, NoBase):
             evidence = replace(evidence, no_base=str(change))
         elif base_lacks(launcher, evidence.test):

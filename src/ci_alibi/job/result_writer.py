@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from ci_alibi.job.suites import with_folders
 from ci_alibi.model.recording import Recording
 from ci_alibi.model.result import Claim, Counts, Finding, ListChange, Problem, Rerun, Result
 from ci_alibi.system.masking import masked
@@ -21,9 +22,11 @@ class ResultWriter:
         """The fields that are no list of findings, problems, notes or claims."""
         self._path = path
         self._start = time.monotonic()
-        self._outcomes: dict[str, str] = {}
-        self._findings: dict[str, Finding] = {}
-        self._pending: dict[str, Finding] = {}
+        self.suite = ""
+        """The folder from which the names of the tests at hand start. Two suites may use one name."""
+        self._outcomes: dict[tuple[str, str], str] = {}
+        self._findings: dict[tuple[str, str], Finding] = {}
+        self._pending: dict[tuple[str, str], Finding] = {}
         self._problems: dict[Problem, None] = {}
         self._notes: dict[str, None] = {}
         self._claims: dict[str, Claim] = {}
@@ -60,12 +63,18 @@ class ResultWriter:
         for test, attempt in first_run.attempts.items():
             ended = first_run.final.get(test, "failed")
             outcome = "flaky" if attempt.failed and ended == "passed" else ended
-            if self._outcomes.get(test) != "failed":
-                self._outcomes[test] = outcome
+            if self._outcomes.get((self.suite, test)) != "failed":
+                self._outcomes[self.suite, test] = outcome
         tally = Counter(self._outcomes.values())
         skipped = tally["skipped"] + tally["xfailed"]
         self.set_counts(
-            Counts(tests=len(self._outcomes), failed=tally["failed"], flaky=tally["flaky"], skipped=skipped)
+            Counts(
+                tests=len(self._outcomes),
+                failed=tally["failed"],
+                flaky=tally["flaky"],
+                skipped=skipped,
+                xfailed=tally["xfailed"],
+            )
         )
 
     def count_reported(self, counts: Counts) -> None:
@@ -77,7 +86,7 @@ class ResultWriter:
 
     def add_pending(self, findings: Iterable[Finding]) -> None:
         """Save these failures, which block until each has its verdict."""
-        self._pending.update({finding.test: finding for finding in findings})
+        self._pending.update({(self.suite, finding.test): finding for finding in findings})
         self.save()
 
     def drop_pending(self) -> None:
@@ -86,15 +95,15 @@ class ResultWriter:
 
     def add_finding(self, finding: Finding) -> None:
         """A command can run one test twice, in two configurations. Then the worse verdict stands."""
-        self._pending.pop(finding.test, None)
-        earlier = self._findings.get(finding.test)
+        self._pending.pop(key := (self.suite, finding.test), None)
+        earlier = self._findings.get(key)
         if earlier is None or not earlier.blocking:
-            self._findings[finding.test] = finding
+            self._findings[key] = finding
 
     def amend(self, old: Finding, new: Finding) -> None:
-        current = self._findings.get(old.test)
+        current = self._findings.get(key := (self.suite, old.test))
         if current == old or (current and new.blocking and not current.blocking):
-            self._findings[old.test] = new
+            self._findings[key] = new
 
     def add_problems(self, *problems: Problem | None) -> None:
         self._problems |= dict.fromkeys(filter(None, problems))
@@ -110,12 +119,12 @@ class ResultWriter:
         self._header = replace(self._header, reruns=(*self._header.reruns, rerun))
 
     def save(self, *, complete: bool = False) -> Result:
-        result = masked(self._result(self._findings | self._pending, complete=complete))
+        result = masked(self._result(with_folders(self._findings | self._pending, self._outcomes), complete=complete))
         if self._path:
             write_json(result, self._path)
         return result
 
-    def _result(self, findings: dict[str, Finding], *, complete: bool) -> Result:
+    def _result(self, findings: dict[tuple[str, str], Finding], *, complete: bool) -> Result:
         result = replace(
             self._header,
             complete=complete,

@@ -142,20 +142,20 @@ class CheckoutSlot:
 
     def _alone(self, spec: RunSpec, deadline: Deadline) -> RunResult:
         attempts: dict[str, Attempt] = {}
-        seconds = 0.0
+        seconds, doubt = 0.0, None
         while waiting := tuple(test for test in spec.tests if test not in attempts):
             result = self._in_one_process(replace(spec, tests=waiting), deadline)
-            seconds += result.seconds
+            seconds, doubt = seconds + result.seconds, doubt or result.doubt
             # The tests after one that killed or spoiled the process get another.
             ran = [test for test in result.recording.attempts if test in waiting]
             last = next((test for test in ran if _ends_process(result.attempt(test))), None)
             attempts |= {test: result.attempt(test) for test in (ran[: ran.index(last) + 1] if last else waiting)}
-        return RunResult(tree=spec.tree, attempts=attempts, seconds=seconds)
+        return RunResult(tree=spec.tree, attempts=attempts, seconds=seconds, doubt=doubt)
 
     def _replay(self, spec: RunSpec, deadline: Deadline) -> RunResult:
         """An earlier test that crashes is left out, and the replay starts again."""
         attempts: dict[str, Attempt] = {}
-        seconds, known_crashers = 0.0, self._crashers[spec.tree]
+        seconds, doubt, known_crashers = 0.0, None, self._crashers[spec.tree]
         for crashes in range(_MOST_CRASHES + 1):
             rest = replace(spec, tests=tuple(test for test in spec.tests if test not in attempts))
             order = [
@@ -163,7 +163,7 @@ class CheckoutSlot:
             ]
             result = self._in_one_process(replace(rest, context=InOrder(tuple(order), load_all=True)), deadline)
             result = _doubted_if_incomplete(result, rest.tests)
-            seconds += result.seconds
+            seconds, doubt = seconds + result.seconds, doubt or result.doubt
             attempts |= self._struck(result, rest.tests)
             crashers = {test for test, attempt in result.recording.attempts.items() if attempt.crashed}
             known_crashers |= crashers
@@ -173,7 +173,7 @@ class CheckoutSlot:
                     attempts[test] = result.attempt(test)
             if len(attempts) == len(spec.tests):
                 break
-        return RunResult(tree=spec.tree, attempts=attempts, seconds=seconds)
+        return RunResult(tree=spec.tree, attempts=attempts, seconds=seconds, doubt=doubt)
 
     def _parallel_replay(self, spec: RunSpec, deadline: Deadline) -> RunResult:
         """Without the tests that started only after these had ended."""

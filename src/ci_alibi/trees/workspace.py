@@ -95,7 +95,13 @@ class Workspace:
 
     def change(self, tree: Tree = BASE) -> Change | NoBase:
         """The files in which the head differs from `tree`."""
-        return sources if isinstance(sources := self.sources(tree), NoBase) else sources.change
+        if isinstance(sources := self.sources(tree), NoBase):
+            return sources
+        return (
+            {name: each for name, each in sources.change.items() if name not in tree.from_head}
+            if tree.from_head
+            else sources.change
+        )
 
     def sets_up(self, tree: Tree) -> bool:
         """Whether the tree gets a set-up of its own. After a change to prose alone, `setup` would do as it did."""

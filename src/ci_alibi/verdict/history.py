@@ -52,7 +52,8 @@ def on_record(evidence: Evidence) -> Kind | None:
     )
     on_base = evidence.in_order.base if kind == "order-dependent" else evidence.alone.base + evidence.in_order.base
     denied = any(
-        each.passed or (each.failed and not each.doubt and not KnownFailures(each.failures).cover(telling.failures))
+        each.outcome in ("passed", "absent")
+        or (each.failed and not each.doubt and not KnownFailures(each.failures).cover(telling.failures))
         for each in on_base
     )
     return None if denied else kind

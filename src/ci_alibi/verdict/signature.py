@@ -40,7 +40,7 @@ _VARYING = [
         (r"\benviron\(\{.*?['\"]\}\)", "environ(<variables>)"),  # a rerun has variables of Alibi's own
         (r"Skipping \d+ identical", "Skipping <n> identical"),
         (r"(?:[\\/]+pytest-of-[^\\/]+[\\/]+pytest-\d+|[\\/]+basetemp-\d+)(?:[\\/]+popen-gw\d+)?", ""),
-        (r"(<tmp>[\\/]+test\w*?)\d+\b", r"\1"),
+        (r"(<tmp>[\\/]+test)\w*?\d+\b", r"\1"),
         (r"(<tmp>[\\/]+[\w.-]*?)[a-z0-9_]{8}(?=\.\w+|[\\/'\"\s):,]|$)", r"\1<random>"),
         (r"\btmp[a-z0-9_]{8}\b", "tmp<random>"),
         (r"(?i)(?<=\bat )0x[0-9a-f]{4,}|\b0x(?:0000)?[57][0-9a-f]{11}\b", "<address>"),

@@ -13,7 +13,7 @@ from typing import Any
 import pytest
 
 import alibi_probe
-from alibi_probe import gates, selection
+from alibi_probe import gates, ownership, selection
 from alibi_probe.channel import Channel
 from alibi_probe.invocation import announce, announce_exit, announce_failed_start, main_pid
 from alibi_probe.recorder import Recorder
@@ -156,6 +156,9 @@ class Probe:
             return
         recorder = Recorder(self.channel, self._parent or self.channel.name)
         plugins.register(recorder, "alibi-recorder")
+        plugins.register(ownership.SharedFixtures(self.channel), "alibi-fixtures")
+        plugins.register(ownership.SilentRetries(recorder), "alibi-retries")
+        plugins.register(selection.Variants(self.channel, recorder.name, recorder.names), "alibi-variants")
         if self._plan["rerun"]:
             plugins.register(recorder.selection, "alibi-selection")
         if self._plan["leaks"] or self._plan["after_collection"]:

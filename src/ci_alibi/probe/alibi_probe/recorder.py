@@ -10,7 +10,7 @@ from typing import Any
 
 import pytest
 
-from alibi_probe import failures, imports
+from alibi_probe import failures, imports, timer
 from alibi_probe.channel import APPEND, Channel
 from alibi_probe.gates import setting
 from alibi_probe.selection import Selection
@@ -30,6 +30,8 @@ class Recorder:
         self._plan = channel.plan
         self._expected = set(self._plan["expected"])
         self._alias = self._plan["alias"]
+        self.names: dict[str, str] = {}
+        """For the variants that go by another id than their own."""
         self.selection = Selection(self._plan, self.name)
         self._timed = 0.0
         """The seconds of earlier tests that the running timer has counted."""
@@ -40,7 +42,8 @@ class Recorder:
         """The id as a plain run in the user's checkout has it: xdist appends @group, and a parameter can be a path."""
         if "@" in nodeid:
             nodeid = _XDIST_GROUP.sub("", nodeid)
-        return nodeid.replace(*self._alias) if self._alias else nodeid
+        name = nodeid.replace(*self._alias) if self._alias else nodeid
+        return self.names.get(name, name)
 
     def _begin(self) -> None:
         self._outcome = "passed"
@@ -122,7 +125,7 @@ class Recorder:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._seconds += report.duration
         outcome: str = report.outcome
-        if outcome == "passed":
+        if outcome == "passed" or getattr(report, "of_a_fixture", False):
             return
         subtest = hasattr(report, "context")
         if outcome != "skipped":  # "failed", or a retry plugin's "rerun"
@@ -156,12 +159,12 @@ class Recorder:
 
     def _watch_clock(self) -> None:
         if self._plan["test_timeout"]:
-            faulthandler.dump_traceback_later(self._plan["test_timeout"], file=self._stack, exit=True)
+            timer.start(self._plan["test_timeout"], self._stack)
 
     def _stop_clock(self) -> None:
         self._timed = 0.0
         if self._plan["test_timeout"]:
-            faulthandler.cancel_dump_traceback_later()
+            timer.stop()
 
 
 def _failure(report: Any, phase: str, details: dict[str, Any]) -> dict[str, Any]:
