@@ -170,11 +170,15 @@ FLAKY_HERE = {
     "it flakes with its own value": (FLAKY, {"head": runs(4, 20, OTHER_VALUE)}),
     "it first failed in its own way": (FLAKY, {"first": OTHER}),
     "it flakes on a doubted base": (FLAKY, {"base": runs(4, 20, DOUBTED)}),
-    "a rerun fails as only a doubted base does": (RARE | {"first": OTHER}, {"base": runs(4, 150, DOUBTED)}),
-    "it first failed as only a doubted base does": (
-        RARE | {"head": runs(1, 60, OTHER)},
-        {"base": runs(4, 150, DOUBTED)},
+    "a doubted base's failures are no passes": (
+        RARE | {"head": runs(1, 25), "base": runs(4, 25)},
+        {"base": runs(4, 25, DOUBTED)},
     ),
+    "a rare failure, and the base has only doubted runs": (
+        RARE | {"base": runs(4, 154, DOUBTED)},
+        {"base": [DOUBTED] * 154},
+    ),
+    "too frequent to clear beside a doubted base": (RARE | {"base": runs(4, 154, DOUBTED)}, {"head": runs(12, 60)}),
 }
 
 IN_A_LONG_SUITE = {

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from ci_alibi.experiments import seeds
 from ci_alibi.experiments.protocol import Experiment, time_left
 from ci_alibi.model.evidence import Conditions, Evidence, Reruns
 from ci_alibi.model.recording import Recording, RunOrder
-from ci_alibi.model.result import Setting, Side
-from ci_alibi.model.run import Alone, Context, ParallelReplay, Replay, RunResult, RunSpec, Start, Tree
+from ci_alibi.model.result import Setting
+from ci_alibi.model.run import BASE, HEAD, Alone, Context, ParallelReplay, Replay, RunResult, RunSpec, Start, Tree
 from ci_alibi.verdict import signature
 from ci_alibi.verdict.assessment import Need
 from ci_alibi.verdict.comparison import score
@@ -38,9 +38,14 @@ def first_evidence(first: Recording, tests: Sequence[str]) -> list[Evidence]:
 
 
 def compare(
-    first: Recording, tests: Sequence[Evidence], needs: Callable[[Evidence], Sequence[Need]], *, may_fork: bool = True
+    first: Recording,
+    tests: Sequence[Evidence],
+    needs: Callable[[Evidence], Sequence[Need]],
+    *,
+    may_fork: bool = True,
+    base: Tree = BASE,
 ) -> Experiment[list[Evidence]]:
-    """The evidence, with reruns added until `needs` wants no more or the budget ends."""
+    """The evidence, with reruns added until `needs` wants no more or the budget ends. `base` is that side's tree."""
     known = {evidence.test: evidence for evidence in tests}
     waiting, order, runs = list(known), RunOrder(first), 0
     while waiting and (left := (yield from time_left())) > 0:
@@ -48,12 +53,19 @@ def compare(
         known |= {test: replace(known[test], seconds_left=share) for test in waiting}
         wanted = {test: steps for test in waiting if (steps := needs(known[test]))}
         waiting = list(wanted)
+        draws = {  # New in each round, and the same for its head and its base.
+            (setting, test): 1 + 4 * runs + 2 * (base != BASE) + (setting == "alone")
+            for test in waiting
+            for setting in {setting for setting, _ in wanted[test]}
+            if seeds.needs_same_draws(known[test].first, known[test].reruns(setting))
+        }
         for setting, side in _STEPS:
+            tree = HEAD if side == "head" else base
             due = [known[test] for test in waiting if (setting, side) in wanted[test]]
             batches = _batches_alone(due) if setting == "alone" else _batches_in_order(first, order, due)
             specs = [
                 replace(
-                    _spec(first, setting, side, batch, may_fork=may_fork, among=len(batches)),
+                    _spec(first, setting, tree, batch, draws, may_fork=may_fork, among=len(batches)),
                     progress=f"{len(known) - len(waiting)} of {len(known)} failures settled after {number} reruns; "
                     f"now {batch[0].test} {setting.replace('-', ' ')} on the {side}",
                 )
@@ -74,19 +86,28 @@ def with_run(evidence: Evidence, setting: Setting, result: RunResult) -> Evidenc
 
 
 def _spec(
-    first: Recording, setting: Setting, side: Side, batch: Sequence[Evidence], *, may_fork: bool, among: int
+    first: Recording,
+    setting: Setting,
+    tree: Tree,
+    batch: Sequence[Evidence],
+    draws: Mapping[tuple[Setting, str], int],
+    *,
+    may_fork: bool,
+    among: int,
 ) -> RunSpec:
     """A fork server pays only if it forks twice: for the same seed of several batches, or for a block of runs."""
+    side = tree.side
     seed = len(batch[0].reruns(setting).on(side))
+    draw = next((draws[setting, each.test] for each in batch if (setting, each.test) in draws), 0)
     context: Context = Alone() if setting == "alone" else Replay()
     if setting == "in-order" and _may_collide(first, batch[0]):
         context, may_fork = ParallelReplay(), False
     in_block = may_fork and all(seeds.may_share(evidence.reruns(setting), side) for evidence in batch)
     return RunSpec(
-        tree=Tree(side),
+        tree=tree,
         context=context,
         tests=tuple(evidence.test for evidence in batch),
-        conditions=Conditions(seeds.block_start(seed) if in_block else seed),
+        conditions=Conditions(seeds.block_start(seed) if in_block else seed, draw),
         start=Start.FORK_AFTER_IMPORTS if in_block or (may_fork and among > 1) else Start.FRESH,
     )
 

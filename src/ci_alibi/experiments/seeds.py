@@ -1,15 +1,34 @@
-"""Decides when several reruns of a test may share a hash seed and a memory layout, as forks of one server do.
+"""Decides which seeds reruns share.
 
-A failure that depends on either is the same in all such forks, which would count one sample many times.
+Forks of one server share a hash seed and a memory layout. A failure that depends on either is the same in all such
+forks, which would count one sample many times.
 """
 
 from __future__ import annotations
 
-from ci_alibi.model.evidence import Reruns
+from ci_alibi.model.evidence import Attempt, Reruns
 from ci_alibi.model.result import Side
 from ci_alibi.verdict.rule import CLEARING_RUNS
+from ci_alibi.verdict.signature import KnownFailures
 
 _BLOCK = 5
+
+
+def needs_same_draws(first: Attempt, reruns: Reruns) -> bool:
+    """Whether to seed the tests' generators: only once both commits fail at one spot, and with values that differ.
+
+    A test may draw a name that has to be unique, which the base then finds taken. That ends the seeding.
+    """
+    there = dict.fromkeys((each.failures, each.conditions.draw) for each in reruns.base if each.failures)
+    if not there:
+        return False
+    here = dict.fromkeys(failure for each in (first, *reruns.head) for failure in each.failures)
+    ours = KnownFailures(here)
+    alike = [failures for failures, _ in there if ours.resemble(failures)]
+    if not alike or any(draw and not ours.resemble(failures) for failures, draw in there):
+        return False
+    one = KnownFailures(alike[0])
+    return any(one.resemble(each) and not one.cover(each) for each in [*alike, *([failure] for failure in here)])
 
 
 def block_start(seed: int) -> int:

@@ -28,9 +28,15 @@ class Failure:
     """The report kept only the beginning of the message."""
     exception: str | None = None
     place: tuple[str, ...] | None = None
-    """The statements that led there, outermost first, without line numbers."""
+    """The statements that led there, outermost first, without line numbers or the names of variables."""
+    raised_at: tuple[str, ...] = ()
+    """If it was raised beyond those: the function, and in the project's code the statement. Either identifies it."""
     behind: tuple[str, ...] | None = None
-    """What the message leaves out: the exceptions that this one wraps, loop variables and the values compared."""
+    """What the message leaves out: the exceptions that this one wraps, and loop variables."""
+    values: str | None = None
+    """The values that decided it, in full. Between two failures that have them, they replace `gist` and `behind`."""
+    draws: str | None = field(default=None, compare=False)
+    """Stands for the random values that it was given. Empty if it drew none."""
     body: str | None = None
     """For a failure from a report, its traceback or output, without addresses and line numbers."""
     excerpt: str = ""
@@ -54,7 +60,9 @@ class Conditions:
     """What varies between two runs of the same tests on the same tree."""
 
     seed: int = 0
-    """Picks the random seeds, the same on every tree. 0 stands for the first run's."""
+    """Picks the hash seed and the test runner's own seeds, the same on every tree. 0 stands for the first run's."""
+    draw: int = field(default=0, compare=False)
+    """Picks the seeds of the generators that the tests leave unseeded, also in a fork. With 0 they stay unseeded."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,6 +14,8 @@ class CaseFailure(msgspec.Struct, frozen=True, gc=False):
     type: str = ""
     message: str = ""
     text: str = ""
+    file: str | None = None
+    line: int | None = None
 
 
 class Place(msgspec.Struct, frozen=True, gc=False):

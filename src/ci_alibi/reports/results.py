@@ -51,11 +51,15 @@ def suite_failure(element: Element) -> CaseFailure:
 
 def _failure(result: Result, case: xunit2.TestCase) -> CaseFailure:
     text = (result.stack_trace if isinstance(result, xunit2.InterimResult) else None) or result.text or ""
+    attributes = result._elem.attrib
+    line = attributes.get("line", "")
     return CaseFailure(
         "error" if isinstance(result, Error | xunit2.RerunError | xunit2.FlakyError) else "failure",
         _tidy(result.type or ""),
         _tidy(result.message or ""),
         _tidy(text) if text.strip() else _output(case),
+        attributes.get("file"),
+        int(line) or None if re.fullmatch("[0-9]{1,9}", line) else None,
     )
 
 

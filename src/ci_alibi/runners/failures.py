@@ -27,7 +27,10 @@ _STRAY = re.compile(
     r"Pytest(UnraisableException|UnhandledThreadException)Warning|multiple (unraisable|thread) exception warnings"
 )
 _IN_BODY = re.compile(r"0x[0-9a-f]{6,}|(?<=\w):\d+(?=[:)\n]|$)|, line \d+|pytest-\d+|popen-gw\d+")
+_DECIDING = re.compile(r" *(Mismatched elements|(Max|Greatest) (absolute|relative) difference)\b")
+_ARRAYS_DIFFER = re.compile(r"(?<= differ by: )(?:\d+ (?:nan|inf)(?:, )?)*(?:max [^,]+, mean [^,]+)?")
 _MOST_MESSAGE = 4000
+_MOST_LINES = 14
 _NO_REASON = Failure(message="The report does not say how it failed.", gist="", partial=True)
 
 
@@ -61,9 +64,16 @@ class Translator:
         gist, behind = self.noise.gist, event.get("behind", [])
         stack: list[Any] = [(own, *rest) for file, *rest in event.get("stack", ()) if (own := self.paths.locate(file))]
         lines = [f"{file}:{line}{name and f' in {name}'}\n    {source}".rstrip() for file, line, name, source in stack]
-        lines += [message, event["remark"]] if event.get("remark") else [message]
+        values = event.get("values")
+        if (gap := _ARRAYS_DIFFER.search(values or "")) and not any(map(_DECIDING.match, message.splitlines())):
+            lines.append(f"Absolute difference of the arrays: {gap[0]}")
+        lines.append(_deciding_first(message, _MOST_LINES - 2 * len(stack)))
+        lines += [event["remark"]] if event.get("remark") else []
         return replace(
             self._plain(phase, message, [*lines, *(f"Behind it: {text}" for text in behind[:3])]),
+            raised_at=tuple(map(gist, event.get("raised_at", ()))),
+            values=values and gist(values),
+            draws=event.get("draws"),
             exception=event.get("exception"),
             place=tuple(map(gist, event["place"])) if "place" in event else None,
             behind=(*sorted(map(gist, behind)), *map(gist, event.get("unseen", ()))),
@@ -125,9 +135,11 @@ class Translator:
             text, cut = reported.text, 0  # The message is, or stands for, the whole traceback.
         phase, message = _in_plain_words(phase, text)
         body = _IN_BODY.sub("", self.paths.tidy(reported.text)).strip()
-        failure = self._plain(phase, message, [message], body)
+        failure = self._plain(phase, message, [_deciding_first(message)], body)
         if cut:  # The last word may be half a path or half an address.
             failure = replace(failure, gist=failure.gist.rpartition(" ")[0], partial=True)
+        if reported.file and (located := self.paths.locate(os.path.join(cwd, reported.file))):
+            return replace(failure, file=located, line=reported.line)
         for file, line in reversed(_REPORTED_AT.findall(reported.text)):
             if located := self.paths.locate(os.path.join(cwd, file)):
                 return replace(failure, file=located, line=int(line))
@@ -136,11 +148,23 @@ class Translator:
     def _plain(self, phase: str, message: str, excerpt: Sequence[str], body: str | None = None) -> Failure:
         return Failure(
             phase=phase,
-            message=self.paths.tidy(message)[:_MOST_MESSAGE],
+            message=self.paths.tidy(_deciding_first(message))[:_MOST_MESSAGE],
             gist=self.noise.gist(message),
             body=body,
             excerpt=self.paths.tidy("\n".join(excerpt))[:_MOST_MESSAGE],
         )
+
+
+def _deciding_first(message: str, room: int = _MOST_LINES) -> str:
+    """NumPy and torch put their figures among rows of elements, where a shortened excerpt would lose them."""
+    lines = [line for line in message.splitlines() if line.strip()]
+    figures = [line for line in lines if _DECIDING.match(line)]
+    if not figures:
+        return message
+    title = lines[: min(lines.index(figures[0]), 3)]
+    lines = [*title, *figures, *(line for line in lines[len(title) :] if not _DECIDING.match(line))]
+    room = max(room, len(title) + len(figures) + 1)
+    return "\n".join(lines if len(lines) <= room else [*lines[: room - 1], "…"])
 
 
 def _is_summary(message: str) -> bool:

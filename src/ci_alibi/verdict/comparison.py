@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from enum import Enum, auto
 
 from ci_alibi.model.evidence import PASSED, Attempt, Evidence, Reruns
 from ci_alibi.model.result import Side
-from ci_alibi.verdict import history, rule
+from ci_alibi.verdict import chance, history, rule
+from ci_alibi.verdict.chance import failures_of as failures_of
 from ci_alibi.verdict.rule import Score
 from ci_alibi.verdict.signature import KnownFailures
 
@@ -52,10 +52,6 @@ class Conclusion(Enum):
 def score(attempts: Sequence[Attempt]) -> Score:
     failed = sum(attempt.failed for attempt in attempts)
     return Score(failed, failed + sum(attempt.passed for attempt in attempts))
-
-
-def failures_of(attempts: Sequence[Attempt]) -> KnownFailures:
-    return KnownFailures(failure for attempt in attempts for failure in attempt.failures)
 
 
 def not_run_on_base(reruns: Reruns) -> Attempt | None:
@@ -180,15 +176,11 @@ def _looks_rare(head: Score) -> bool:
 def _base_failed_too(
     evidence: Evidence, reruns: Reruns, on_base: Sequence[Attempt], out_of_time: bool
 ) -> Conclusion | Sides:
-    head, base, known = score(reruns.head), score(on_base), failures_of(on_base)
-    seen = Counter(attempt.failures for attempt in reruns.head if attempt.failed)
-    novel = sum(times for failures, times in seen.items() if not known.cover(failures))
-    if novel or not _accounts_for_first(evidence, known, head):
-        # The base may yet fail that way too, if the test has several ways to fail.
-        sure = rule.clearly_more_often(Score(novel, head.runs), Score(0, base.runs))
-        if sure or base.failed >= rule.CLEARING_RUNS or base.runs >= rule.MOST_RUNS:
-            return Conclusion.DIFFERENT
-        return Conclusion.NOT_SETTLED if out_of_time else _lagging(head, base)
+    head, base = score(reruns.head), score(on_base)
+    if step := _in_spite_of_doubts(evidence, reruns, on_base, out_of_time):
+        return step
+    if step := _fails_otherwise(evidence, reruns, on_base, out_of_time):
+        return step
     if rule.clearly_more_often(head, base):
         return Conclusion.WORSE
     if any(attempt.failed and attempt.doubt for attempt in on_base):
@@ -200,12 +192,60 @@ def _base_failed_too(
     return _flaky_on_both(evidence, reruns, base, out_of_time)
 
 
-def _accounts_for_first(evidence: Evidence, known: KnownFailures, head: Score) -> bool:
+def _in_spite_of_doubts(
+    evidence: Evidence, reruns: Reruns, on_base: Sequence[Attempt], out_of_time: bool
+) -> Conclusion | Sides:
+    """Failures of the base that do not count must not keep the runs here from clearing a rare one."""
+    head, clean = score(reruns.head), score([attempt for attempt in on_base if not attempt.doubt])
+    if clean.failed or not (clean.runs and head.passed and _looks_rare(head)):
+        return ()
+    step = _base_never_failed(evidence, reruns, clean, out_of_time)
+    if isinstance(step, Conclusion):
+        return step if step.clears else ()
+    return step if rule.chance(head, clean) > rule.LEANING_CHANCE else ()
+
+
+def _fails_otherwise(
+    evidence: Evidence, reruns: Reruns, on_base: Sequence[Attempt], out_of_time: bool
+) -> Conclusion | Sides:
+    """Nothing, if the base's failures account for those here."""
+    head, base, known = score(reruns.head), score(on_base), failures_of(on_base)
+    more = Conclusion.NOT_SETTLED if out_of_time else _lagging(head, base)
+    many = base.failed >= rule.CLEARING_RUNS or base.runs >= rule.MOST_RUNS
+    unlike = {failures for failures in {each.failures for each in reruns.head} if not known.cover(failures)}
+    novel = [each for each in reruns.head if each.failures in unlike] if unlike else []
+    first = [] if _accounts_for_first(evidence, known, reruns) else [evidence.first]
+    if (first or novel) and chance.follows_the_seed(reruns.head, on_base):
+        first, novel = (
+            [each for each in some if not chance.is_another_draw(each, on_base, many=False)] for some in (first, novel)
+        )
+    if first or novel:
+        # The base may yet fail that way too, if the test has several ways to fail.
+        by_chance = all(chance.is_another_draw(each, on_base, many=True) for each in novel)
+        here = Score(len(novel), head.failed)
+        there = Score(chance.one_offs(on_base) if novel and by_chance else 0, base.failed)
+        if rule.clearly_more_often(Score(here.failed, head.runs), Score(there.failed, base.runs)):
+            return Conclusion.DIFFERENT
+        if not many:
+            return more
+        if not (by_chance and all(chance.is_another_draw(each, on_base, many=True, any_size=True) for each in first)):
+            return Conclusion.DIFFERENT
+        if head.runs < rule.CLEARING_RUNS:
+            return more
+        if novel and rule.chance(here, there) <= rule.SUSPECT_CHANCE and base.runs < rule.MOST_RUNS:
+            return more
+    moved = chance.seeds_moved(reruns.head, on_base)
+    return Conclusion.DIFFERENT if moved >= chance.MOVED_RUNS else more if moved and base.runs < rule.MOST_RUNS else ()
+
+
+def _accounts_for_first(evidence: Evidence, known: KnownFailures, reruns: Reruns) -> bool:
     """The first failure is no sample. If it never comes back with those values, it is like any failure seen once."""
-    failures = evidence.first.failures
-    if head.passed:
-        return known.resemble(failures) or known.cover(failures)
-    return known.cover(failures, any_size=head.runs >= rule.CLEARING_RUNS)
+    failures, head = evidence.first.failures, score(reruns.head)
+    if head.passed and known.resemble(failures):
+        return True
+    if all(each.body is not None for each in failures) and failures_of(reruns.head).cover(failures):
+        return True  # A report has only the message. The reruns that repeat it are compared in full.
+    return known.cover(failures, any_size=not head.passed and head.runs >= rule.CLEARING_RUNS)
 
 
 def _doubtful(evidence: Evidence, reruns: Reruns, base: Score, out_of_time: bool) -> Conclusion | Sides:

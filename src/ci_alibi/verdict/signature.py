@@ -58,9 +58,15 @@ _CLOCK = r"(?:[T _]\d\d[:-]?\d\d(?:[:-]?\d\d(?:[.,]\d+)?)?)?"
 _CLOCK_ALONE = re.compile(r"\b(\d\d):(\d\d):\d\d(?:[.,]\d+)?\b")
 _EPOCH = re.compile(r"\b(\d{10})(?:\d{3}){0,3}(?:\.\d+)?\b")
 _CUT_PATH = re.compile(r"(?<=['\"])((?:/|[A-Z]:\\)[^'\"]{3,}?)\.\.\.[^'\"]*(?=['\"])")
+_NUMBER = r"[+-]?\d[\d.]*(?:e[+-]?\d+)?\b"
 # A long hexadecimal value that pytest has shortened is one word, whichever of its parts look like numbers.
-_WORD = re.compile(r"\b[0-9a-f]{8}[0-9a-f-]*\.\.\.[0-9a-f-]{8,}\b|[+-]?\d[\d.]*(?:e[+-]?\d+)?\b|\w+|\S")
+_WORD = re.compile(rf"\b[0-9a-f]{{8}}[0-9a-f-]*\.\.\.[0-9a-f-]{{8,}}\b|{_NUMBER}|\w+|\S")
+# So is a token in base 64, wherever its signs happen to fall.
+_TOKEN_OR_WORD = re.compile(rf"(?<![\w+/.-])(?!{_NUMBER}(?![\w+/-]))[\w+/-]{{8,}}(?:\.\.\.[\w+/-]+)?|{_WORD.pattern}")
+_RECORD = re.compile(r"\b([A-Z]\w*)\((?=\w+=)")
+_IN_RECORD = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|, (?=\w+=)|[][(){}]""")
 _DAY_S = 86_400
+_LONGEST_RECORD = 5000
 _TELLING_WORDS = 4
 _SPREADS = 3
 _SLOWER_BY_CHANCE, _PAUSE_S = 10, 1
@@ -119,7 +125,7 @@ class KnownFailures:
 
     def cover(self, failures: Iterable[Failure], *, any_size: bool = False) -> bool:
         """With `any_size`, a number that varies may be any finite one."""
-        return all(self._covers(failure, any_size) for failure in failures)
+        return all(failure in self._known or self._covers(failure, any_size) for failure in failures)
 
     def resemble(self, failures: Iterable[Failure]) -> bool:
         """The same error at the same statement, whatever the values in its message."""
@@ -128,20 +134,106 @@ class KnownFailures:
             for each in failures
         )
 
+    def vary(self, like: Failure) -> bool:
+        """Whether those that resemble the failure differ among themselves."""
+        return len(self._texts(like)[1]) > 1
+
+    def could_draw(self, failure: Failure, *, any_size: bool = False, any_words: bool = False) -> bool:
+        """For random values that do not line up word by word, such as lists of any length.
+
+        It has every word that all the known failures have, and its largest number is near theirs.
+        """
+        own, texts = self._texts(failure)
+        if not (texts and self.resemble([failure])) or _took_far_longer(failure, self._known):
+            return False
+        words, known = set(_WORD.findall(own)), [set(_WORD.findall(text)) for text in texts]
+        if not {word for word in words if word in ("nan", "inf")} <= set.union(*known):
+            return False
+        lacking = set.intersection(*known) - words
+        if any(not (any_size and _number(word) is not None) for word in lacking) and not any_words:
+            return False
+        sizes = list(map(_largest, known))
+        return any_size or len(set(sizes)) == 1 or _is_near(_largest(words), sizes)
+
+    def _texts(self, failure: Failure) -> tuple[str, set[str]]:
+        """The failure and its peers, in the fullest terms that they share."""
+        peers = [known for known in self._known if _same_spot(known, failure)]
+        if failure.values is not None and all(peer.values is not None for peer in peers):
+            own, texts = failure.values, {peer.values or "" for peer in peers}
+        else:
+            own, texts = _text(failure, like=failure), {_text(peer, like=failure) for peer in peers}
+        return (own, texts) if own in texts or not texts else _with_shared_fields(own, texts)
+
     def _covers(self, failure: Failure, any_size: bool) -> bool:
         peers = [known for known in self._known if _same_spot(known, failure)]
         if not any_size and _took_far_longer(failure, peers):
             return False
         if failure.partial:
             return any(peer.gist.startswith(failure.gist) for peer in peers)
-        texts = {_text(peer, like=failure) for peer in peers}
-        own = _text(failure, like=failure)
-        return own in texts or _within_variation(_WORD.findall(own), list(map(_WORD.findall, texts)), any_size)
+        own, texts = self._texts(failure)
+        return own in texts or any(
+            _within_variation(_words(own, word), [_words(text, word) for text in texts], any_size)
+            for word in (_WORD, _TOKEN_OR_WORD)
+        )
+
+
+def numbers(failure: Failure) -> list[float]:
+    """Those in its values, in order."""
+    found = map(_number, _words(failure.values or _text(failure, like=failure), _WORD))
+    return [number for number in found if number is not None and isfinite(number)]
+
+
+@lru_cache(maxsize=512)
+def _words(text: str, word: re.Pattern[str]) -> list[str]:
+    return word.findall(text)
+
+
+def _largest(words: Iterable[str]) -> float:
+    return max((abs(each) for each in map(_number, words) if each is not None and isfinite(each)), default=0)
 
 
 def _same_spot(one: Failure, other: Failure) -> bool:
-    pairs = [(one.exception, other.exception), (one.place, other.place)]
+    pairs: list[tuple[object, object]] = [(one.exception, other.exception), (one.place, other.place)]
+    if one.place is not None and other.place is not None and set(one.raised_at).isdisjoint(other.raised_at):
+        pairs.append((one.raised_at, other.raised_at))
     return one.phase == other.phase and all(a is None or b is None or a == b for a, b in pairs)
+
+
+def _with_shared_fields(own: str, texts: set[str]) -> tuple[str, set[str]]:
+    """`User(age=3, nick='')` is `User(age=3)`, if the class has gained that field or lost it."""
+    ours, theirs = _records(own), [record for text in texts for record in _records(text)]
+    odd = set()
+    for side, other in [(ours, theirs), (theirs, ours)]:
+        for kind in {kind for kind, _ in side} & {kind for kind, _ in other}:
+            always = set.intersection(*(set(fields) for name, fields in side if name == kind))
+            ever = set.union(*(set(fields) for name, fields in other if name == kind))
+            odd |= {(kind, name) for name in always - ever} if always & ever else set()
+    return (_without(own, odd), {_without(text, odd) for text in texts}) if odd else (own, texts)
+
+
+@lru_cache(maxsize=512)
+def _records(text: str) -> list[tuple[str, dict[str, tuple[int, int]]]]:
+    """Each `Class(field=value, ...)` that is whole, with where its fields begin and end."""
+    found = []
+    for record in _RECORD.finditer(text):
+        fields, start, depth = {}, record.end(), 0
+        for mark in _IN_RECORD.finditer(text, start, start + _LONGEST_RECORD):
+            if not depth and mark[0] in (", ", ")"):
+                fields[text[start : text.index("=", start)]], start = (start, mark.start()), mark.end()
+            depth += (mark[0] in "([{") - (mark[0] in ")]}")
+            if depth < 0:
+                found += [(record[1], fields)] if mark[0] == ")" else []
+                break
+    return found
+
+
+def _without(text: str, odd: set[tuple[str, str]]) -> str:
+    spans = [span for kind, fields in _records(text) for name, span in fields.items() if (kind, name) in odd]
+    kept, done = [], 0
+    for start, end in sorted(spans):
+        kept.append(text[done:start])
+        done = max(done, end)
+    return re.sub(r"(?<=\()(, )+|(, )+(?=, |\))", "", "".join([*kept, text[done:]]))
 
 
 def _took_far_longer(failure: Failure, peers: Sequence[Failure]) -> bool:
@@ -171,13 +263,20 @@ def _within_variation(words: Sequence[str], known: Sequence[Sequence[str]], any_
 
 
 def _is_like(word: str, others: set[str], any_size: bool) -> bool:
-    """A number has to be finite and near the others. Any other word has to be about as long as they are."""
+    """A number has to be finite and near the others. Any other word has to be about as long, and have the parts
+    that they share, as the folder of a path.
+    """
     numbers = [_number(other) for other in others]
     if None not in numbers:
         value, finite = _number(word), [number for number in numbers if number is not None and isfinite(number)]
         return value is not None and isfinite(value) and len(finite) > 1 and (any_size or _is_near(value, finite))
     is_noise = len(others) > 2 or (len(others) == 2 and all(any(map(str.isdigit, other)) for other in others))
-    return is_noise and _is_near(len(word), list(map(len, others)))
+    shared = set.intersection(*(set(_parts(other)) for other in others))
+    return is_noise and shared <= set(_parts(word)) and _is_near(len(word), list(map(len, others)))
+
+
+def _parts(word: str) -> list[str]:
+    return re.findall(r"[^+/-]+", word)
 
 
 def _number(word: str) -> float | None:
@@ -199,7 +298,7 @@ def _is_near(value: float, others: Sequence[float]) -> bool:
 def cause(test: str, failure: Failure) -> str:
     """A key that failures share when one fault lies behind them."""
     function, parametrized, _ = test.partition("[")
-    spot = failure.place[-1] if failure.place else failure.file or test
+    spot = next(iter([*failure.raised_at, *reversed(failure.place or ())]), failure.file or test)
     if parametrized and failure.exception == "AssertionError":
         return key(function, spot)
     return key(failure.exception or "", failure.gist, spot)
@@ -209,12 +308,21 @@ def fingerprints(failures: Sequence[Failure]) -> tuple[str, ...]:
     """Keys that stand for the failures in history. If one says too little, there are none, and nothing matches."""
     if any(each.partial or _is_vague(each) for each in failures):
         return ()
-    spots = [[each.exception or "", *(each.place or ()), *(each.behind or ()), each.body or ""] for each in failures]
-    return tuple(sorted({key(each.phase, each.gist, *spot) for each, spot in zip(failures, spots, strict=True)}))
+    return tuple(sorted(set(map(_fingerprint, failures))))
+
+
+def _fingerprint(failure: Failure) -> str:
+    spot = [failure.exception or "", *(failure.place or ()), *failure.raised_at[-1:]]
+    if failure.values is not None:
+        return key(failure.phase, *spot, failure.values)
+    return key(failure.phase, failure.gist, *spot, *(failure.behind or ()), failure.body or "")
 
 
 def _is_vague(failure: Failure) -> bool:
-    return not failure.place and len({*failure.gist.split(), *(failure.body or "").split()[:50]}) < _TELLING_WORDS
+    return (
+        not (failure.place or failure.raised_at)
+        and len({*failure.gist.split(), *(failure.body or "").split()[:50]}) < _TELLING_WORDS
+    )
 
 
 def key(*parts: str) -> str:

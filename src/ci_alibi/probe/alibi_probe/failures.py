@@ -9,16 +9,18 @@ import re
 import subprocess
 import traceback
 from contextlib import suppress
-from pprint import pformat
 from types import FrameType
 from typing import Any
 
-from alibi_probe import HOME
+from alibi_probe import HOME, assertions, seeding, source
 from alibi_probe.imports import is_own
+from alibi_probe.values import bounded, in_full
 
 _RUNNER = re.compile(r"[\\/](_pytest|pluggy|unittest|importlib)[\\/]|^<frozen")
 _EXIT_STATUS = re.compile(r"return_?code|exit.?(status|code)", re.IGNORECASE)
-_FOR = re.compile(r"^\s*for\b")
+_EXAMPLE = re.compile(r"(?:Falsifying|Failing) [\w ]+: \w+(\(.*)", re.DOTALL)
+_HYPOTHESIS_ADVICE = re.compile(r"\s*(Explanation:|You can reproduce)")
+_LONG_MESSAGE = 2000
 _MOST_CAUSES = 20
 _FIRST_ENV = dict(os.environ)
 _PLAIN = (str, bytes, int, float, list, tuple, dict, set, frozenset)
@@ -33,30 +35,56 @@ def describe(error: BaseException, stderr: str = "") -> dict[str, Any]:
     own = [(frame, number) for frame, number in frames if is_own(frame.f_code.co_filename)]
     test_file = own[0][0].f_code.co_filename if own else None
     place = [_statement(frame, number) for frame, number in own if frame.f_code.co_filename == test_file][:10]
+    raised_at = []
     if frames and frames[-1][0].f_code.co_filename != test_file:
         code = frames[-1][0].f_code
-        place.append(f"{os.path.basename(code.co_filename)}:{code.co_name}")
+        function = f"{os.path.basename(code.co_filename)}:{code.co_name}"
+        raised_at = [function, _statement(*frames[-1])] if is_own(code.co_filename) else [function]
     stack = [[frame.f_code.co_filename, number, frame.f_code.co_name, _source(frame, number)] for frame, number in own]
     if isinstance(error, SyntaxError) and error.filename and is_own(error.filename):
         stack.append([error.filename, error.lineno, "<module>", (error.text or "").strip()])
-    behind = _causes(error)
-    if _EXIT_STATUS.search(_text(error)):
-        behind += _child_errors(error, [frame for frame, _ in frames[-3:]], stderr)
+    errors = _with_causes(error)
+    children = _child_errors(error, [f for f, _ in frames[-3:]], stderr) if _EXIT_STATUS.search(_text(error)) else []
+    loops = _iteration(*own[0]) if own else []
+    happened = _what_happened(errors)
+    examples = [found[1] for each in errors for found in map(_EXAMPLE.match, _notes(each)) if found]
     return {
         "exception": type(error).__name__,
         "place": place,
-        "behind": behind,
-        "unseen": _iteration(*own[0]) if own else [],
+        "raised_at": raised_at,
+        "behind": [*(shortened(_text(each), _LONG_MESSAGE) for each in errors[1:]), *children],
+        "unseen": loops,
+        "values": happened and bounded("\n".join([*happened, *children, *loops])),
+        "draws": shortened(" ".join(examples), _LONG_MESSAGE) or seeding.draws(),
         "stack": stack[:1] + stack[1:][-2:],
         "env": _new_variables(test_file),
     }
 
 
+def _what_happened(errors: list[BaseException]) -> list[str] | None:
+    """None where the messages say all of it, and no more."""
+    texts, told = [], True
+    for error in errors:
+        values, text = assertions.deciding(error, list(traceback.walk_tb(error.__traceback__))), _text(error)
+        text = text.partition("\n\nTo execute this test, run the following")[0]  # PyTorch's advice.
+        notes = [_EXAMPLE.sub(r"\1", note) for note in _notes(error) if not _HYPOTHESIS_ADVICE.match(note)]
+        texts.append("\n".join([*(values or [text]), *notes]))
+        told &= not (values or notes) and len(text) <= _LONG_MESSAGE
+    return None if told else [texts[0], *sorted(texts[1:])]
+
+
+def _notes(error: BaseException) -> list[str]:
+    """Hypothesis names its example in one."""
+    with suppress(Exception):
+        return list(map(str, getattr(error, "__notes__", ())))
+    return []
+
+
 def _new_variables(test_file: str | None) -> dict[str, str]:
     """Those that a fixture or the test has set, for Alibi's masker. A value that the test's file holds is no secret."""
     new = {name: value for name, value in os.environ.items() if _FIRST_ENV.get(name) != value}
-    source = "".join(linecache.getlines(test_file)) if test_file else ""
-    return {name: value for name, value in new.items() if value not in source}
+    text = "".join(linecache.getlines(test_file)) if test_file else ""
+    return {name: value for name, value in new.items() if value not in text}
 
 
 def shortened(text: str, length: int) -> str:
@@ -64,27 +92,13 @@ def shortened(text: str, length: int) -> str:
     return text if len(text) <= length else text[:length] + "..."
 
 
-def in_full(*values: object) -> str:
-    """pytest's message shows only the first difference, and cuts long values short."""
-    with suppress(Exception):
-        return " ".join(pformat(value, width=10**6) for value in values if isinstance(value, _PLAIN))
-    return ""
-
-
 def _iteration(frame: FrameType, number: int) -> list[str]:
     """The variables of the loops around a line: failing for another item is another failure."""
-    with suppress(Exception):
-        lines = linecache.getlines(frame.f_code.co_filename)
-        if not any(map(_FOR.search, lines[frame.f_code.co_firstlineno - 1 : number])):
-            return []  # Parsing a long file takes longer than most tests.
-        loops = [
-            node
-            for node in ast.walk(ast.parse("".join(lines)))
-            if isinstance(node, ast.For) and node.body[0].lineno <= number <= (node.body[-1].end_lineno or 0)
-        ]
-        names = [node.id for loop in loops for node in ast.walk(loop.target) if isinstance(node, ast.Name)]
-        return [in_full(frame.f_locals.get(name))[:500] for name in names]
-    return []
+    found = source.statement(frame.f_code.co_filename, number or 0)
+    loops = [node for node in found.around if isinstance(node, ast.For)] if found else []
+    names = [node.id for loop in loops for node in ast.walk(loop.target) if isinstance(node, ast.Name)]
+    values = [frame.f_locals.get(name) for name in names]
+    return [in_full(value)[:500] for value in values if isinstance(value, _PLAIN)]
 
 
 def _source(frame: FrameType, number: int) -> str:
@@ -92,20 +106,18 @@ def _source(frame: FrameType, number: int) -> str:
 
 
 def _statement(frame: FrameType, number: int) -> str:
-    """Names a line without its number: by its text, and how many twins stand above it in its function."""
-    text = _source(frame, number)
-    twins = sum(_source(frame, above) == text for above in range(frame.f_code.co_firstlineno, number or 0))
-    plain = re.sub(r"\s+#[^'\"]*$|\s+", "", text).replace("'", '"')
-    return f"{plain}#{twins}"
+    with suppress(RecursionError):
+        return source.name_of(frame.f_code.co_filename, number or 0)
+    return _source(frame, number)
 
 
 def _text(error: BaseException) -> str:
     with suppress(Exception):
-        return shortened(f"{type(error).__name__}: {error}", 2000)
+        return f"{type(error).__name__}: {error}"
     return type(error).__name__
 
 
-def _causes(error: BaseException) -> list[str]:
+def _with_causes(error: BaseException) -> list[BaseException]:
     """A wrapper ("request failed", "2 sub-exceptions") reads the same whatever went wrong inside it."""
     found = [error]
     for each in found:
@@ -114,7 +126,7 @@ def _causes(error: BaseException) -> list[str]:
         for inner in [cause, *members]:
             if inner is not None and len(found) <= _MOST_CAUSES and not any(inner is known for known in found):
                 found.append(inner)
-    return [_text(each) for each in found[1:]]
+    return found
 
 
 def _child_errors(error: BaseException, frames: list[FrameType], stderr: str) -> list[str]:

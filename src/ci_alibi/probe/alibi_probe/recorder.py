@@ -10,7 +10,7 @@ from typing import Any
 
 import pytest
 
-from alibi_probe import failures, imports
+from alibi_probe import assertions, failures, imports
 from alibi_probe.channel import APPEND, Channel
 from alibi_probe.gates import setting
 from alibi_probe.selection import Selection
@@ -34,6 +34,7 @@ class Recorder:
         self._timed = 0.0
         """The seconds of earlier tests that the running timer has counted."""
         self._slack = 0.0
+        assertions.watch_pytest()
         self._begin()
 
     def name(self, nodeid: str) -> str:
@@ -46,7 +47,6 @@ class Recorder:
         self._outcome = "passed"
         self._failures: list[dict[str, Any]] = []
         self._seconds = 0.0
-        self._compared = ""
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionstart(self) -> None:
@@ -67,7 +67,9 @@ class Recorder:
         if report.failed:
             info = getattr(getattr(report, "call", None), "excinfo", None)
             error = info and ((info.value.__cause__ if info.typename == "CollectError" else None) or info.value)
-            found = [_failure(report, "collect", {**failures.describe(error), "behind": []} if error else {})]
+            found = [
+                _failure(report, "collect", {**failures.describe(error), "behind": [], "values": None} if error else {})
+            ]
             self._channel.emit("loaded", test=test, file=collector.path, outcome="failed", failures=found)
         elif report.skipped or isinstance(collector, pytest.File) or self._plan["rerun"]:
             self._channel.emit("loaded", test=test, file=collector.path, outcome=report.outcome)
@@ -96,10 +98,6 @@ class Recorder:
         os.makedirs(os.path.join(folder, self._session), exist_ok=True)
         return min(os.listdir(folder)) == self._session
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_assertrepr_compare(self, op: str, left: object, right: object) -> None:
-        self._compared = failures.in_full(left, right) if op == "==" else ""
-
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         self._channel.emit("start", test=self.name(nodeid))
         if not self._timed:
@@ -112,9 +110,6 @@ class Recorder:
             return
         # On the report, because under pytest-forked only the report leaves the process.
         report.alibi = failures.describe(call.excinfo.value, report.capstderr) if call.excinfo else {}
-        if self._compared and call.excinfo and call.excinfo.typename == "AssertionError":
-            report.alibi["unseen"].append(_shortened(self._compared))
-        self._compared = ""
         if self.name(item.nodeid) in self._expected:
             report.outcome, report.wasxfail = "skipped", "Alibi excused this failure"
 
@@ -128,7 +123,7 @@ class Recorder:
         if outcome != "skipped":  # "failed", or a retry plugin's "rerun"
             details = dict(getattr(report, "alibi", {}))
             if subtest:
-                details["place"] = [*details.get("place", []), report.head_line]
+                details["place"] = [*details.get("place", []), str(report.head_line).partition(" ")[2]]
             if len(self._failures) < _MOST_FAILURES:
                 self._failures.append(_failure(report, report.when, details))
             self._outcome = "failed" if outcome == "failed" else "retried"
