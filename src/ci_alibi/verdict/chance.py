@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import combinations, pairwise
 
 from ci_alibi.model.evidence import Attempt, Failure
 from ci_alibi.verdict import rule, signature
-from ci_alibi.verdict.signature import KnownFailures
+from ci_alibi.verdict.signature import KnownFailures, Lack
 
 MOVED_RUNS = 15
 """Seeds at which a number has moved the same way, which show that the change moved it. Luck does so once in 16,000."""
@@ -26,7 +27,7 @@ def pairs(head: Sequence[Attempt], base: Sequence[Attempt]) -> list[tuple[Attemp
 
 
 def seeds_moved(head: Sequence[Attempt], base: Sequence[Attempt]) -> int:
-    """At how many seeds some number differs from the base's, always in one direction, while it follows the seed.
+    """At how many seeds some number follows the base's, but is always larger, always smaller, or its mirror image.
 
     This finds an error that has doubled, although it varies tenfold from run to run.
     """
@@ -36,7 +37,9 @@ def seeds_moved(head: Sequence[Attempt], base: Sequence[Attempt]) -> int:
     rows = [(here, there) for here, there in rows if len(here) == len(there) == usual and usual]
     if all(here == there for here, there in rows):
         return 0
-    return max(_moved([(here[at], there[at]) for here, there in rows]) for at in range(usual))
+    columns = [[(here[at], there[at]) for here, there in rows] for at in range(usual)]
+    sizes = [[(abs(here), abs(there)) for here, there in column] for column in columns]
+    return max(map(_moved, columns + sizes))
 
 
 def _numbers(attempt: Attempt) -> list[float]:
@@ -45,13 +48,14 @@ def _numbers(attempt: Attempt) -> list[float]:
 
 def _moved(values: Sequence[tuple[float, float]]) -> int:
     up, down = sum(here > there for here, there in values), sum(here < there for here, there in values)
-    if (up and down) or 2 * (up + down) < len(values):
+    if 2 * (up + down) < len(values):
         return 0
     if len(values) >= rule.ALIKE_RUNS - 1 and all(max(early) < min(late) for early, late in pairwise(values)):
         return 0  # A counter, or a clock.
     steps = [(one[0] - other[0]) * (one[1] - other[1]) for one, other in combinations(values, 2)]
     agree, disagree = sum(step > 0 for step in steps), sum(step < 0 for step in steps)
-    return up + down if agree and agree >= _IN_STEP * (agree + disagree) else 0
+    in_step = max(disagree, 0 if up and down else agree)
+    return up + down if in_step and in_step >= _IN_STEP * (agree + disagree) else 0
 
 
 def follows_the_seed(head: Sequence[Attempt], base: Sequence[Attempt]) -> bool:
@@ -60,26 +64,38 @@ def follows_the_seed(head: Sequence[Attempt], base: Sequence[Attempt]) -> bool:
     return len(found) >= rule.ALIKE_RUNS - 1 and all(failures_of([there]).cover(here.failures) for here, there in found)
 
 
+def draws_of(attempts: Sequence[Attempt]) -> set[str]:
+    """Empty if the test is not known to draw random values."""
+    return {failure.draws for each in attempts for failure in each.failures if failure.draws}
+
+
 def is_another_draw(attempt: Attempt, base: Sequence[Attempt], *, many: bool, any_size: bool = False) -> bool:
     """Whether it may fail unlike the base only because the base never got its random values.
 
     With `many` runs behind it, a word that the base has always had may be missing.
     """
-    known = failures_of(base)
-    draws = {failure.draws for each in base for failure in each.failures}
+    known, draws = failures_of(base), draws_of(base)
 
     def drawn(failure: Failure) -> bool:
         if failure.draws is None:
-            return known.vary(failure) and known.could_draw(failure, any_size=any_size and any(draws))
-        is_new = any(draws) and bool(failure.draws) and failure.draws not in draws
-        return is_new and known.could_draw(failure, any_size=any_size, any_words=many)
+            may_lack: Lack = "numbers" if many and draws else None
+            return known.vary(failure) and known.could_draw(failure, may_lack, any_size=any_size and bool(draws))
+        is_new = bool(draws and failure.draws) and failure.draws not in draws
+        return is_new and known.could_draw(failure, "words" if many else None, any_size=any_size)
 
     return all(known.cover([failure]) or drawn(failure) for failure in attempt.failures)
 
 
 def one_offs(attempts: Sequence[Attempt]) -> int:
     """How many failed in a way that the others do not cover. Another run does that about as often."""
-    failed = [attempt for attempt in attempts if attempt.failed]
+    return _one_offs(tuple(attempt.failures for attempt in attempts if attempt.failed))
+
+
+@lru_cache(maxsize=16)
+def _one_offs(ways: tuple[tuple[Failure, ...], ...]) -> int:
+    seen = Counter(ways)
     return sum(
-        not failures_of([*failed[:at], *failed[at + 1 :]]).cover(each.failures) for at, each in enumerate(failed)
+        not KnownFailures(each for other in seen if other != failures for each in other).cover(failures)
+        for failures, times in seen.items()
+        if times == 1
     )

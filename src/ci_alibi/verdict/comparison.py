@@ -221,15 +221,19 @@ def _fails_otherwise(
         )
     if first or novel:
         # The base may yet fail that way too, if the test has several ways to fail.
-        by_chance = all(chance.is_another_draw(each, on_base, many=True) for each in novel)
-        here = Score(len(novel), head.failed)
-        there = Score(chance.one_offs(on_base) if novel and by_chance else 0, base.failed)
+        here, there = Score(len(novel), head.failed), Score(chance.one_offs(on_base) if novel else 0, base.failed)
         if rule.clearly_more_often(Score(here.failed, head.runs), Score(there.failed, base.runs)):
             return Conclusion.DIFFERENT
         if not many:
             return more
-        if not (by_chance and all(chance.is_another_draw(each, on_base, many=True, any_size=True) for each in first)):
-            return Conclusion.DIFFERENT
+        odd = [
+            each
+            for each in first + novel
+            if not chance.is_another_draw(each, on_base, many=True, any_size=each is evidence.first)
+        ]
+        if odd:  # With no seed to repeat, only more draws can show that the base has that outcome too.
+            unseeded = chance.draws_of(on_base) and not any(each.conditions.draw for each in odd)
+            return more if unseeded and base.runs < rule.MOST_RUNS else Conclusion.DIFFERENT
         if head.runs < rule.CLEARING_RUNS:
             return more
         if novel and rule.chance(here, there) <= rule.SUSPECT_CHANCE and base.runs < rule.MOST_RUNS:

@@ -14,8 +14,12 @@ from functools import cached_property, lru_cache
 from hashlib import sha256
 from math import isfinite
 from statistics import median
+from typing import Literal
 
 from ci_alibi.model.evidence import Failure
+from ci_alibi.verdict.records import with_shared_fields
+
+Lack = Literal["numbers", "words"] | None
 
 _UNITS_S = {
     "ns": 1e-9,
@@ -63,10 +67,7 @@ _NUMBER = r"[+-]?\d[\d.]*(?:e[+-]?\d+)?\b"
 _WORD = re.compile(rf"\b[0-9a-f]{{8}}[0-9a-f-]*\.\.\.[0-9a-f-]{{8,}}\b|{_NUMBER}|\w+|\S")
 # So is a token in base 64, wherever its signs happen to fall.
 _TOKEN_OR_WORD = re.compile(rf"(?<![\w+/.-])(?!{_NUMBER}(?![\w+/-]))[\w+/-]{{8,}}(?:\.\.\.[\w+/-]+)?|{_WORD.pattern}")
-_RECORD = re.compile(r"\b([A-Z]\w*)\((?=\w+=)")
-_IN_RECORD = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|, (?=\w+=)|[][(){}]""")
 _DAY_S = 86_400
-_LONGEST_RECORD = 5000
 _TELLING_WORDS = 4
 _SPREADS = 3
 _SLOWER_BY_CHANCE, _PAUSE_S = 10, 1
@@ -138,10 +139,10 @@ class KnownFailures:
         """Whether those that resemble the failure differ among themselves."""
         return len(self._texts(like)[1]) > 1
 
-    def could_draw(self, failure: Failure, *, any_size: bool = False, any_words: bool = False) -> bool:
+    def could_draw(self, failure: Failure, may_lack: Lack, *, any_size: bool) -> bool:
         """For random values that do not line up word by word, such as lists of any length.
 
-        It has every word that all the known failures have, and its largest number is near theirs.
+        It has every word that all the known failures have, and no number far above theirs.
         """
         own, texts = self._texts(failure)
         if not (texts and self.resemble([failure])) or _took_far_longer(failure, self._known):
@@ -150,10 +151,10 @@ class KnownFailures:
         if not {word for word in words if word in ("nan", "inf")} <= set.union(*known):
             return False
         lacking = set.intersection(*known) - words
-        if any(not (any_size and _number(word) is not None) for word in lacking) and not any_words:
+        if may_lack != "words" and any(not may_lack or _number(word) is None for word in lacking):
             return False
         sizes = list(map(_largest, known))
-        return any_size or len(set(sizes)) == 1 or _is_near(_largest(words), sizes)
+        return any_size or len(set(sizes)) == 1 or _is_near(max(_largest(words), min(sizes)), sizes)
 
     def _texts(self, failure: Failure) -> tuple[str, set[str]]:
         """The failure and its peers, in the fullest terms that they share."""
@@ -162,7 +163,7 @@ class KnownFailures:
             own, texts = failure.values, {peer.values or "" for peer in peers}
         else:
             own, texts = _text(failure, like=failure), {_text(peer, like=failure) for peer in peers}
-        return (own, texts) if own in texts or not texts else _with_shared_fields(own, texts)
+        return (own, texts) if own in texts or not texts else with_shared_fields(own, texts)
 
     def _covers(self, failure: Failure, any_size: bool) -> bool:
         peers = [known for known in self._known if _same_spot(known, failure)]
@@ -197,43 +198,6 @@ def _same_spot(one: Failure, other: Failure) -> bool:
     if one.place is not None and other.place is not None and set(one.raised_at).isdisjoint(other.raised_at):
         pairs.append((one.raised_at, other.raised_at))
     return one.phase == other.phase and all(a is None or b is None or a == b for a, b in pairs)
-
-
-def _with_shared_fields(own: str, texts: set[str]) -> tuple[str, set[str]]:
-    """`User(age=3, nick='')` is `User(age=3)`, if the class has gained that field or lost it."""
-    ours, theirs = _records(own), [record for text in texts for record in _records(text)]
-    odd = set()
-    for side, other in [(ours, theirs), (theirs, ours)]:
-        for kind in {kind for kind, _ in side} & {kind for kind, _ in other}:
-            always = set.intersection(*(set(fields) for name, fields in side if name == kind))
-            ever = set.union(*(set(fields) for name, fields in other if name == kind))
-            odd |= {(kind, name) for name in always - ever} if always & ever else set()
-    return (_without(own, odd), {_without(text, odd) for text in texts}) if odd else (own, texts)
-
-
-@lru_cache(maxsize=512)
-def _records(text: str) -> list[tuple[str, dict[str, tuple[int, int]]]]:
-    """Each `Class(field=value, ...)` that is whole, with where its fields begin and end."""
-    found = []
-    for record in _RECORD.finditer(text):
-        fields, start, depth = {}, record.end(), 0
-        for mark in _IN_RECORD.finditer(text, start, start + _LONGEST_RECORD):
-            if not depth and mark[0] in (", ", ")"):
-                fields[text[start : text.index("=", start)]], start = (start, mark.start()), mark.end()
-            depth += (mark[0] in "([{") - (mark[0] in ")]}")
-            if depth < 0:
-                found += [(record[1], fields)] if mark[0] == ")" else []
-                break
-    return found
-
-
-def _without(text: str, odd: set[tuple[str, str]]) -> str:
-    spans = [span for kind, fields in _records(text) for name, span in fields.items() if (kind, name) in odd]
-    kept, done = [], 0
-    for start, end in sorted(spans):
-        kept.append(text[done:start])
-        done = max(done, end)
-    return re.sub(r"(?<=\()(, )+|(, )+(?=, |\))", "", "".join([*kept, text[done:]]))
 
 
 def _took_far_longer(failure: Failure, peers: Sequence[Failure]) -> bool:
