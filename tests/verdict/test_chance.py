@@ -11,14 +11,14 @@ from verdict.cases import DOUBTED, FAILED, OTHER, PASSED, error, excused, failed
 from ci_alibi.experiments.compare import compare
 from ci_alibi.model.evidence import Evidence
 from ci_alibi.model.recording import Recording
-from ci_alibi.model.run import HEAD, Tree
+from ci_alibi.model.run import HEAD, Replay, Tree
 from ci_alibi.verdict import assessment
 from ci_alibi.verdict.signature import KnownFailures, fingerprints
 
 JOBS = range(8)
 
 
-def investigate(base, head, job=0, *, shift=0, budget=None):
+def investigate(base, head, job=0, *, shift=0, budget=None, quick=True):
     """Each commit is a function from a generator to a message, or to None for a pass. `shift`: more draws here."""
     system = Random(job)
 
@@ -33,7 +33,7 @@ def investigate(base, head, job=0, *, shift=0, budget=None):
 
     first = next(each for _ in count() if (each := attempt(head, 0)).failed)
     slot = FakeSlot(play, budget=budget)
-    return slot.verdicts(Evidence(test="test_a.py::test_x", first=first, quick_replay=True))[0], slot.specs
+    return slot.verdicts(Evidence(test="test_a.py::test_x", first=first, quick_replay=quick))[0], slot.specs
 
 
 def gap(factor=1.0, more=0.0):
@@ -89,6 +89,19 @@ def test_equal_seeds_spare_the_runs_that_would_show_the_spread():
 def test_too_few_runs_never_blame_a_numeric_flake(budget):
     found = [investigate(mean, mean, job, budget=budget)[0] for job in JOBS]
     assert all(each.origin != "introduced" and (not each.blocking or "--budget" in each.remedy) for each in found)
+
+
+def test_random_values_cost_a_long_suite_one_replay():
+    found = [investigate(gap(), gap(), job, quick=False) for job in range(20)]
+    assert not any(finding.blocking for finding, _ in found)
+    assert sum(sum(spec.context == Replay() for spec in specs) == 1 for _, specs in found) >= 18
+
+
+def test_a_replay_of_the_base_has_to_fail_with_values_like_those_alone():
+    usual = [failed(f"assert {value} < 0.1") for value in (0.11, 0.112, 0.115, 0.118, 0.12)]
+    known = {"quick_replay": False, "first": usual[0], "alone": usual, "alone_base": usual}
+    assert excused(known | {"base": [failed("assert 0.113 < 0.1")]})
+    assert not excused(known | {"base": [failed("assert 55 < 0.1")]})
 
 
 def test_a_counter_is_no_value_that_the_change_moved():

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from itertools import combinations, pairwise
 
-from ci_alibi.model.evidence import Attempt, Failure
+from ci_alibi.model.evidence import Attempt, Evidence, Failure
 from ci_alibi.verdict import rule, signature
 from ci_alibi.verdict.signature import KnownFailures, Lack
 
@@ -84,6 +84,25 @@ def is_another_draw(attempt: Attempt, base: Sequence[Attempt], *, many: bool, an
         return is_new and known.could_draw(failure, "words" if many else None, any_size=any_size)
 
     return all(known.cover([failure]) or drawn(failure) for failure in attempt.failures)
+
+
+def may_be_among(attempt: Attempt, others: Sequence[Attempt]) -> bool:
+    """Whether it fails as the others do, as far as they show. A few random values show little of their spread."""
+    known = failures_of(others)
+    few = sum(each.failed for each in others) < rule.CLEARING_RUNS // 2
+    if few and known.resemble(attempt.failures) and all(map(known.vary, attempt.failures)):
+        return True
+    return is_another_draw(attempt, others, many=True)
+
+
+def replays_fail_alike(evidence: Evidence) -> bool:
+    """Whether the base fails in order as the first run did, given that it does so alone."""
+    replays, first = evidence.in_order.base, evidence.first.failures
+    if failures_of(replays).cover(first):
+        return True
+    alone = evidence.alone.base
+    varies = failures_of(replays).resemble(first) and all(map(failures_of(alone).vary, first))
+    return varies and all(is_another_draw(each, alone, many=True) for each in replays)
 
 
 def one_offs(attempts: Sequence[Attempt]) -> int:

@@ -20,9 +20,6 @@ CALC = """
     import dataclasses
 
     def half(n): return n // 2
-    def divide(total, count): return total / count
-    def split(a, b): return a / b
-    def share(a, b): return a // b
 
     def user(*more, **values):
         return dataclasses.make_dataclass("User", [*values, *more])(*values.values(), *more)
@@ -30,10 +27,12 @@ CALC = """
     def pair(left, right, *more):
         kind = dataclasses.make_dataclass("User", ["age", *more])
         return kind(left, *more), kind(right, *more)
-
-    class Same:
-        def __eq__(self, other): return False
 """
+RAISERS = {
+    "one": "def divide(total, count): return total / count\nf = divide",
+    "renamed": "def split(a, b): return a / b\nf = split",
+    "other": "def split(a, b): return a / b\ndef share(a, b): return a / b\nf = share",
+}
 LONG = "[*range(300), {}, *range(300)]"
 # An old failure, the same one written otherwise, and another one.
 EITHER = {
@@ -59,6 +58,7 @@ PYTEST = EITHER | {
     "order": tuple(f"a, b = '{x}\\n', 'a\\nb\\nc\\n'\nassert a == b" for x in (*["b\\na\\nc"] * 2, "a\\nc\\nb")),
     "operand_that_held": tuple(f"a, b = {a}, {b}\nassert a and b > 5" for a, b in ["11", "21", "12"]),
     "argument": tuple(f"a = '{'x' * 300}{n}{'x' * 300}'\nassert re.match('y', a)" for n in "112"),
+    "unpacked": tuple(f"a = [*map(str, [{n}, 0])]\nassert re.match(*a)" for n in "112"),
     "caught": tuple(
         f"a = Thing(code=1, took={n}, error={kind}())\nassert a.code == 0"
         for n, kind in [(1, "KeyError"), (2, "KeyError"), (1, "OSError")]
@@ -67,7 +67,7 @@ PYTEST = EITHER | {
     "own_words": tuple(f"n = {n}\nassert 0, f'item {{n}}'" for n in "112"),
     "emptied": tuple(f"a = [{n}]\ntry:\n    assert not a\nfinally:\n    a.clear()" for n in "112"),
     "environment": tuple(f"os.environ['N'], a = '{n}', '{a}'\nassert a in os.environ" for n, a in ["1a", "2a", "1b"]),
-    "raiser_renamed": tuple(f"f = calc.{name}\nf(1, 0)" for name in ("divide", "split", "share")),
+    "raiser_moved": tuple(f"import {name} as app\nrun = app.f\nrun(1, 0)" for name in RAISERS),
 }
 UNITTEST = EITHER | {
     "equal": tuple(f"a = {LONG.format(n)}\nself.assertEqual(a, {LONG.format(0)})" for n in "112"),
@@ -101,6 +101,7 @@ def functions(cases, parameter=""):
 
 def test_pytest_compares_the_values_that_decided_it(bench):
     bench.write({"test_a.py": IMPORTS + functions(PYTEST), "calc.py": CALC})
+    bench.write({f"{name}.py": text for name, text in RAISERS.items()})
     check(PYTEST, bench.pytest("--tb=line")[1].failures)
 
 

@@ -135,8 +135,11 @@ class _Reader:
         elif isinstance(made, ast.Attribute) and _is_truth(value):
             yield from [in_full(value), *self.shown(made.value)]
         elif isinstance(made, (ast.GeneratorExp, ast.ListComp)):
-            yield from [*self.shown(node), *(text for each in made.generators for text in self.shown(each.iter))]
+            yield from self.shown(node)
+            for each in made.generators:
+                yield from self.deciding(each.iter) if isinstance(each.iter, ast.Call) else self.shown(each.iter)
         else:
+            self.lacks_values |= value is _UNKNOWN and not getattr(node, "id", "").startswith("@")
             yield from [*self.shown(node), *self._beneath(node)]
 
     def shown(self, node: Any) -> Iterator[str]:
@@ -158,9 +161,17 @@ class _Reader:
     def _arguments(self, call: ast.Call, *, with_owner: bool) -> Iterator[str]:
         called = self._made(call.func)
         owner = [called.value] if with_owner and isinstance(called, ast.Attribute) else []
-        given = [*owner, *call.args, *(each.value for each in call.keywords)]
+        given = [
+            *owner,
+            *(each for arg in call.args for each in self._unpacked(arg)),
+            *(each.value for each in call.keywords),
+        ]
         given = [each for each in given if getattr(each, "id", "") != "self"]
         return self._together([each for each in given if not isinstance(self._value(each), ModuleType)])
+
+    def _unpacked(self, node: Any) -> list[Any]:
+        value = self._value(node.value) if isinstance(node, ast.Starred) else None
+        return list(map(ast.Constant, value)) if isinstance(value, (list, tuple)) else [node]
 
     def _together(self, operands: list[Any]) -> Iterator[str]:
         """Two arrays are being compared."""

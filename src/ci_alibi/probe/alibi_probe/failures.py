@@ -39,7 +39,7 @@ def describe(error: BaseException, stderr: str = "") -> dict[str, Any]:
     if frames and frames[-1][0].f_code.co_filename != test_file:
         code = frames[-1][0].f_code
         function = f"{os.path.basename(code.co_filename)}:{code.co_name}"
-        raised_at = [function, _statement(*frames[-1])] if is_own(code.co_filename) else [function]
+        raised_at = [function, _statement(*frames[-1], in_file=True)] if is_own(code.co_filename) else [function]
     stack = [[frame.f_code.co_filename, number, frame.f_code.co_name, _source(frame, number)] for frame, number in own]
     if isinstance(error, SyntaxError) and error.filename and is_own(error.filename):
         stack.append([error.filename, error.lineno, "<module>", (error.text or "").strip()])
@@ -105,9 +105,9 @@ def _source(frame: FrameType, number: int) -> str:
     return linecache.getline(frame.f_code.co_filename, number or 0).strip()
 
 
-def _statement(frame: FrameType, number: int) -> str:
-    with suppress(RecursionError):
-        return source.name_of(frame.f_code.co_filename, number or 0)
+def _statement(frame: FrameType, number: int, *, in_file: bool = False) -> str:
+    with suppress(Exception):
+        return source.name_of(frame.f_code.co_filename, number or 0, in_file=in_file)
     return _source(frame, number)
 
 

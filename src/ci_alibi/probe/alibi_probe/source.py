@@ -53,23 +53,31 @@ def _spans(node: Any, line: int) -> bool:
 def _statements(node: Any) -> Iterator[Any]:
     for each in _inner(node):
         yield each
-        if not isinstance(each, (*_FUNCTIONS, ast.ClassDef)):
+        if not isinstance(each, _FUNCTIONS):
             yield from _statements(each)
 
 
-@lru_cache(maxsize=4096)
-def name_of(file: str, line: int) -> str:
-    """With its place among the statements of its function that have the same name."""
+def name_of(file: str, line: int, *, in_file: bool = False) -> str:
+    """With its place among the statements that have the same name, in its function or `in_file`."""
     found = statement(file, line)
     if not found:
         return re.sub(r"\s+", "", linecache.getline(file, line))
-    scope = found.around[0]
+    names = _names_in_file(file) if in_file else _names(found.around[0])
+    name = names[found.node]
+    twins = sorted((each.lineno, each.col_offset) for each in names if names[each] == name)
+    return f"{name}#{twins.index((found.node.lineno, found.node.col_offset))}/{len(twins)}"
+
+
+@lru_cache(maxsize=32)
+def _names_in_file(file: str) -> dict[Any, str]:
+    scopes = [node for node in ast.walk(_parsed(file)) if isinstance(node, (ast.Module, *_FUNCTIONS))]
+    return {node: name for scope in scopes for node, name in _names(scope).items()}
+
+
+@lru_cache(maxsize=256)
+def _names(scope: Any) -> dict[Any, str]:
     variables = _variables(scope)
-    name = _spelled(found.node, variables)
-    twins = [
-        each for each in _statements(scope) if type(each) is type(found.node) and _spelled(each, variables) == name
-    ]
-    return f"{name}#{twins.index(found.node) if found.node in twins else 0}/{len(twins)}"
+    return {node: _spelled(node, variables) for node in _statements(scope) if isinstance(node, ast.stmt)}
 
 
 def _variables(scope: Any) -> dict[str, str]:
