@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from ci_alibi.model.evidence import Attempt, Reruns
 from ci_alibi.model.result import Side
+from ci_alibi.verdict.chance import ways
 from ci_alibi.verdict.rule import CLEARING_RUNS
 from ci_alibi.verdict.signature import KnownFailures
 
@@ -19,16 +20,15 @@ def needs_same_draws(first: Attempt, reruns: Reruns) -> bool:
 
     A test may draw a name that has to be unique, which the base then finds taken. That ends the seeding.
     """
-    there = dict.fromkeys((each.failures, each.conditions.draw) for each in reruns.base if each.failures)
-    if not there:
+    if not (there := ways(reruns.base)):
         return False
-    here = dict.fromkeys(failure for each in (first, *reruns.head) for failure in each.failures)
-    ours = KnownFailures(here)
-    alike = [failures for failures, _ in there if ours.resemble(failures)]
-    if not alike or any(draw and not ours.resemble(failures) for failures, draw in there):
+    here = ways([first, *reruns.head])
+    ours = KnownFailures(failure for failures in here for failure in failures)
+    alike = list(filter(ours.resemble, there))
+    if not alike or any(each.conditions.draw and each.failures not in alike for each in reruns.base if each.failures):
         return False
     one = KnownFailures(alike[0])
-    return any(one.resemble(each) and not one.cover(each) for each in [*alike, *([failure] for failure in here)])
+    return any(not one.cover(each) and one.resemble(each) for each in [*alike, *here])
 
 
 def block_start(seed: int) -> int:

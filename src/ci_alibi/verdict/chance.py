@@ -16,13 +16,20 @@ MOVED_RUNS = 15
 _IN_STEP = 0.9
 
 
+def ways(attempts: Sequence[Attempt]) -> list[tuple[Failure, ...]]:
+    """Those in which they failed. Hashing a failure is slow, so one that is equal to another may come twice."""
+    return list({id(each.failures): each.failures for each in attempts if each.failures}.values())
+
+
 def failures_of(attempts: Sequence[Attempt]) -> KnownFailures:
-    return KnownFailures(failure for attempt in attempts for failure in attempt.failures)
+    return KnownFailures(failure for failures in ways(attempts) for failure in failures)
 
 
 def pairs(head: Sequence[Attempt], base: Sequence[Attempt]) -> list[tuple[Attempt, Attempt]]:
     """The failed runs of the two commits that were given the same seeds."""
-    there = {each.conditions.draw: each for each in base if each.failed and each.conditions.draw}
+    there = {each.conditions.draw: each for each in base if each.conditions.draw and each.failed}
+    if not there:
+        return []
     return [(each, there[each.conditions.draw]) for each in head if each.failed and each.conditions.draw in there]
 
 
@@ -111,8 +118,8 @@ def one_offs(attempts: Sequence[Attempt]) -> int:
 
 
 @lru_cache(maxsize=16)
-def _one_offs(ways: tuple[tuple[Failure, ...], ...]) -> int:
-    seen = Counter(ways)
+def _one_offs(failed: tuple[tuple[Failure, ...], ...]) -> int:
+    seen = Counter(failed)
     return sum(
         not KnownFailures(each for other in seen if other != failures for each in other).cover(failures)
         for failures, times in seen.items()

@@ -113,13 +113,10 @@ def _mostly_invalid(attempts: Sequence[Attempt], counted: Score) -> bool:
 
 def _relevant(evidence: Evidence, reruns: Reruns) -> list[Attempt]:
     """An unverified base that fails in some other way may only lack what the change installs. That shows nothing."""
-    here = [evidence.first, *reruns.head]
-    return [
-        attempt
-        for attempt in reruns.base
-        if not (attempt.failed and attempt.doubt)
-        or any(failures_of([attempt]).cover(own.failures) for own in here if own.failed)
-    ]
+    here = chance.ways([evidence.first, *reruns.head])
+    doubted = chance.ways([attempt for attempt in reruns.base if attempt.doubt])
+    unlike = {failures for failures in doubted if not any(map(KnownFailures(failures).cover, here))}
+    return [attempt for attempt in reruns.base if not (unlike and attempt.doubt and attempt.failures in unlike)]
 
 
 def _lagging(head: Score, base: Score) -> Sides:
@@ -196,13 +193,16 @@ def _in_spite_of_doubts(
     evidence: Evidence, reruns: Reruns, on_base: Sequence[Attempt], out_of_time: bool
 ) -> Conclusion | Sides:
     """Failures of the base that do not count must not keep the runs here from clearing a rare one."""
-    head, clean = score(reruns.head), score([attempt for attempt in on_base if not attempt.doubt])
-    if clean.failed or not (clean.runs and head.passed and _looks_rare(head)):
+    head = score(reruns.head)
+    if not head.passed or head.failed > 1 + rule.OLD_FLAKE_RATE * head.runs:
+        return ()
+    clean = score([attempt for attempt in on_base if not attempt.doubt])
+    if clean.failed or not clean.runs:
         return ()
     step = _base_never_failed(evidence, reruns, clean, out_of_time)
     if isinstance(step, Conclusion):
         return step if step.clears else ()
-    return step if rule.chance(head, clean) > rule.LEANING_CHANCE else ()
+    return Conclusion.RARE if rule.chance_if_new(head) <= rule.RARE_CHANCE else ("head",)
 
 
 def _fails_otherwise(
@@ -212,7 +212,7 @@ def _fails_otherwise(
     head, base, known = score(reruns.head), score(on_base), failures_of(on_base)
     more = Conclusion.NOT_SETTLED if out_of_time else _lagging(head, base)
     many = base.failed >= rule.CLEARING_RUNS or base.runs >= rule.MOST_RUNS
-    unlike = {failures for failures in {each.failures for each in reruns.head} if not known.cover(failures)}
+    unlike = {failures for failures in chance.ways(reruns.head) if not known.cover(failures)}
     novel = [each for each in reruns.head if each.failures in unlike] if unlike else []
     first = [] if _accounts_for_first(evidence, known, reruns) else [evidence.first]
     if (first or novel) and chance.follows_the_seed(reruns.head, on_base):

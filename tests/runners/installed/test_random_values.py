@@ -53,10 +53,9 @@ PYTEST = """
 UNITTEST = """
     import torch
     from torch.testing._internal.common_utils import TestCase, run_tests
-    import unittest
     from model import pair
 
-    class TestA(unittest.TestCase):
+    class TestA(TestCase):
         def test_old(self):
             got, exact = pair("old")
             self.assertTrue(torch.allclose(got, exact))

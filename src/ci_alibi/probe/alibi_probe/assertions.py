@@ -136,8 +136,8 @@ class _Reader:
             yield from [in_full(value), *self.shown(made.value)]
         elif isinstance(made, (ast.GeneratorExp, ast.ListComp)):
             yield from self.shown(node)
-            for each in made.generators:
-                yield from self.deciding(each.iter) if isinstance(each.iter, ast.Call) else self.shown(each.iter)
+            for items in [loop.iter for loop in made.generators]:
+                yield from self.deciding(items) if isinstance(items, ast.Call) else self.shown(items)
         else:
             self.lacks_values |= value is _UNKNOWN and not getattr(node, "id", "").startswith("@")
             yield from [*self.shown(node), *self._beneath(node)]
