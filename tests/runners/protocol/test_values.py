@@ -67,6 +67,10 @@ PYTEST = EITHER | {
     "own_words": tuple(f"n = {n}\nassert 0, f'item {{n}}'" for n in "112"),
     "emptied": tuple(f"a = [{n}]\ntry:\n    assert not a\nfinally:\n    a.clear()" for n in "112"),
     "environment": tuple(f"os.environ['N'], a = '{n}', '{a}'\nassert a in os.environ" for n, a in ["1a", "2a", "1b"]),
+    "environment_copied": tuple(
+        f"os.environ['V{n}'] = ''\nenv = dict(os.environ, {name}='{n}')\nassert 'X' in env"
+        for n, name in ["1A", "2A", "1B"]
+    ),
     "raiser_moved": tuple(f"import {name} as app\nrun = app.f\nrun(1, 0)" for name in RAISERS),
 }
 UNITTEST = EITHER | {

@@ -19,7 +19,7 @@ from typing import Any
 
 from alibi_probe import source
 from alibi_probe.imports import is_own
-from alibi_probe.values import differences, in_full, is_array
+from alibi_probe.values import differences, in_full, is_array, without_environment
 
 _UNKNOWN = object()
 _EQUALITY = re.compile(r"assert(Dict|List|Tuple|Set|Sequence|MultiLine)?Equal")
@@ -154,6 +154,9 @@ class _Reader:
         if is_equality and not any(each is _UNKNOWN or isinstance(each, bool) for each in values):
             yield from differences(*values)
             yield from (text for each in operands for text in self._beneath(each))
+            return
+        if len(values) == 2 and isinstance(node.ops[0], (ast.In, ast.NotIn)) and isinstance(values[1], dict):
+            yield from [*self.deciding(node.left), in_full(set(without_environment(values[1])))]
             return
         for each in operands:
             yield from self.deciding(each)

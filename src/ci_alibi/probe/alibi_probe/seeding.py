@@ -28,7 +28,8 @@ _states: dict[str, tuple[Callable[[], bytes], bytes]] = {}
 
 def begin() -> None:
     global _seed, _pid
-    _seed, _pid = load(os.path.join(os.environ["ALIBI_PROBE"], "plan.json")).get("random_seed") or "", os.getpid()
+    with suppress(OSError):
+        _seed, _pid = load(os.path.join(os.environ["ALIBI_PROBE"], "plan.json")).get("random_seed") or "", os.getpid()
     if not _seed:
         return
     _seed_python()

@@ -37,6 +37,7 @@ def in_full(value: Any, within: tuple[int, ...] = ()) -> str:
         if is_array(value):
             return _array(value) if value.shape else repr(value.item())
         if type(value) is dict:
+            value = without_environment(value)
             return _listed("{}", sorted(f"{in_full(k, within)}: {in_full(v, within)}" for k, v in value.items()))
         if type(value) in (set, frozenset):
             return _listed("{}", sorted(in_full(each, within) for each in value))
@@ -45,6 +46,15 @@ def in_full(value: Any, within: tuple[int, ...] = ()) -> str:
     with suppress(Exception):
         return repr(value)
     return type(value).__name__
+
+
+def without_environment(mapping: Any) -> Any:
+    """Of a copy of the environment, what was set in the copy."""
+    if not (
+        type(mapping) is dict and "PATH" in mapping and 2 * len(mapping.keys() & os.environ.keys()) > len(os.environ)
+    ):
+        return mapping
+    return {name: value for name, value in mapping.items() if os.environ.get(name) != value}
 
 
 def _listed(brackets: str, items: list[str]) -> str:
