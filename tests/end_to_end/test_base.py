@@ -167,3 +167,11 @@ def test_one_pass_does_not_clear_a_test_whose_base_cannot_be_set_up(project):
     outcome = project.run("--base-setup", "false")
     assert outcome.verdicts == {"test_a.py::test_it": (True, "flaky", "unknown")}
     assert "The base's set-up ended with exit status 1" in outcome["test_a.py::test_it"]["reason"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("calc", "blocks"), [(BAD_HALF, False), (CALC.replace("a / 2", "a // 3"), True)])
+def test_the_changes_version_of_a_red_test_is_run_on_the_bases_code(project, calc, blocks):
+    edited = TESTS.replace("half(3) == 1.5", "half(5) == 2.5")
+    project.pull_request({"calc.py": BAD_HALF, "test_calc.py": TESTS}, {"calc.py": calc, "test_calc.py": edited})
+    assert project.run()[HALF]["blocking"] is blocks

@@ -7,9 +7,10 @@ import pytest
 from fake_slot import FakeSlot
 from verdict.cases import FAILED, INVALID, OTHER, PASSED, case
 
-from ci_alibi.experiments.investigate import investigate
+from ci_alibi.experiments.investigate import investigate, with_edited_tests
 from ci_alibi.model.evidence import Doubt
 from ci_alibi.model.recording import Recording
+from ci_alibi.model.run import BASE, HEAD, Tree
 from ci_alibi.verdict.judge import judge
 
 UNCHECKED = {"in_place": (), "traced": {}}
@@ -97,3 +98,16 @@ def test_trees_with_services_take_few_turns(every, most):
     slot = FakeSlot(play)
     assert not verdict(slot, sets_base_up=True, has_services=True).blocking
     assert len(list(groupby(spec.tree for spec in slot.specs))) <= most
+
+
+@pytest.mark.parametrize(
+    ("on_base", "edited_on_base", "excused"), [(OTHER, FAILED, True), (OTHER, OTHER, False), (PASSED, FAILED, False)]
+)
+def test_an_edited_test_is_excused_if_it_was_red_and_its_new_version_fails_alike_there(
+    on_base, edited_on_base, excused
+):
+    edited = Tree("base", from_head=("test_a.py",))
+    slot = FakeSlot(lambda spec, _: {HEAD: FAILED, BASE: on_base, edited: edited_on_base}[spec.tree])
+    known = slot.perform(investigate(Recording(), [case(**UNCHECKED)]))
+    assert judge(known[0]).blocking
+    assert len(slot.perform(with_edited_tests(Recording(), known, edited))) == excused

@@ -62,7 +62,7 @@ def compare(
         for setting, side in _STEPS:
             tree = HEAD if side == "head" else base
             due = [known[test] for test in waiting if (setting, side) in wanted[test]]
-            batches = _batches_alone(due) if setting == "alone" else _batches_in_order(first, order, due)
+            batches = batches_alone(due) if setting == "alone" else _batches_in_order(first, order, due)
             specs = [
                 replace(
                     _spec(first, setting, tree, batch, draws, may_fork=may_fork, among=len(batches)),
@@ -112,7 +112,7 @@ def _spec(
     )
 
 
-def _batches_alone(due: Sequence[Evidence]) -> list[list[Evidence]]:
+def batches_alone(due: Sequence[Evidence]) -> list[list[Evidence]]:
     """A few tests get a process each. More share one by cause, and then by position."""
     groups: dict[str, list[Evidence]] = defaultdict(list)
     for evidence in due:

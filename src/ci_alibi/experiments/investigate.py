@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from ci_alibi.experiments.compare import _batches_alone, compare
+from ci_alibi.experiments.compare import batches_alone, compare
 from ci_alibi.experiments.protocol import Experiment
 from ci_alibi.model.evidence import Conditions, Evidence
 from ci_alibi.model.recording import Recording, RunOrder
@@ -13,7 +13,8 @@ from ci_alibi.model.result import Setting
 from ci_alibi.model.run import BASE, HEAD, Alone, Context, Replay, RunSpec, Tree
 from ci_alibi.verdict import assessment, controls, rule
 from ci_alibi.verdict.assessment import Need
-from ci_alibi.verdict.comparison import score
+from ci_alibi.verdict.comparison import Conclusion, score
+from ci_alibi.verdict.judge import judge
 
 Needs = Callable[[Evidence], Sequence[Need]]
 
@@ -33,9 +34,32 @@ def investigate(
     needs = in_turns(_needs) if has_services else _needs
     known = list(tests)
     for wanted in [*([_head_first] if sets_base_up else []), _until_a_control_is_due(needs), needs]:
-        known = yield from compare(first, known, wanted)
+        known = yield from compare(first, known, wanted, base=base)
         known = yield from _control(first, known, base)
     return known
+
+
+def with_edited_tests(first: Recording, tests: Sequence[Evidence], base: Tree) -> Experiment[list[Evidence]]:
+    """For tests that the change edits: `base` has their new version. An edit may make a red test fail in a new way."""
+    red = [each for each in tests if _is_red_in_another_way(controls.doubted(each))]
+    again = [
+        replace(
+            each,
+            alone=replace(each.alone, base=()),
+            in_order=replace(each.in_order, base=()),
+            traced={side: doubt for side, doubt in each.traced.items() if side == "head"},
+            runs_edited_test=True,
+        )
+        for each in red
+    ]
+    found = yield from investigate(first, again, base=base)
+    return [each for each in found if judge(each).alibi == "broken-on-base"]
+
+
+def _is_red_in_another_way(evidence: Evidence) -> bool:
+    on_base = [*evidence.alone.base, *evidence.in_order.base]
+    steady = all(attempt.failed and not attempt.doubt for attempt in on_base)
+    return steady and assessment.conclude(evidence).conclusion is Conclusion.DIFFERENT
 
 
 def _needs(evidence: Evidence) -> list[Need]:
@@ -79,7 +103,7 @@ def _control(first: Recording, tests: Sequence[Evidence], base: Tree) -> Experim
         due = [evidence for evidence in known.values() if control in controls.due(evidence)]
         alone = [evidence for evidence in due if controls.setting(evidence, control.side) == "alone"]
         in_order = [evidence for evidence in due if controls.setting(evidence, control.side) == "in-order"]
-        runs: list[tuple[Context, list[Evidence]]] = [(Alone(), batch) for batch in _batches_alone(alone)]
+        runs: list[tuple[Context, list[Evidence]]] = [(Alone(), batch) for batch in batches_alone(alone)]
         runs += [(Replay(), batch) for batch in _by_process(order, in_order)]
         specs = [
             RunSpec(

@@ -11,7 +11,7 @@ from ci_alibi.experiments.shrink import Clue, shrink
 from ci_alibi.model.evidence import Attempt
 from ci_alibi.model.recording import Recording
 from ci_alibi.model.run import InOrder, RunResult, RunSpec, Start, Tree
-from ci_alibi.verdict.comparison import failures_of
+from ci_alibi.verdict.chance import failures_of
 from ci_alibi.verdict.gpu import spoils_process
 
 Effect = Callable[[Attempt], bool]

@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 from ci_alibi.experiments.compare import first_evidence
-from ci_alibi.experiments.investigate import investigate
+from ci_alibi.experiments.investigate import investigate, with_edited_tests
 from ci_alibi.job.first_run import FirstRun
 from ci_alibi.job.job import Job
 from ci_alibi.job.lists import listed
 from ci_alibi.job.trunk import trunk_results
 from ci_alibi.job.variables import missing_variable
 from ci_alibi.model.evidence import Attempt, Evidence
-from ci_alibi.model.run import BASE
+from ci_alibi.model.run import BASE, Tree
 from ci_alibi.rerun.launcher import Launcher
-from ci_alibi.rerun.same_test import base_lacks, name_on
+from ci_alibi.rerun.same_test import base_lacks, edited_file, name_on
 from ci_alibi.rerun.scheduler import Slot
 from ci_alibi.trees.base import NoBase
 from ci_alibi.verdict import findings
 
 _ABSENT = Attempt("absent")
+_TESTS = re.compile(r"(^|/)(tests?(_[^/]*)?|[^/]*[._](test|spec))\.\w+$")
+"""Files that hold only tests. A doctest's holds the very code that the change may have broken."""
 
 
 def gather(job: Job, launcher: Launcher, first: FirstRun, slot: Slot, tests: Sequence[str]) -> list[Evidence]:
@@ -40,6 +43,13 @@ def gather(job: Job, launcher: Launcher, first: FirstRun, slot: Slot, tests: Seq
     sets_up, services = launcher.workspace.sets_up(BASE), job.config.setups.have_services
     experiment = investigate(first.recording, known, sets_base_up=sets_up, has_services=sets_up and services)
     known = job.scheduler.perform(experiment, slot)
+    files = {each.test: file for each in known if (file := edited_file(launcher, each.test)) and _TESTS.search(file)}
+    if edited := [each for each in known if each.test in files]:
+        tree = Tree("base", from_head=tuple(sorted(set(files.values()))))
+        excused = {
+            each.test: each for each in job.scheduler.perform(with_edited_tests(first.recording, edited, tree), slot)
+        }
+        known = [excused.get(each.test, each) for each in known]
     variable = missing_variable(launcher) if any(map(_only_reported, known)) else None
     return [replace(each, missing_variable=variable) if _only_reported(each) else each for each in known]
 

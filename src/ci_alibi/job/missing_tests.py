@@ -26,7 +26,7 @@ from ci_alibi.runners.template import FIELD, Template
 from ci_alibi.system.errors import AlibiError
 from ci_alibi.trees.base import NoBase
 from ci_alibi.trees.change import Change
-from ci_alibi.verdict.comparison import failures_of
+from ci_alibi.verdict.chance import failures_of
 from ci_alibi.verdict.findings import MORE_TIME
 from ci_alibi.verdict.signature import Noise
 

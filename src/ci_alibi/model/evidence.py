@@ -153,6 +153,8 @@ class Evidence:
     """Its runs in the user's checkout."""
     traced: Mapping[Side, Doubt | None] = field(default_factory=dict)
     """What a traced run showed, on the commits that have had one."""
+    runs_edited_test: bool = False
+    """The base's own version of the test fails there, and its runs are of the change's version."""
     quick_replay: bool = False
     """Replaying the tests before it costs little more than running it alone."""
     seconds_left: float = inf

@@ -29,7 +29,7 @@ exit        Last, unless the process died.
               [meaning]   What the status means otherwise.
 
 A failure has a `phase` and a `message`, which is null if the runner said only that the test failed. It may have:
-  exception, place  As in `Failure`.
+  exception, place, raised_at, values, draws  As in `Failure`.
   behind, unseen    What the message leaves out. The first is shown, and both are compared.
   stack             Frames as [file, line, function, source], outermost first.
   label, remark     Text before and after the message. The label is compared, but alone it is no signature.
@@ -267,6 +267,6 @@ def _numbered(failed: Attempt) -> Attempt:
     seen: Counter[object] = Counter()
     failures = []
     for failure in failed.failures:
-        seen[key := (failure.gist, failure.place, failure.behind)] += 1
+        seen[key := (failure.values or failure.gist, failure.place, failure.behind)] += 1
         failures.append(replace(failure, phase=f"{failure.phase} {seen[key]}") if seen[key] > 1 else failure)
     return replace(failed, failures=tuple(failures))

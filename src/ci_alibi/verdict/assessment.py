@@ -10,8 +10,9 @@ from dataclasses import dataclass, replace
 
 from ci_alibi.model.evidence import Evidence
 from ci_alibi.model.result import Kind, Setting, Side
-from ci_alibi.verdict import history, rule
-from ci_alibi.verdict.comparison import Conclusion, compare, failures_of, score
+from ci_alibi.verdict import chance, history, rule
+from ci_alibi.verdict.chance import failures_of
+from ci_alibi.verdict.comparison import Conclusion, compare, score
 
 Need = tuple[Setting, Side]
 _TELLING_RUNS = 3
@@ -103,7 +104,7 @@ def _in(
 
 def _alone_first(evidence: Evidence, out_of_time: bool) -> Assessment | list[Need]:
     head = score(evidence.alone.head)
-    if head.failed >= _TELLING_RUNS and not failures_of(evidence.alone.head).cover(evidence.first.failures):
+    if head.failed >= _TELLING_RUNS and not chance.may_be_among(evidence.first, evidence.alone.head):
         # Alone it may fail for some other reason.
         return _in(evidence, "alone" if _only_here_alone(evidence, out_of_time) else "in-order", out_of_time)
     replays = score(evidence.in_order.head)
@@ -140,7 +141,7 @@ def _confirmed(evidence: Evidence, alone: Assessment, out_of_time: bool) -> Asse
             return Assessment(Conclusion.NOT_SETTLED, "in-order") if out_of_time else [("in-order", "base")]
         sound = all(attempt.failed and not attempt.doubt for attempt in replays.base)
         sound &= evidence.first.recovered or not any(attempt.recovered for attempt in replays.base)
-        if sound and failures_of(replays.base).cover(evidence.first.failures):
+        if sound and chance.replays_fail_alike(evidence):
             return alone
         return _in(evidence, "in-order", out_of_time)
     flaky_alone = alone.conclusion is not Conclusion.NEVER_AGAIN

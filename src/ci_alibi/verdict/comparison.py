@@ -9,7 +9,7 @@ from enum import Enum, auto
 from ci_alibi.model.evidence import PASSED, Attempt, Evidence, Reruns
 from ci_alibi.model.result import Side
 from ci_alibi.verdict import chance, history, rule
-from ci_alibi.verdict.chance import failures_of as failures_of
+from ci_alibi.verdict.chance import failures_of
 from ci_alibi.verdict.rule import Score
 from ci_alibi.verdict.signature import KnownFailures
 

@@ -10,7 +10,8 @@ from typing import Literal, NamedTuple
 from ci_alibi.model.evidence import Attempt, Evidence, Reruns
 from ci_alibi.model.result import Finding, Setting, Side
 from ci_alibi.model.run import RunResult
-from ci_alibi.verdict.comparison import Conclusion, failures_of, score
+from ci_alibi.verdict.chance import failures_of
+from ci_alibi.verdict.comparison import Conclusion, score
 from ci_alibi.verdict.findings import MORE_TIME
 
 TRIES_IN_PLACE = 2

@@ -10,7 +10,8 @@ from ci_alibi.model.evidence import NO_MESSAGE, Attempt, Doubt, Evidence, Listed
 from ci_alibi.model.result import Finding, Origin, Setting, Side, Tally
 from ci_alibi.verdict import history, rule, signature
 from ci_alibi.verdict.assessment import Assessment, kind, masked_on_base
-from ci_alibi.verdict.comparison import Conclusion, failures_of, not_run_on_base, only_retries_differ, score
+from ci_alibi.verdict.chance import failures_of
+from ci_alibi.verdict.comparison import Conclusion, not_run_on_base, only_retries_differ, score
 
 MORE_TIME = "Raise `budget` (`--budget SECONDS`) to allow more runs."
 _SETTINGS: tuple[Setting, ...] = ("alone", "in-order")
@@ -145,6 +146,8 @@ def _excused(draft: Finding, evidence: Evidence, assessment: Assessment) -> Find
         polluted = draft.kind == "order-dependent"
         origin, alibi = "preexisting", "polluted-on-base" if polluted else "broken-on-base"
         reason = "It fails on the base in the same way."
+        if evidence.runs_edited_test:
+            reason = "It fails on the base too, and this change's version of it fails there in the same way."
         if polluted:
             reason = "It passes alone and fails after earlier tests, and the base does the same."
     elif assessment.conclusion is Conclusion.FLAKY_ON_BOTH:
@@ -246,7 +249,7 @@ def _what_would_settle(evidence: Evidence, assessment: Assessment) -> tuple[str,
     if head.failed and base.runs and not base.failed:
         seen = "It failed again here, and never on the base. "
     elif base.failed and not all(
-        failures_of(reruns.base).cover(each.failures) for each in [evidence.first, *reruns.head]
+        failures_of(reruns.base).resemble(each.failures) for each in [evidence.first, *reruns.head]
     ):
         seen = "So far it fails on the base in another way. "
     fewest = min(head.runs, base.runs)

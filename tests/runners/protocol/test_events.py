@@ -12,7 +12,7 @@ from ci_alibi.runners import probe, runner_of
 from ci_alibi.runners.events import read_invocation, read_recording
 from ci_alibi.runners.failures import Translator
 from ci_alibi.runners.interface import CheckoutPaths, RunPlan
-from ci_alibi.verdict.comparison import failures_of
+from ci_alibi.verdict.chance import failures_of
 from ci_alibi.verdict.rest_of_run import unexplained, unseen
 from ci_alibi.verdict.signature import Noise
 

@@ -12,7 +12,7 @@ from ci_alibi.rerun.launcher import Launcher
 from ci_alibi.runners import probe
 from ci_alibi.runners.events import invocations
 from ci_alibi.runners.interface import RunPlan
-from ci_alibi.verdict.comparison import failures_of
+from ci_alibi.verdict.chance import failures_of
 from ci_alibi.verdict.rest_of_run import unexplained
 
 FAILS = "def test_a(): assert 0\n"

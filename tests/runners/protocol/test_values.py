@@ -12,7 +12,7 @@ from ci_alibi.rerun.launcher import Launcher
 from ci_alibi.runners import probe
 from ci_alibi.runners.events import invocations
 from ci_alibi.runners.interface import RunPlan
-from ci_alibi.verdict.comparison import failures_of
+from ci_alibi.verdict.chance import failures_of
 from ci_alibi.verdict.signature import fingerprints
 
 IMPORTS = "import os, re, unittest, uuid, calc\nfrom types import SimpleNamespace as Thing\nfrom calc import *\n"

@@ -43,6 +43,10 @@ def start() -> None:
         global first_cwd
         first_cwd = os.getcwd()
         sys.meta_path.insert(0, _UnittestArrival(driven))
+        if "ALIBI_WATCH" in os.environ:
+            from alibi_probe import seeding
+
+            seeding.begin()
     if "_pytest" in sys.modules:
         offer_plugin()
     else:

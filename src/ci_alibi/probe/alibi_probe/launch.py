@@ -13,6 +13,7 @@ from pathlib import Path
 from types import CodeType
 from typing import Any, NoReturn
 
+from alibi_probe import seeding
 from alibi_probe.channel import load
 
 
@@ -54,6 +55,7 @@ def _use_lent_bytecode() -> None:
 
 
 def _run() -> None:
+    seeding.begin()
     _use_lent_bytecode()
     runpy.run_module("pytest", run_name="__main__", alter_sys=True)
 
