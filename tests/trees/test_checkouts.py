@@ -223,13 +223,18 @@ def test_an_older_commit_is_a_third_tree_and_each_tree_is_set_up_once_a_job(benc
 
 def test_a_snapshot_keeps_what_was_not_committed_whatever_the_first_run_does(bench):
     bench.pull_request({"edited": "base", "gone": "base", "same": "base"}).write({"edited": "mine", "gone": None})
-    bench.write({"draft": "mine"})
+    bench.write({"draft": "mine", "build/db": "built"})
     job = prepare(bench.job())
     since = moment()
-    bench.write({"edited": "base", "gone": "run", "same": None, "draft": "run"})
-    launcher, readme = bench.launcher(job=job, since=since), {"README.md": "Reworded.\n"}
+    bench.write({"edited": "base", "gone": "run", "same": None, "draft": "run", "build/db": "run"})
+    launcher, readme = bench.launcher(job=job, since=since), {"README.md": "Reworded.\n", "build/db": "built"}
     assert contents(fresh(launcher, "head")[0]) == {"edited": "mine", "same": "base", "draft": "mine"} | readme
-    assert contents(fresh(launcher, "base")[0]) == {"edited": "base", "gone": "base", "same": "base"}
+    assert contents(fresh(launcher, "base")[0]) == {
+        "edited": "base",
+        "gone": "base",
+        "same": "base",
+        "build/db": "built",
+    }
 
 
 def test_with_no_snapshot_a_file_that_is_gone_from_the_index_stays_gone(bench):

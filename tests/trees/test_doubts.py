@@ -14,7 +14,7 @@ from ci_alibi.trees.base_check import BaseCheck
 from ci_alibi.trees.change import Versions
 from ci_alibi.trees.inventory import Inventory
 from ci_alibi.trees.leftovers import Leftovers
-from ci_alibi.trees.shared_services import addresses, shared_server
+from ci_alibi.trees.shared_services import addresses, serves_the_change, shared_server
 from ci_alibi.trees.uses import Use
 
 OLD, CHECKOUT, BUILD, FIRST_RUN, LEFT, SET_UP, RERUN = 50, 100, 150, 200, 250, 300, 400
@@ -91,7 +91,9 @@ def test_a_failure_on_the_base_may_use_its_own_set_up_but_no_leftover(top):
     def doubt(changed, owner):
         return leftovers(top).on_base(using(top, ("read", "memo", changed)), RERUN, "", owner, lambda path: path)
 
-    assert (doubt(LEFT, BASE).kind, doubt(SET_UP, BASE), doubt(SET_UP, HEAD).kind) == ("leftover", None, "leftover")
+    assert (doubt(LEFT, BASE).kind, doubt(SET_UP, BASE), doubt(SET_UP, HEAD).kind) == ("leftover", None, "setup")
+    put(top / "memo")  # It is older than the base's set-up, which only added to it.
+    assert "both commits' set-ups" in doubt(SET_UP, BASE).text
 
 
 @pytest.mark.parametrize(
@@ -257,12 +259,14 @@ LISTENS = (
 )
 
 
-def test_a_server_is_shared_unless_it_is_the_trees_own_or_has_ended():
+def test_a_server_is_shared_unless_it_is_the_trees_own_or_has_ended(top, monkeypatch):
+    monkeypatch.chdir(top)
     with subprocess.Popen([sys.executable, "-c", LISTENS], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
         port = int(server.stdout.readline())
         for host in ("127.0.0.1", "localhost", "::ffff:127.0.0.1"):
             assert shared_server([f"{host} {port}"], ()) == f"{host}:{port}"
         assert shared_server([f"127.0.0.1 {port}"], {server.pid}) is None
+        assert (serves_the_change(top), serves_the_change(top / "other")) == (True, False)
         server.kill()
     assert shared_server([f"127.0.0.1 {port}"], ()) is None
 

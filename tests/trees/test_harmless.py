@@ -36,7 +36,7 @@ jobs:
 PROJECT = {
     CI: WORKFLOW,
     "ci/tools/action.yml": "runs: {steps: [{run: cat ci/tool-list}]}",
-    "ci/install.sh": "pip install -r $(dirname $0)/pins",
+    "ci/install.sh": "pip install -r $(dirname $0)/pins -r docs/needs.txt",
 }
 
 
@@ -164,6 +164,8 @@ def test_the_base_inherits_the_running_job_and_no_other(put, old, new, kind):
         ("ci/install.sh", "", "change"),
         ("ci/pins", "", "change"),
         ("ci/tool-list", "", "change"),
+        ("docs/needs.txt", "", "change"),
+        ("docs/pins", "", None),
         ("ci/pins", "sh ci/install.sh", None),
         *[(name, "", None) for name in ("pyproject.toml", "gen.py", "upload.sh", ".github/workflows/nightly.yml")],
     ],

@@ -44,6 +44,9 @@ class Services:
                 yield from map(Path, [process.cwd(), *(file.path for file in process.open_files())])
 
     def stop(self) -> None:
+        """A server that is ended may leave its socket's file, which would keep the next from starting."""
+        pids = {process.pid for process in self.processes()}
+        sockets = [Path(each.laddr) for pid, each in (_sockets("unix") if pids else ()) if pid in pids and each.laddr]
         for end in (psutil.Process.terminate, psutil.Process.kill):
             processes, began = self.processes(), time.monotonic()
             for process in processes:
@@ -51,6 +54,10 @@ class Services:
                     end(process)
             while any(map(_lives, processes)) and time.monotonic() - began < _GRACE_S:
                 time.sleep(0.01)
+        for file in sockets:
+            with suppress(OSError):
+                if file.is_absolute() and file.is_socket():
+                    file.unlink()
 
 
 def _lives(process: psutil.Process) -> bool:
@@ -77,6 +84,16 @@ def listeners(address: str) -> set[int | None]:
         listening = [(pid, each) for pid, each in _sockets("tcp") if each.status == psutil.CONN_LISTEN]
         return {pid for pid, each in listening if each.laddr.port == int(port)}
     return {None} if ip.is_private and not ip.is_link_local else set()
+
+
+def listeners_in(folder: Path) -> set[int]:
+    """The processes that listen for connections, and work in the folder."""
+    found = set()
+    for pid, each in _sockets("tcp"):
+        with suppress(psutil.Error):
+            if pid and each.status == psutil.CONN_LISTEN and Path(psutil.Process(pid).cwd()).is_relative_to(folder):
+                found.add(pid)
+    return found
 
 
 def _sockets(kind: Any) -> list[tuple[int | None, Any]]:

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from math import inf
 from pathlib import Path, PurePosixPath
 
 from ci_alibi.model.evidence import Doubt
@@ -27,7 +28,9 @@ class BaseCheck:
     root: Path
     ours: Sequence[Path]
     begun: float
-    """When the change began. No older file was made from it."""
+    """When the first of the change's files was written here. No older file was made from it here."""
+    committed: float = inf
+    """When its first commit was made. A file in the checkout may have been made elsewhere since then."""
     since: float
     """When the first run began."""
     lent: Collection[str] = ()
@@ -109,8 +112,10 @@ class BaseCheck:
         except OSError:
             return self._made_from(name)
         # A tool may give what it packs a fixed date. Data has to be believed, but code in the checkout need not be.
-        is_code = file.is_relative_to(self.inventory.home) and (harmless.is_source(name) or harmless.is_native(name))
-        return self._made_from(name) if max(status.st_mtime, status.st_ctime if is_code else 0) >= self.begun else None
+        at_home = file.is_relative_to(self.inventory.home)
+        is_code = at_home and (harmless.is_source(name) or harmless.is_native(name))
+        is_new = status.st_mtime >= min(self.begun, self.committed if at_home else inf)
+        return self._made_from(name) if is_new or (is_code and status.st_ctime >= self.begun) else None
 
     def _made_from(self, product: str) -> str | None:
         feeder = next(harmless.feeders(product, self.change), None)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from ci_alibi.system.scratch import last_change, remove
+from ci_alibi.system.scratch import born, last_change, remove
 
 _MOST_ENTRIES = 30_000
 _DEEPEST = 5
@@ -41,6 +41,8 @@ class Caches:
 
     def hide(self, leftover: Path) -> bool:
         """From now on, if a variable leads to it. Says whether that is news."""
+        if not os.path.lexists(leftover) or born(leftover) < self._since:  # It would be missed, as it was there before.
+            return False
         named = {name: folder for name, folder in self._named.items() if folder in leftover.parents}
         if leftover in self._touched and named.keys() <= self._folders.keys():
             return False

@@ -67,14 +67,6 @@ def without(change: Change, files: Mapping[str, Path]) -> dict[str, Path]:
     return kept | {name: versions.base for name, versions in change.items() if versions.base}
 
 
-def first_moment(change: Change, repository: Repository, commit: str) -> float:
-    """No file that is older can have been made from the change."""
-    written = [versions.head.lstat().st_mtime for versions in change.values() if versions.head]
-    committed = (repository.ask("log", "--format=%at", f"{commit}..HEAD") or "").split()
-    # A file that is removed and not committed has no time, but it was there when HEAD was made.
-    return min([*written, *map(float, committed)], default=float(repository.ask("log", "-1", "--format=%at") or 0))
-
-
 def same_content(one: Path | None, other: Path | None) -> bool:
     try:
         return bool(one and other and filecmp.cmp(one, other, shallow=False))

@@ -43,14 +43,22 @@ def altered_job(change: Change, files: Mapping[str, Path], env: Mapping[str, str
 
 def named_by(said: Collection[str], change: Change, files: Mapping[str, Path]) -> list[str]:
     """The changed files that these words name, or that the shell scripts among those files name in turn."""
-    names, read = {PurePosixPath(word).name for word in said}, reader(files)
+    said, read = set(said), reader(files)
+    names = {PurePosixPath(word).name for word in said}
     waiting = [name for name in files if name.endswith((".sh", ".bash", ".ps1", ".bat", ".cmd"))]
     for _ in range(_MOST_SCRIPTS):
         if not (script := next((name for name in waiting if PurePosixPath(name).name in names), None)):
             break
         waiting.remove(script)
-        names |= {PurePosixPath(word).name for word in words(read(script))}
-    return [name for name in change if PurePosixPath(name).name in names and not harmless.is_inert(name)]
+        said |= words(read(script))
+        names = {PurePosixPath(word).name for word in said}
+    # What lies among the documents, as docs/requirements.txt does, counts only by its whole path.
+    return [
+        name
+        for name in change
+        if (name in said and harmless.is_prose(name) and not name.endswith((".md", ".rst")))
+        or (PurePosixPath(name).name in names and not harmless.is_inert(name))
+    ]
 
 
 def exported(change: Change, env: Mapping[str, str]) -> Iterator[str]:

@@ -10,10 +10,10 @@ from pathlib import Path
 from ci_alibi.system.errors import AlibiError
 from ci_alibi.system.git import ABSENT, SUBMODULE, Repository
 from ci_alibi.system.scratch import last_change, subfolder
-from ci_alibi.trees.snapshot import Snapshot
+from ci_alibi.trees.snapshot import NEVER_COPIED, Snapshot
+from ci_alibi.trees.snapshot import holds_dependencies as holds_dependencies  # TODO
 
 MOST_FILES = 500_000
-_NEVER_COPIED = {".git", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"}
 
 
 @dataclass
@@ -72,7 +72,7 @@ def _walk(
         found.folders.append(prefix[:-1])
     for entry in entries:
         name, path = prefix + entry.name, Path(entry.path)
-        if name not in holders and (entry.name in _NEVER_COPIED or path == scratch):
+        if name not in holders and (entry.name in NEVER_COPIED or path == scratch):
             continue
         if name not in holders and entry.is_dir() and holds_dependencies(path):
             found.shared.append(name)
@@ -80,10 +80,6 @@ def _walk(
             yield from _walk(found, path, f"{name}/", holders, scratch, since)
         elif entry.is_symlink() or entry.is_file():
             yield name, entry
-
-
-def holds_dependencies(folder: Path) -> bool:
-    return folder.name == "node_modules" or any(os.path.exists(folder / mark) for mark in ("pyvenv.cfg", "conda-meta"))
 
 
 def _go_back(
@@ -97,16 +93,23 @@ def _go_back(
             continue
         if snapshot and name in snapshot.edited:
             found.tracked.pop(name, None)
-            found.tracked |= {name: snapshot.copies[name]} if name in snapshot.copies else {}
+            found.tracked |= {name: snapshot.tracked[name]} if name in snapshot.tracked else {}
         elif mode != ABSENT and (snapshot or name in found.tracked or (name in index and _went_since(path, since))):
             from_head.append(name)
     if from_head:
         repository.export("HEAD", from_head, originals := subfolder(scratch, "originals"))
         found.tracked |= {name: originals / name for name in from_head}
     if snapshot:
-        found.untracked = {
-            name: copy for name, copy in snapshot.copies.items() if name not in found.edited
-        } | found.untracked
+        there = {*found.tracked, *found.untracked, *found.ignored}
+        for files, copies in ((found.untracked, snapshot.untracked), (found.ignored, snapshot.ignored)):
+            files |= {
+                name: copy for name, copy in copies.items() if name not in there and _is_since(found.home / name, since)
+            }
+
+
+def _is_since(path: Path, since: float) -> bool:
+    """It was written since then, or went. If it went earlier, a step of the command removed it before the tests."""
+    return last_change(next(filter(os.path.lexists, [path, *path.parents])).lstat()) >= since
 
 
 def _went_since(path: Path, since: float) -> bool:

@@ -13,6 +13,7 @@ from pathlib import Path
 from ci_alibi.model.evidence import Doubt
 from ci_alibi.model.run import HEAD, Tree
 from ci_alibi.system.scratch import born
+from ci_alibi.trees.harmless import is_source
 from ci_alibi.trees.uses import Use, consulted, is_fetched, is_installed, is_mentioned, missed
 
 
@@ -41,6 +42,8 @@ class Leftovers:
                 with suppress(OSError):  # Only a listing depends on what is in it.
                     written = use.changed if use.how == "read" else born(path)
             by = self.set_up_by(written)
+            if by and by != HEAD and by.side == tree.side and not self._is_made_anew(path):
+                by = HEAD
             if self.since <= written < started and not is_fetched(path) and (by is None or by.side != tree.side):
                 yield path, by
 
@@ -60,13 +63,21 @@ class Leftovers:
         self, uses: Sequence[Use], started: float, errors: str, tree: Tree, real: Callable[[Path], Path]
     ) -> Doubt | None:
         """Nor does a failure there count if it may be owed to one. `real` undoes the stand-ins for caches."""
-        for file, _ in self.files(uses, started, errors, tree):
+        for file, by in self.files(uses, started, errors, tree):
+            if by:
+                return Doubt("setup", f"The run on the base used {file}, which both commits' set-ups write.")
             return Doubt("leftover", f"The run on the base found {file} in place, which an earlier run left behind.")
         for use in missed(uses):
             path = real(Path(use.path))
             if not self._is_ours(path) and self._may_be_removed(path, errors):
                 return Doubt("leftover", f"The run on the base missed {path}, which an earlier run may have removed.")
         return None
+
+    def _is_made_anew(self, path: Path) -> bool:
+        """A set-up replaces code as a whole. To a database that the change's set-up has been at, it only adds."""
+        with suppress(OSError):
+            return is_source(path.name) or is_installed(path) or self.set_up_by(born(path)) not in (None, HEAD)
+        return True
 
     def _may_be_removed(self, path: Path, errors: str) -> bool:
         """Only its folder tells that a file went. Every tool looks for files in the folders that everything uses."""

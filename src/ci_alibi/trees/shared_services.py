@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
 
 import psutil
 
-from ci_alibi.system.services import listeners
+from ci_alibi.system.services import listeners, listeners_in
 from ci_alibi.trees.uses import Use
 
 _OF_THE_MACHINE = re.compile(
@@ -28,8 +29,17 @@ def shared_server(reached: Sequence[str], own: Collection[int]) -> str | None:
 
     A process that started Alibi is older than the change, and is no step of the job.
     """
-    allowed = {*own, os.getpid(), *(parent.pid for parent in psutil.Process().parents())}
+    allowed = {*own, *_ancestors()}
     for address in reached:
         if (found := listeners(address)) and found.isdisjoint(allowed):
             return address if address.startswith(("/", "@")) else address.replace(" ", ":")
     return None
+
+
+def serves_the_change(home: Path) -> bool:
+    """For a run whose connections cannot be seen: whether some server runs in the user's checkout."""
+    return bool(listeners_in(home) - _ancestors())
+
+
+def _ancestors() -> set[int]:
+    return {os.getpid(), *(parent.pid for parent in psutil.Process().parents())}

@@ -5,15 +5,18 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from math import inf
 from pathlib import Path
 
 from ci_alibi.model.run import HEAD, Tree
 from ci_alibi.system.scratch import subfolder
 from ci_alibi.trees import harmless
-from ci_alibi.trees.change import Change, first_moment, read_change, without
+from ci_alibi.trees.change import Change, read_change, without
 from ci_alibi.trees.config import JobConfig
 from ci_alibi.trees.environment import distributions
+from ci_alibi.trees.inherited import named_by
 from ci_alibi.trees.inventory import Inventory, take_inventory
+from ci_alibi.trees.job_definition import words
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,22 +27,28 @@ class Sources:
     """The user's checkout, before `setup`."""
     change: Change
     begun: float
-    """When the change began."""
+    """When the first of the change's files was written here."""
+    committed: float = inf
+    """When its first commit was made."""
+    setup: str = ""
     import_path: Sequence[str] = ()
 
     @cached_property
     def files(self) -> Mapping[str, Path]:
         return without(self.change, self.inventory.untracked | self.inventory.tracked)
 
-    @property
+    @cached_property
     def only_prose(self) -> bool:
-        return all(map(harmless.is_prose, self.change))
+        """And none that the set-up names."""
+        named = named_by(words(self.setup), self.change, self.inventory.tracked)
+        return all(map(harmless.is_prose, self.change)) and not named
 
     @cached_property
     def beyond_the_packages(self) -> list[str]:
         """A file that git does not track has not been there for a step of the job to use."""
         tracked = {name: versions for name, versions in self.change.items() if name not in self.inventory.untracked}
-        return harmless.beyond_the_packages(tracked, {*self.inventory.tracked, *self.change}, self._installed())
+        beyond = harmless.beyond_the_packages(tracked, {*self.inventory.tracked, *self.change}, self._installed())
+        return list(dict.fromkeys([*beyond, *named_by(words(self.setup), tracked, self.inventory.tracked)]))
 
     @cached_property
     def pinned(self) -> set[str]:
@@ -67,5 +76,17 @@ def read_sources(config: JobConfig, tree: Tree, inventory: Inventory, import_pat
     commit = tree.commit or config.base.commit()
     assert repository
     change = read_change(repository, commit, inventory, subfolder(config.copies.folder, "old"))
-    begun = first_moment(change, repository, commit)
-    return Sources(tree=tree, commit=commit, inventory=inventory, change=change, begun=begun, import_path=import_path)
+    written = [versions.head.lstat().st_mtime for versions in change.values() if versions.head]
+    # With no commit of its own, the change is at least no older than HEAD.
+    times = repository.ask("log", "--format=%at", f"{commit}..HEAD") or repository.ask("log", "-1", "--format=%at")
+    committed = min(map(float, (times or "0").split()))
+    return Sources(
+        tree=tree,
+        commit=commit,
+        inventory=inventory,
+        change=change,
+        begun=min(written, default=committed),
+        committed=committed,
+        setup=config.setup or "",
+        import_path=import_path,
+    )

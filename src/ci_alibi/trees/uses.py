@@ -9,7 +9,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-_SYSTEM = re.compile(r"/(proc|sys|run|etc|dev(?!/shm))(/|$)|.*[\\/](\.git|hsperfdata_\w+)([\\/]|$)")
+_SYSTEM = re.compile(
+    r"/(proc|sys|run|etc|dev(?!/shm)|usr/share|usr/lib/locale|var/cache)(/|$)|.*[\\/](\.git|hsperfdata_\w+)([\\/]|$)"
+)
 _PACKAGES = re.compile(r"[\\/](site-packages|dist-packages|node_modules|lib[\\/]python[\d.]+t?|Lib|DLLs|__pycache__)\b")
 _FETCHED = re.compile(r"[\\/](pkg/mod|go-build|go/telemetry|\.m2|\.gradle|\.npm|\.rustup|\.cargo(?!/bin))([\\/]|$)")
 
