@@ -75,7 +75,7 @@ def moment():
 class Scripted:
     """A test runner whose runs take no time. `play(side, plan)` gives the recording of each."""
 
-    python, import_path, has_exact_reports = None, (), False
+    python, import_path, has_exact_reports, shuffles_by_seed = None, (), False, False
     match = staticmethod(match_by_title)
 
     def __init__(self, project, play):

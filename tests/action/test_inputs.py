@@ -149,7 +149,7 @@ def test_every_option_is_one_that_the_command_takes(start, tmp_path):
     (tmp_path / "body.md").write_text("A description.")
     for name in ("a.yml", "b.yml"):
         (tmp_path / name).write_text("- test: test_shop.py::test_" + ("total" if name == "a.yml" else "already_broken"))
-    options = {"base": "main", "base_setup": "true", "budget": "60", "test_timeout": "60", "platforms": "gpu"}
+    options = {"base": "main", "base_setup": "touch ../built", "budget": "60", "test_timeout": "60", "platforms": "gpu"}
     options |= {"pr_body": "../body.md", "disabled": "../a.yml\n../b.yml\n", "json": "out/r.json", "name": "-n"}
     options |= {"setup": "cd ..\ntouch built"}
     script = "test -e ../built\npython -m pytest --junitxml=a.xml\ncp a.xml b.xml"

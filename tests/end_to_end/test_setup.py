@@ -124,7 +124,7 @@ def test_what_setup_exports_holds_for_its_own_tree_and_for_later_steps(project):
     setup = "cat vars >> $GITHUB_ENV; mkdir build; install tool build; echo $PWD/build >> $GITHUB_PATH"
     outcome = project.run("--setup", setup, GITHUB_ENV=str(project.state / "env"))
     assert outcome.verdicts == {"test_a.py::test_variable": INTRODUCED, "test_a.py::test_program": BROKEN}
-    assert (project.state / "env").read_text() == "MODE<<END\nvery\nodd\nEND\n\n"
+    assert (project.state / "env").read_text() == "MODE<<END\nvery\nodd\nEND\n"
 
 
 @pytest.mark.parametrize(

@@ -117,7 +117,7 @@ def test_flakiness_is_compared_even_when_a_retry_plugin_hid_it(project):
         "test_a.py::test_worse": (True, "flaky", "introduced"),
         "test_b.py::test_new": (True, "flaky", "introduced"),
     }
-    assert outcome.result["counts"] == {"tests": 3, "failed": 0, "flaky": 3, "skipped": 0}
+    assert outcome.result["counts"] == {"tests": 3, "failed": 0, "flaky": 3, "skipped": 0, "xfailed": 0}
     again = project.shell(outcome["test_a.py::test_worse"]["reproduce"].replace("--times 20", "--times 3"))
     assert again.returncode == 1
     assert "failed 2/3 here" in again.stdout

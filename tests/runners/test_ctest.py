@@ -47,7 +47,7 @@ def test_without_a_build_of_the_base_a_changed_source_excuses_nothing(project):
     run = project.run("ctest --test-dir build")
     assert run.verdicts == {ADDS: UNPROVEN}
     assert "base-setup" in run.findings[ADDS]["remedy"]
-    assert run.result["counts"] == {"tests": 2, "failed": 1, "flaky": 0, "skipped": 1}
+    assert run.result["counts"] == {"tests": 2, "failed": 1, "flaky": 0, "skipped": 1, "xfailed": 0}
 
 
 def test_an_exit_status_alone_is_no_signature(project):
@@ -134,7 +134,7 @@ def test_a_pass_on_a_retry_is_investigated_as_a_failure(project):
         "ctest::old": BROKEN_BEFORE,
         "ctest::warms": INTRODUCED,
     }
-    assert run.result["counts"] == {"tests": 4, "failed": 2, "flaky": 2, "skipped": 0}
+    assert run.result["counts"] == {"tests": 4, "failed": 2, "flaky": 2, "skipped": 0, "xfailed": 0}
     assert (run["ctest::fresh"]["message"], run["ctest::old"]["message"]) == ("not ready", "old bug, attempt 0")
 
 

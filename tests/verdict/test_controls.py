@@ -84,9 +84,9 @@ def test_a_budget_that_ends_before_a_control_excuses_nothing(runs, lacking):
 def test_the_head_has_its_runs_before_the_base_is_set_up():
     """That set-up mends what the change broke in a database that both share."""
     slot = FakeSlot(lambda *_: PASSED if any(each.tree.side == "base" for each in slot.specs) else FAILED)
-    assert verdict(slot, sets_base_up=True).blocking
+    assert verdict(slot, head_first=True).blocking
     slot = FakeSlot(lambda *_: PASSED)
-    assert not verdict(slot, sets_base_up=True).blocking
+    assert not verdict(slot, head_first=True).blocking
     assert [side for side, _ in groupby(spec.tree.side for spec in slot.specs)] == ["head", "base"]
 
 
@@ -96,7 +96,7 @@ def test_trees_with_services_take_few_turns(every, most):
         return PASSED if sum(each.tree == spec.tree for each in slot.specs) % every else FAILED
 
     slot = FakeSlot(play)
-    assert not verdict(slot, sets_base_up=True, has_services=True).blocking
+    assert not verdict(slot, head_first=True, has_services=True).blocking
     assert len(list(groupby(spec.tree for spec in slot.specs))) <= most
 
 

@@ -24,16 +24,16 @@ def investigate(
     tests: Sequence[Evidence],
     *,
     base: Tree = BASE,
-    sets_base_up: bool = False,
+    head_first: bool = False,
     has_services: bool = False,
 ) -> Experiment[list[Evidence]]:
     """A control comes as soon as an alibi is in sight, since the reruns may take all that is left of the budget.
 
-    The base's set-up may alter what the head's made, so the head has its runs before that.
+    The base's set-up may alter what the head's made, so with `head_first` the head has its runs before that.
     """
     needs = in_turns(_needs) if has_services else _needs
     known = list(tests)
-    for wanted in [*([_head_first] if sets_base_up else []), _until_a_control_is_due(needs), needs]:
+    for wanted in [*([_head_first] if head_first else []), _until_a_control_is_due(needs), needs]:
         known = yield from compare(first, known, wanted, base=base)
         known = yield from _control(first, known, base)
     return known

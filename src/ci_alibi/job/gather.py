@@ -41,7 +41,12 @@ def gather(job: Job, launcher: Launcher, first: FirstRun, slot: Slot, tests: Seq
             evidence = evidence.adding("alone", "base", [_ABSENT]).adding("in-order", "base", [_ABSENT])
         known.append(evidence)
     sets_up, services = launcher.workspace.sets_up(BASE), job.config.setups.have_services
-    experiment = investigate(first.recording, known, sets_base_up=sets_up, has_services=sets_up and services)
+    experiment = investigate(
+        first.recording,
+        known,
+        head_first=sets_up and not launcher.runner.shuffles_by_seed,
+        has_services=sets_up and services,
+    )
     known = job.scheduler.perform(experiment, slot)
     files = {each.test: file for each in known if (file := edited_file(launcher, each.test)) and _TESTS.search(file)}
     if edited := [each for each in known if each.test in files]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -36,7 +35,7 @@ def prepare(job: Job) -> Job | None:
             return None
         for name in {"GITHUB_ENV", "GITHUB_PATH"} & config.env.keys():  # For the job's later steps.
             with open(config.env[name], "ab") as file:
-                file.write((folder / name).read_bytes() + os.linesep.encode())
+                file.writelines(line + b"\n" for line in (folder / name).read_bytes().splitlines())
         config = replace(config, env=run.applied_to(config.env))
     return replace(job, config=replace(config, snapshot=take_snapshot(config.base.repository, config.scratch)))
 

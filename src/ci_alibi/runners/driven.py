@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import shlex
 import shutil
 import sys
@@ -210,6 +211,10 @@ class DrivenRunner(Runner):
     @property
     def seed(self) -> int:
         return self.invocation.seed
+
+    @property
+    def shuffles_by_seed(self) -> bool:
+        return not self.takes_order and bool(re.search("(?i)shuffle|randomize", f"{self.argv} {list(self.env)}"))
 
     def started_with(self, **changes: Any) -> Self:
         """With these fields of its invocation changed."""

@@ -195,6 +195,11 @@ class Runner(ABC):
         """The project's interpreter, if the runner is a Python program."""
         return None
 
+    @property
+    def shuffles_by_seed(self) -> bool:
+        """A seed decides its order, and only a replay on the base shows whether that gives the same order there."""
+        return False
+
     def builds(self, name: str) -> bool:
         """Whether each run builds this file of the repository afresh, so that no earlier step is needed for it."""
         return False

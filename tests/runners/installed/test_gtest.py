@@ -31,7 +31,7 @@ def test_a_crash_a_parameter_and_a_disabled_test(project, expect):
         "--base-setup",
         BUILD,
     )
-    assert run.result["counts"] == {"tests": 5, "failed": 3, "flaky": 0, "skipped": 1}
+    assert run.result["counts"] == {"tests": 5, "failed": 3, "flaky": 0, "skipped": 1, "xfailed": 0}
     assert "Running 1 test " in project.reproduce(run, "Small/Sums::Add/1")
 
 

@@ -126,7 +126,7 @@ it("warms", () => expect(turns.warms++ && add(2, 3)).toBe(5));
     project.commit(change | {"a.test.js": runner.head + runner.retrying(3) + tests})
     verdicts = {"fresh": INTRODUCED, "old": BROKEN_BEFORE, "warms": INTRODUCED}
     run = expect({f"a.test.js::{name}": each for name, each in verdicts.items()}, f"node_modules/.bin/{runner.command}")
-    assert run.result["counts"] == {"tests": 3, "failed": 2, "flaky": 1, "skipped": 0}
+    assert run.result["counts"] == {"tests": 3, "failed": 2, "flaky": 1, "skipped": 0, "xfailed": 0}
     assert "-1" in run["a.test.js::fresh"]["message"]
     assert "attempt 0" in run["a.test.js::old"]["message"]
     assert "attempt 1" not in run["a.test.js::old"]["message"]
