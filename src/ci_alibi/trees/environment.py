@@ -50,6 +50,19 @@ class Distribution:
         names = {re.split("[/,]", line)[0] for line in lines} - {"", "..", "__pycache__"}
         return {self.info, *(self.info.parent / name for name in names)}
 
+    @property
+    def code(self) -> list[str]:
+        """Path prefixes of what it is loaded from. A search for plugins reads every package's list of entry points."""
+        tops = self.tops - {self.info} | {self.info / "METADATA"}
+        return [f"{top}{os.sep}" if top.is_dir() else str(top) for top in tops]
+
+    @property
+    def requires(self) -> set[str]:
+        with suppress(OSError):
+            text = (self.info / "METADATA").read_text(encoding="utf-8", errors="replace")
+            return set(map(package_name, re.findall(r"(?m)^Requires-Dist: ([\w.-]+)(?!.*\bextra ==)", text)))
+        return set()
+
     def is_from(self, folder: Path) -> bool:
         with suppress(OSError, ValueError, KeyError):
             url = json.loads((self.info / "direct_url.json").read_bytes())["url"]
@@ -59,6 +72,15 @@ class Distribution:
 
 def distributions(sites: Sequence[str | Path]) -> list[Distribution]:
     return [Distribution(info) for site in sites for info in Path(site).resolve().glob("*.dist-info")]
+
+
+def with_requirements(wanted: Collection[Distribution], among: Collection[Distribution]) -> set[Distribution]:
+    found, new = set[Distribution](), set(wanted)
+    while new:
+        found |= new
+        names = {name for each in new for name in each.requires}
+        new = {each for each in among if each.name in names} - found
+    return found
 
 
 def python_on(path: str) -> str | None:
@@ -77,6 +99,11 @@ class Interpreter:
 
     def made_since(self, moment: float) -> bool:
         return (self.is_virtual or self.is_conda) and born(self.prefix / BIN) >= moment
+
+    def installed(self) -> dict[Path, float]:
+        """Each package's record, and when it was written."""
+        records = [*(each.info for each in distributions(self.sites)), *self.prefix.glob("conda-meta/*.json")]
+        return {record: last_change(record.lstat()) for record in records}
 
     def output(self, *args: str) -> str:
         try:
