@@ -38,7 +38,7 @@ class Environment:
 
     def conda_record(self, name):
         """The command that installs a library, as conda would."""
-        record = json.dumps({"url": f"file:///channel/{name}-1-0.conda", "files": [f"lib/{name}.so"]})
+        record = json.dumps({"url": f"https://channel.invalid/{name}-1-0.conda", "files": [f"lib/{name}.so"]})
         (self.prefix / "conda-meta").mkdir(exist_ok=True)
         place = self.prefix
         return f"mkdir -p {place}/lib; touch -t 202001010000 {place}/lib/{name}.so; echo '{record}' > {place}/conda-meta/{name}-1-0.json"  # noqa: E501
@@ -94,15 +94,15 @@ def test_a_conda_environment_that_setup_makes_has_its_name_taken_for_the_base(be
 
 def test_the_bases_conda_environment_starts_as_the_jobs_did_and_takes_nothing_that_setup_added(bench, job_env):
     bench.pull_request({"spec.txt": "pinned=1", "build.sh": ""}, {"spec.txt": "pinned=2", "build.sh": "# head"})
-    for name in ("earlier", "pinned"):
+    for name in ("python", "pinned"):
         subprocess.run(job_env.conda_record(name), shell=True, check=True)
     (tool := bench.outside / "conda").write_text('#!/bin/sh\nfor last; do :; done; cp "$last" asked\n')
     tool.chmod(0o755)
     bench.env["CONDA_EXE"] = str(tool)
     root = job_env.base(f"echo $CONDA_PREFIX > active; if [ -s build.sh ]; then {job_env.conda_record('added')}; fi")
-    assert (root / "asked").read_text().split() == ["@EXPLICIT", "file:///channel/earlier-1-0.conda"]
+    assert (root / "asked").read_text().split() == ["@EXPLICIT", "https://channel.invalid/python-1-0.conda"]
     assert (Path((root / "active").read_text().strip()) / "conda-meta/history").exists()
-    doubted = [job_env.doubts(job_env.prefix / f"lib/{name}.so") for name in ("earlier", "pinned", "added")]
+    doubted = [job_env.doubts(job_env.prefix / f"lib/{name}.so") for name in ("python", "pinned", "added")]
     assert doubted == [False, True, True]
 
 
@@ -114,3 +114,39 @@ def test_a_tool_that_setup_installs_does_not_land_in_the_tests_environment(bench
     tools, tests = (Path((root / name).read_text().strip()) for name in ("tools", "tests"))
     assert tests / "bin/python" == Path(job_env.prepared.paths.python)
     assert tools not in (tests, job_env.prefix, Path(sys.prefix))
+
+
+@pytest.mark.parametrize(("change", "doubted"), [("other=2", False), ("zlib=2", True)])
+def test_a_library_that_conda_fetched_is_not_made_from_the_change_unless_that_names_a_package(
+    bench, job_env, change, doubted
+):
+    bench.pull_request({"spec.txt": ""}, {"spec.txt": change})
+    for name in ("zlib", "needed"):
+        subprocess.run(job_env.conda_record(name), shell=True, check=True)
+    for name in ("needed", "built"):
+        (job_env.prefix / f"lib/{name}.so").touch()
+    job_env.base("true")
+    assert [job_env.doubts(job_env.prefix / f"lib/{name}.so") for name in ("needed", "built")] == [doubted, True]
+
+
+def test_without_its_python_the_bases_conda_environment_starts_empty(bench, job_env):
+    bench.pull_request({"spec.txt": "python=3.11"}, {"spec.txt": "python=3.12"}).env["CONDA_EXE"] = "false"
+    for name in ("python", "pip"):
+        subprocess.run(job_env.conda_record(name), shell=True, check=True)
+    assert job_env.base("true conda install").exists()
+
+
+@pytest.mark.parametrize(
+    ("script", "errors", "doubted"),
+    [
+        ("rm -r $1/dep*", "", True),
+        ("rm -r $1/d*", "No module named 'dep'", True),
+        ("rm -r $1/d*", "assert 1 == 2", False),
+        ("ls $1/dep*", "No module named 'dep'", False),
+    ],
+)
+def test_what_the_changes_set_up_uninstalls_is_not_missing_by_the_bases_fault(bench, job_env, script, errors, doubted):
+    bench.pull_request({"install.sh": ""}, {"install.sh": script})
+    job_env.install("dep")
+    job_env.base(f"sh install.sh {job_env.site}")
+    assert bool(job_env.launcher.workspace.doubt(job_env.prepared, [], moment(), errors)) == doubted

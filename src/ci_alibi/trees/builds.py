@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -22,7 +22,7 @@ from ci_alibi.trees.environment import (
     OUT_OF_TIME,
 )
 from ci_alibi.trees.relocation import OwnPlace, Relocation
-from ci_alibi.trees.setup import SetupRun, run_setup
+from ci_alibi.trees.setup import SetupRun, installed_names, run_setup
 from ci_alibi.trees.sources import Sources
 
 # Files through which a step speaks to the runner. Another tree has nothing to tell it.
@@ -50,6 +50,9 @@ class Build:
     run: SetupRun
     borrowed: Sequence[str]
     """Path prefixes of the job's packages that the change may have altered, and that the set-up did not install."""
+    packaged: Collection[str]
+    lacks: Collection[str]
+    """What the change's set-up uninstalled from the job's environment, and this one did not install."""
     aliases: Mapping[str, str]
 
 
@@ -119,6 +122,8 @@ def _build(config: JobConfig, sources: Sources, python: str | None, deadline: De
         relocation=own.relocation,
         run=run,
         borrowed=own.borrowed,
+        packaged=own.packaged,
+        lacks={*(setups.head.removed if setups.head else ())} - installed_names([checkout.paths.python]),
         aliases=own.aliases(),
     )
 

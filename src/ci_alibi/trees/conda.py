@@ -54,7 +54,7 @@ def start_environment(place: Path, packages: Sequence[CondaPackage], env: Mappin
     (place / "conda-meta/history").touch()
     names = [env.get("MAMBA_EXE"), env.get("CONDA_EXE"), "micromamba", "mamba", "conda"]
     tool = next(filter(None, (shutil.which(name, path=env.get("PATH")) for name in names if name)), None)
-    if not (tool and packages):
+    if not (tool and "python" in {each.name for each in packages}):  # Python's packages cannot be linked without it.
         return ""
     listed = place.with_name(f"{place.name}.txt")
     listed.write_text("\n".join(["@EXPLICIT", *(each.url for each in packages), ""]), encoding="utf-8")

@@ -83,6 +83,8 @@ class OwnPlace:
         """What has to run before the set-up."""
         self.borrowed: list[str] = []
         """Path prefixes of the job's packages that the change may have altered."""
+        self.packaged: set[str] = set()
+        """The files that conda fetched for the job, if the change had no say in that."""
         for_tests = self._for_tests(tests) if tests else None
         self._environments = [for_tests] if for_tests else []
         # A `base-setup` repeats earlier steps, which may have had another PATH, so its `pip` is the tests'.
@@ -156,6 +158,8 @@ class OwnPlace:
         added, named = self._by_setup(held), self._named(held)
         for package in {*named, *(added if self._sources.beyond_the_packages else ())}:
             self.borrowed += [file.lower() for file in package.files if not file.endswith("entry_points.txt")]
+        if not named:
+            self.packaged = {file for each in held if each.url.startswith("http") for file in each.files}
         if tests.made_since(self._config.started):
             if place.parent == self._folder / "envs":  # Conda gives a name to the first folder that has it.
                 place.mkdir(parents=True)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+import re
+import shutil
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import takewhile
@@ -26,6 +28,7 @@ from ci_alibi.verdict.rest_of_run import status_in_words
 if TYPE_CHECKING:
     from ci_alibi.trees.builds import Build
 
+_PACKAGE_PLACES = ("lib/python*/site-packages/*", "Lib/site-packages/*", "conda-meta/*.json")
 _IDLE_SHARE = 0.1
 """A command that prints nothing, and uses less than this of a core, is only waiting."""
 
@@ -43,6 +46,8 @@ class SetupRun:
     began: float
     ended: float
     services: Services
+    removed: Collection[str] = ()
+    """The packages and modules that it uninstalled."""
 
     @property
     def ending(self) -> str:
@@ -113,6 +118,8 @@ def run_setup(
     for file in files.values():
         file.touch()
     env = {**env, MARK: mark, **{name: str(file) for name, file in files.items()}}
+    pythons = [shutil.which("python", path=env.get("PATH")), cwd / ".venv/bin/python"]
+    held = installed_names(pythons)
     began, services = time.time(), Services()
     time.sleep(CLOCK_TICK_S)
     with ProcessTree(Launch(argv=shell(script), cwd=cwd, env=env), log) as process:
@@ -130,7 +137,15 @@ def run_setup(
         began=began,
         ended=time.time(),
         services=services,
+        removed=held - installed_names(pythons),
     )
+
+
+def installed_names(pythons: Iterable[str | Path | None]) -> set[str]:
+    """Their packages and modules. Starting a Python to ask it would slow a green run down."""
+    prefixes = {prefix for python in pythons if python for prefix in Path(python).parents[:2]}
+    entries = [entry for prefix in prefixes for place in _PACKAGE_PLACES for entry in prefix.glob(place)]
+    return {re.sub(r"(-\d|\.).*", "", entry.name).replace("-", "_").lower() for entry in entries} - {"", "__pycache__"}
 
 
 def _follow(process: ProcessTree, log: Path, patience: float) -> int | None:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -52,6 +53,8 @@ class PreparedTree:
     """Installed copies of the project, and their stand-ins."""
     aliases: Mapping[str, str] = field(default_factory=dict)
     """Its folders that stand for the job's in a message."""
+    lacks: Collection[str] = ()
+    """The packages that the change's set-up took from the job, and so from this tree too."""
     check: BaseCheck | None = None
     """For every tree but the head."""
 
@@ -168,6 +171,7 @@ class Workspace:
                 prepared.check.doubt(uses, errors, can_trace=can_trace)
                 or self._leftovers.on_base(uses, started, errors, prepared.owner, self._caches.real)
                 or self._server_on_base(prepared, uses, errors)
+                or _uninstalled(prepared, errors)
             )
         others = [each.paths.root for each in self._prepared.values() if isinstance(each, PreparedTree) and each.check]
         return self._leftovers.on_head(uses, started, errors, others) or self.server_on_head(uses)
@@ -240,6 +244,7 @@ class Workspace:
             installed=copies.files(),
             rewound=[new for _, new in moves],
             borrowed=build.borrowed if build else (),
+            packaged=build.packaged if build else (),
             scripts=[] if build else list(filter(harmless.is_source, sources.beyond_the_packages)),
             is_built=bool(build),
             has_probe=bool(self._runner.python),
@@ -288,6 +293,7 @@ class Workspace:
             owner=tree,
             start=start,
             aliases=build.aliases,
+            lacks=build.lacks if sources.beyond_the_packages else (),
         )
         return prepared, build
 
@@ -331,6 +337,18 @@ class Workspace:
             assert repository
             return repository.names("check-ignore", "-z", "--no-index", "--stdin", listed=names)
         return []
+
+
+def _uninstalled(prepared: PreparedTree, errors: str) -> Doubt | None:
+    """The change or the failure names a package that the base lacks only because the change's set-up ran first."""
+    if not (prepared.lacks and prepared.check):
+        return None
+    sides = (versions.texts() for name, versions in prepared.check.change.items() if not harmless.is_inert(name))
+    lines = [line for head, base in sides for line in {*head.splitlines()} ^ {*base.splitlines()}]
+    said = {harmless.package_name(word) for word in re.findall(r"\w+(?:-\w+)*", "\n".join([errors, *lines]))}
+    if name := min(said.intersection(prepared.lacks), default=None):
+        return Doubt("change", f"The change's set-up uninstalled {name}, which the base's run therefore lacked too.")
+    return None
 
 
 def _changed_within(path: Path, began: float, ended: float) -> bool:
