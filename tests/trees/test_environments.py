@@ -73,14 +73,16 @@ def test_a_changed_pin_hides_that_package_and_what_it_needs_and_spares_the_rest(
     assert [job_env.doubts(job_env.site / name) for name in files] == [True, True, False, False]
 
 
-def test_a_set_up_that_installs_into_the_changes_environment_leaves_no_base(bench, job_env):
+@pytest.mark.parametrize("spelled", ["{}/ci", "$TOOLS/ci", '"$TOOLS"/ci'])
+def test_a_set_up_that_installs_into_the_changes_environment_leaves_no_base(bench, job_env, spelled):
+    bench.env["TOOLS"] = str(bench.outside)
     script = f"cd ${{1:-{job_env.prefix}}}/lib/*/site-packages; mkdir $(cat $OLDPWD/pin).dist-info"
     bench.pull_request({"install.sh": script, "pin": "dep-1"}, {"pin": "dep-2"})
     with pytest.raises(NoBase, match="name that folder in `setup` itself"):
         job_env.base("sh install.sh")
     for each in job_env.site.iterdir():
         each.rmdir()
-    job_env.base(f"sh install.sh {job_env.prefix}")
+    job_env.base(f"sh install.sh {spelled.format(bench.outside)}")
     assert [each.name for each in job_env.site.iterdir()] == ["dep-2.dist-info"]
 
 

@@ -149,7 +149,7 @@ class OwnPlace:
         moves = {str(self._config.home): str(self._checkout.paths.root), **self._places}
         inside = (Path(new, prefix.relative_to(old)) for old, new in moves.items() if prefix.is_relative_to(old))
         place = next(inside, self._folder / "envs" / prefix.name)
-        self._places |= dict.fromkeys(_spellings(prefix), str(place))
+        self._places |= dict.fromkeys(_spellings(prefix, self._env), str(place))
         return place
 
     def _installs_with_conda(self, tests: Interpreter, place: Path) -> bool:
@@ -200,11 +200,14 @@ class OwnPlace:
         return [each for each in packages if each.name in sources.pinned and each.installed_at >= sources.begun]
 
 
-def _spellings(folder: Path) -> list[str]:
-    if Path.home() not in folder.parents:
-        return [str(folder)]
-    rest = folder.relative_to(Path.home()).as_posix()
-    return [str(folder), *(f"{start}/{rest}" for start in ("~", "$HOME", "${HOME}"))]
+def _spellings(folder: Path, env: Mapping[str, str]) -> list[str]:
+    """As a command may write it, starting from a variable."""
+    starts = {"~": Path.home()}
+    for name, value in env.items():
+        if os.path.isabs(value) and not name.endswith("PWD"):
+            starts |= dict.fromkeys((f"${name}", f"${{{name}}}", f'"${name}"', f'"${{{name}}}"'), Path(value))
+    above = {start: place for start, place in starts.items() if place in folder.parents}
+    return [str(folder), *(f"{start}/{folder.relative_to(place).as_posix()}" for start, place in above.items())]
 
 
 def _own_temp(env: Mapping[str, str], own: Path, started: float) -> dict[str, str]:
