@@ -12,12 +12,14 @@ from math import inf
 from pathlib import Path, PurePosixPath
 
 from ci_alibi.model.evidence import Doubt
+from ci_alibi.system.scratch import born
 from ci_alibi.trees import harmless
 from ci_alibi.trees.change import Change, same_content
 from ci_alibi.trees.inventory import Inventory
 from ci_alibi.trees.uses import Use, consulted, is_installed, is_mentioned, missed
 
 _COMPILED = re.compile(r"__pycache__[\\/]([^.\\/]+)\.[^\\/]*pyc$")
+_SYSTEM_PACKAGES = re.compile(r"/usr/(s?bin|lib(64|exec)?|share)/|/(lib(64)?|etc)/")
 _STARTS_PYTHON = re.compile(r"python|\bpy\b|\.py\b|\b(ba|z)?sh\b|\bcmd\b", re.IGNORECASE)
 
 
@@ -41,6 +43,8 @@ class BaseCheck:
     """The base's stand-ins for installed copies of the project, whose compiled parts are still the change's."""
     borrowed: Sequence[str] = ()
     """Path prefixes of packages that the change may have altered, and that the base's set-up did not install."""
+    packaged: Collection[str] = ()
+    """Files outside site-packages that a package manager fetched, as the change did not tell it to."""
     scripts: Sequence[str] = ()
     """Changed sources outside the project's packages. Unless the tests load them, they may have installed something."""
     is_built: bool = False
@@ -98,7 +102,9 @@ class BaseCheck:
             if same_content(path, self.change[name].head) and path.stat().st_size:
                 return _leak(name)
         of_the_job = use.changed < self.since and not is_installed(path) and not _is_interpreter(path)
-        return self._product(str(path), path) if of_the_job and reads else None
+        of_the_job = of_the_job and str(path) not in self.packaged
+        of_the_image = _SYSTEM_PACKAGES.match(str(path)) and use.changed < born(self.inventory.home)
+        return self._product(str(path), path) if of_the_job and reads and not of_the_image else None
 
     def _about_folder(self, use: Use) -> str | None:
         """The list of an ignored folder's files is a product too."""
@@ -180,7 +186,7 @@ class BaseCheck:
 
 
 def _is_interpreter(path: Path) -> bool:
-    return path.name.startswith(("python", "pytest", "pyvenv.cfg"))
+    return path.name.startswith(("python", "libpython", "pytest", "pyvenv.cfg"))
 
 
 def _leak(name: str) -> str:

@@ -18,9 +18,7 @@ from ci_alibi.system.scratch import born, subfolder
 from ci_alibi.trees.base import NoBase
 from ci_alibi.trees.checkout import Checkout, check_out
 from ci_alibi.trees.config import JobConfig
-from ci_alibi.trees.environment import (
-    OUT_OF_TIME,
-)
+from ci_alibi.trees.environment import OUT_OF_TIME
 from ci_alibi.trees.relocation import OwnPlace, Relocation
 from ci_alibi.trees.setup import SetupRun, installed_names, run_setup
 from ci_alibi.trees.sources import Sources

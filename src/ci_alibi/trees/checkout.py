@@ -12,7 +12,7 @@ from ci_alibi.runners.interface import CheckoutPaths
 from ci_alibi.system.errors import NO_ROOM
 from ci_alibi.system.git import GitError, Repository
 from ci_alibi.system.scratch import last_change, remove
-from ci_alibi.trees.inventory import holds_dependencies
+from ci_alibi.trees.snapshot import holds_dependencies
 
 Stamp = tuple[int, int, int] | None
 

@@ -28,6 +28,7 @@ _DATA = re.compile(
 )
 _PIN = re.compile(r"""(?m)^[\s"'-]*(?:name = ")?([A-Za-z@][\w./-]*)["',\s]*$|([A-Za-z@][\w./-]*)(?:\[.*?\])?"""
                   r"""(?:\s*(?:[=~!]=|[<>]=?|=|@)\s*["']?|"?: ["']?)[<>=~^v]*\d""")  # fmt: skip
+_FLOOR = re.compile(r"""(?m)(?<![\w.-])([A-Za-z][\w.-]*) ?>= ?[\d.]+(?=["']|$)""")
 _NATIVE = re.compile(r"\.(so(\.[\d.]+)?|pyd|dylib|dll|exe|a|o|lib|node|wasm)$")
 _METADATA = re.compile(
     r"(^|/)_{0,2}version_{0,2}\.py$|\.(egg|dist)-info(/|$)|(^|/)\.(coverage|hypothesis)|(^|/)coverage/lcov-report/"
@@ -73,11 +74,18 @@ def beyond_the_packages(change: Change, files: Collection[str], installed: Colle
     return [name for name in change if not is_harmless(name)]
 
 
-def pinned(change: Change, names: Iterable[str]) -> set[str]:
-    """The packages that the changed lines of these files may name."""
+def pinned(change: Change, names: Iterable[str], *, floors: bool = True) -> set[str]:
+    """The packages that the changed lines of these files may name.
+
+    Without `floors`, not those of which both sides only ask a lowest version: an installer takes the newest for either.
+    """
+    texts = {name: change[name].texts() for name in names}
+    here, there = ({each for pair in texts.values() for each in _FLOOR.findall(pair[side])} for side in (0, 1))
+    free = set() if floors else here & there
     found = set()
-    for name in names:
-        head, base = (set(text.split("\n\n" if name.endswith(".lock") else "\n")) for text in change[name].texts())
+    for name, pair in texts.items():
+        kept = (_FLOOR.sub(lambda floor: "" if floor[1] in free else floor[0], text) for text in pair)
+        head, base = (set(text.split("\n\n" if name.endswith(".lock") else "\n")) for text in kept)
         found |= {package_name(alone or versioned) for part in head ^ base for alone, versioned in _PIN.findall(part)}
     return found
 

@@ -10,8 +10,7 @@ from pathlib import Path
 from ci_alibi.system.errors import AlibiError
 from ci_alibi.system.git import ABSENT, SUBMODULE, Repository
 from ci_alibi.system.scratch import last_change, subfolder
-from ci_alibi.trees.snapshot import NEVER_COPIED, Snapshot
-from ci_alibi.trees.snapshot import holds_dependencies as holds_dependencies  # TODO
+from ci_alibi.trees.snapshot import NEVER_COPIED, Snapshot, holds_dependencies
 
 MOST_FILES = 500_000
 

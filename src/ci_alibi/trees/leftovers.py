@@ -42,6 +42,8 @@ class Leftovers:
                 with suppress(OSError):  # Only a listing depends on what is in it.
                     written = use.changed if use.how == "read" else born(path)
             by = self.set_up_by(written)
+            if by and self._was_only_linked(path):
+                continue
             if by and by != HEAD and by.side == tree.side and not self._is_made_anew(path):
                 by = HEAD
             if self.since <= written < started and not is_fetched(path) and (by is None or by.side != tree.side):
@@ -72,6 +74,13 @@ class Leftovers:
             if not self._is_ours(path) and self._may_be_removed(path, errors):
                 return Doubt("leftover", f"The run on the base missed {path}, which an earlier run may have removed.")
         return None
+
+    def _was_only_linked(self, path: Path) -> bool:
+        """uv, conda and pnpm install hard links to their cache, and each new one counts as a change to them all."""
+        with suppress(OSError):
+            status = path.stat()
+            return path.is_file() and status.st_nlink > 1 and max(status.st_mtime, born(path.parent)) < self.since
+        return False
 
     def _is_made_anew(self, path: Path) -> bool:
         """A set-up replaces code as a whole. To a database that the change's set-up has been at, it only adds."""

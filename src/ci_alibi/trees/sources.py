@@ -52,7 +52,7 @@ class Sources:
 
     @cached_property
     def pinned(self) -> set[str]:
-        return harmless.pinned(self.change, self.beyond_the_packages)
+        return harmless.pinned(self.change, self.beyond_the_packages, floors=False)
 
     def _installed(self) -> set[str]:
         folders = [self.inventory.home / name for name in self.inventory.shared if name.endswith("node_modules")]

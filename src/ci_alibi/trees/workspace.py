@@ -30,7 +30,7 @@ from ci_alibi.trees.installed import InstalledCopies
 from ci_alibi.trees.inventory import Inventory, take_inventory
 from ci_alibi.trees.job_definition import words
 from ci_alibi.trees.leftovers import Leftovers
-from ci_alibi.trees.shared_services import addresses, shared_server
+from ci_alibi.trees.shared_services import addresses, serves_the_change, shared_server
 from ci_alibi.trees.sources import Sources, before_setup, read_sources
 from ci_alibi.trees.uses import Use
 
@@ -187,6 +187,9 @@ class Workspace:
             return None
         if server := self._shared_server(prepared.owner, uses, prepared.start):
             return Doubt("service", f"Its run reached the server at {server}, which may run or hold this change.")
+        unseen = not self._runner.python or any(use.how == "blind" for use in uses)
+        if prepared.owner == HEAD and unseen and not can_trace() and serves_the_change(self._config.home):
+            return Doubt("service", "A server runs in this change's checkout, and its run may have reached that.")
         if prepared.owner == HEAD and "refused" in errors.lower() and addresses(uses, self._runner.env):
             return Doubt("service", "Its run found no server, and this change may have kept the job's from starting.")
         return None
@@ -239,6 +242,7 @@ class Workspace:
             root=prepared.paths.root,
             ours=self.ours,
             begun=sources.begun,
+            committed=sources.committed,
             since=self.since,
             lent=set(lent),
             installed=copies.files(),
