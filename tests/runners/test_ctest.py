@@ -157,7 +157,7 @@ def test_a_failure_that_prints_the_same_with_another_exit_code_is_another_failur
     scripted(project, base, 'counts() { fail "checking sums" 2; }')
     run = project.run("ctest --test-dir build", "--base-setup", CONFIGURE)
     assert run.verdicts == {"ctest::counts": INTRODUCED, "ctest::same": BROKEN_BEFORE}
-    assert "in another way: exit status 1" in run["ctest::counts"]["reason"]
+    assert "in another way: `exit status 1`" in run["ctest::counts"]["reason"]
     assert not (project.root / "build/Testing/TAG").exists()
 
 

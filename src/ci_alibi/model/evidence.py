@@ -48,9 +48,10 @@ class Failure:
 class Doubt:
     """Why a run may not show what it seems to."""
 
-    kind: Literal["change", "job", "service", "setup", "leftover", "no-message", "incomplete"]
+    kind: Literal["change", "job", "service", "setup", "no-set-up", "leftover", "no-message", "incomplete"]
     """`change`: the base's run may have used a part of the change. `job`: it ran in a job that the change alters.
     `service`: it reached a server that both commits share. `setup`: the head's may have used the base's set-up.
+    `no-set-up`: its set-up failed.
     `leftover`: it met a trace of an earlier run. `no-message`: the failure has no message to compare.
     `incomplete`: it did not run the test, or not all the tests before it."""
     text: str

@@ -144,6 +144,8 @@ class RunResult:
 
     def _not_run(self, test: str) -> Attempt:
         recording, side = self.recording, self.tree.side
+        if self.doubt and self.doubt.kind == "no-set-up":
+            return Attempt("invalid", doubt=self.doubt)
         for name, attempt in recording.attempts.items():
             if name == "." or test.startswith((f"{name}::", f"{name}/")):
                 if attempt.failed:

@@ -10,6 +10,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from ci_alibi.model.evidence import Doubt
 from ci_alibi.model.recording import Recording
 from ci_alibi.model.run import HEAD, RunResult, Tree
 from ci_alibi.rerun.fork_servers import ForkServer, ForkServers, ServerLost
@@ -22,6 +23,7 @@ from ci_alibi.system.git import GitError
 from ci_alibi.system.process import Deadline, Launch, ProcessTree, log_end
 from ci_alibi.system.scratch import check_room, remove, subfolder
 from ci_alibi.trees.base import NoBase
+from ci_alibi.trees.builds import SetupFailed
 from ci_alibi.trees.config import JobConfig, Wrapper
 from ci_alibi.trees.in_place import artifacts_kept
 from ci_alibi.trees.uses import read_uses
@@ -61,7 +63,8 @@ class Launcher:
         except (NoBase, GitError, AlibiError, OSError) as why:
             if isinstance(why, OSError) and why.errno in NO_ROOM:
                 raise
-            return RunResult(tree=tree, trouble=str(why))
+            doubt = Doubt("no-set-up", str(why)) if isinstance(why, SetupFailed) else None
+            return RunResult(tree=tree, trouble=str(why), doubt=doubt)
         finally:
             check_room(self.config.scratch, self.config.copies.folder)
 

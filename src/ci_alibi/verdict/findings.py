@@ -23,13 +23,15 @@ _NOT_RUN_ON_BASE: dict[str, tuple[Origin, str]] = {
 }
 
 _REMEDIES = {
-    "change": "Move the steps that build or install your project into `setup` (`--setup CMD`), so that the base gets "
-    "its own. Where the tests ran in an earlier step, repeat those steps in `base-setup` (`--base-setup CMD`).",
+    "change": "Have `setup` (`--setup CMD`) do what those earlier steps do, in the checkout or the environment, so "
+    "that the base gets its own. Where the tests ran in an earlier step, give `base-setup` (`--base-setup CMD`).",
     "job": "Run this job on pushes to the default branch too, whose results then count. Or have someone with write "
     "access accept this failure.",
     "service": "Start the server and load its data in `setup` (`--setup CMD`), so that the base gets its own. Or run "
     "this job on pushes to the default branch too, whose results then count.",
     "setup": "Have `setup` write only to the checkout, the environment and RUNNER_TEMP, and start its own servers.",
+    "no-set-up": "See its log above. It has to work in a fresh checkout, after the change's, and within `budget`. "
+    "If the base needs another command, give `base-setup`.",
     "leftover": "Have the tests remove what they leave there, or use the temporary folder.",
     "no-message": "Have the test print what went wrong.",
 }
