@@ -22,8 +22,6 @@ from ci_alibi.verdict.judge import judge
 FAILED = Attempt("failed", (Failure(message="assert 1 == 2", gist="assert 1 == 2", place=("assertx==2#0",)),))
 DOUBTED = Attempt("failed", FAILED.failures, doubt=Doubt("change", "The change touches setup.py."))
 INVALID = Attempt("invalid", doubt=Doubt("incomplete", "The base's set-up failed."))
-_CONTROLS = 3
-"""The runs that check the others: one in place, and a traced one on each commit."""
 _FIRST_RUN = Recording()
 DURATIONS = (0.5, 10, 30, 120)
 _RUNS = [(setting, side) for setting in ("alone", "in-order") for side in ("head", "base")]
@@ -57,7 +55,6 @@ class Setting:
             for setting, head, base in [("alone", *counts[:2]), ("in-order", *counts[2:])]
         )
         budget = STRETCHED_S + self.before + self.seconds if self.budget is None else self.budget
-        budget -= _CONTROLS * self.seconds
         return Evidence(
             test="test",
             first=PASSED if self.claimed else FAILED,

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import psutil
 import pytest
 from benches import linux, posix
-from projects import ADD, BAD_HALF, BOTH_BAD, BROKEN, HALF, INTRODUCED, TESTS
+from projects import ADD, BAD_HALF, BOTH_BAD, BROKEN, CALC, HALF, INTRODUCED, TESTS
 
 pytestmark = posix
 UNPROVEN = (True, "consistent", "unknown")
@@ -202,3 +202,11 @@ def test_a_test_that_fails_only_in_the_checkout_is_not_flaky(project):
     assert (
         "fails again in the checkout" in project.pull_request({"test_a.py": test}).run()["test_a.py::test_it"]["reason"]
     )
+
+
+def test_a_regression_that_a_warm_server_hides_is_not_flaky(served):
+    cold = CALC.replace("return a + b", "seen.append(1)\n    return a + b if len(seen) > 1 else 0") + "seen = []\n"
+    served.commit({"calc.py": cold})
+    assert "fails again" in served.run("--setup", START)[ADD]["reason"]
+    with earlier_step(served):
+        assert "may remember" in served.run()[ADD]["reason"]

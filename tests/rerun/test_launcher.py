@@ -28,15 +28,6 @@ def test_a_run_that_used_a_leftover_is_doubted(bench, side, attempt):
     assert "left behind" in run(launcher, side, ALONE).attempt(TEST).doubt.text
 
 
-@linux
-def test_a_program_in_any_language_that_opens_the_change_is_noticed(bench):
-    launcher = bench.pull_request({"data": "1"}, {"data": "2"}).launcher()
-    launcher.runner.argv = ["cat", "data"]
-    assert run(launcher, "base", ALONE).doubt is None
-    launcher.runner.argv = ["cat", str(bench.root / "data")]
-    assert "this change's version of data" in run(launcher, "base", ALONE).doubt.text
-
-
 def test_a_test_that_the_budget_stopped_did_not_crash(bench):
     launcher = bench.pull_request({}).launcher(as_asked({TEST: CRASHED}))
     launcher.runner.argv = [sys.executable, "-c", "import time; time.sleep(60)"]

@@ -1,9 +1,10 @@
 """How the budget is spent."""
 
+import pytest
 from fake_slot import FakeSlot
 
 from ci_alibi.experiments.protocol import run
-from ci_alibi.model.evidence import PASSED
+from ci_alibi.model.evidence import PASSED, Conditions
 from ci_alibi.model.run import HEAD, Alone, RunSpec
 
 SPEC = RunSpec(tree=HEAD, context=Alone(), tests=("a",))
@@ -33,3 +34,10 @@ def test_a_run_is_stopped_when_the_budget_ends_and_none_starts_after_it():
     results = slot.perform(ask(SPEC, SPEC, SPEC)).results
     seen = [(result.attempt("a").outcome, result.out_of_time, result.seconds) for result in results]
     assert seen == [("passed", False, 6), ("invalid", True, 4), ("invalid", True, 0)]
+
+
+@pytest.mark.parametrize(("budget", "left"), [(None, 1800), (100, 70)])
+def test_a_control_takes_no_run_from_the_default_budget(budget, left):
+    slot = FakeSlot(lambda *_: None, lambda _: 30, budget)
+    slot.scheduler.run(RunSpec(tree=HEAD, context=Alone(), conditions=Conditions(control="traced")), slot)
+    assert slot.scheduler.seconds_left == left

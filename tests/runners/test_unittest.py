@@ -22,10 +22,8 @@ ADD, HALF = "test_calc.py::Calc::test_add", "test_calc.py::Calc::test_half"
 def test_regression_flake_and_broken_base_are_told_apart(project):
     once = """
         def test_once(self):
-            mark = pathlib.Path(os.environ["STATE"], "drawn")
-            seen = mark.exists()
-            mark.touch()
-            self.assertTrue(seen)
+            import luck
+            self.assertTrue(luck.turn())
     """
     project.pull_request({"calc.py": CALC, "tests/test_calc.py": TESTS + once}, BREAKS_ADD)
     run = project.run("python -m unittest discover -s tests && touch $STATE/deployed")

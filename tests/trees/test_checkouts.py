@@ -267,3 +267,13 @@ def test_a_folder_that_any_variable_names_loses_a_leftover_once_a_run_has_met_it
     met, head = [Use("read", str(memo), memo.stat().st_mtime)], launcher.workspace.prepared(HEAD, within())
     assert [launcher.workspace.hide_leftovers(head, met, moment()) for _ in range(2)] == [True, False]
     assert os.listdir(fresh(launcher, "head")[1]["APP_HOME"]) == ["old"]
+
+
+def test_what_was_made_before_the_change_was_committed_may_still_be_its_work(bench):
+    bench.env["GIT_COMMITTER_DATE"] = "2001-01-01T00:00:00"
+    bench.pull_request(*CALC).write({"build/made": "", "build/older": ""})
+    for name, made in (("made", 1.5e9), ("older", 0.9e9)):
+        os.utime(bench.root / "build" / name, (made, made))
+    launcher = bench.launcher()
+    uses = [[Use("read", str(base(launcher).paths.root / "build" / name), 1)] for name in ("made", "older")]
+    assert [bool(launcher.workspace.doubt(base(launcher), each, moment(), "")) for each in uses] == [True, False]

@@ -55,6 +55,9 @@ def gather(job: Job, launcher: Launcher, first: FirstRun, slot: Slot, tests: Seq
             each.test: each for each in job.scheduler.perform(with_edited_tests(first.recording, edited, tree), slot)
         }
         known = [excused.get(each.test, each) for each in known]
+    attempts = (each for one in known for reruns in (one.alone, one.in_order) for each in (*reruns.head, *reruns.base))
+    if any(each.doubt and each.doubt.kind == "setup" for each in attempts):
+        job.writer.add_notes("The base's set-up wrote where this change's does. Run yours again before you go on.")
     variable = missing_variable(launcher) if any(map(_only_reported, known)) else None
     return [replace(each, missing_variable=variable) if _only_reported(each) else each for each in known]
 

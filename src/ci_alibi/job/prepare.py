@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ci_alibi.job.job import Job
-from ci_alibi.model.result import Problem
+from ci_alibi.model.result import Origin, Problem
 from ci_alibi.model.run import BASE, HEAD
 from ci_alibi.system import masking
-from ci_alibi.system.scratch import subfolder
+from ci_alibi.system.scratch import scratch_folder, subfolder
 from ci_alibi.trees.base import NoBase
 from ci_alibi.trees.setup import run_setup
 from ci_alibi.trees.snapshot import take_snapshot
@@ -25,6 +25,9 @@ def prepare(job: Job) -> Job | None:
     """The job with the environment that `setup` made. None if that failed, which is then written as a problem."""
     config, setups = job.config, job.config.setups
     if config.setup:
+        if "RUNNER_TEMP" not in config.env:
+            temp = config.closing.enter_context(scratch_folder())
+            config = replace(config, env={**config.env, "RUNNER_TEMP": str(temp)})
         setups.env, setups.snapshot = config.env, take_snapshot(config.base.repository, config.scratch)
         config.closing.callback(setups.stop_services)
         folder, patience = subfolder(config.scratch, "setup"), job.scheduler.patience
@@ -44,6 +47,7 @@ def _failed(job: Job, run: SetupRun) -> Problem:
     from ci_alibi.trees import builds, sources
 
     config, remedy = job.config, ""
+    origin: Origin = "unknown"
     how = run.ending
     if run.status is None:
         how = f"hung: it printed nothing and did no work for {job.scheduler.patience:.0f} s"
@@ -59,10 +63,11 @@ def _failed(job: Job, run: SetupRun) -> Problem:
         if failure.run.status is None and run.status is not None:
             there = "The base's did not end within the budget."
         elif (failure.run.status, last) == (run.status, masking.first(run.log.rpartition("\n")[2], 200)):
+            origin = "preexisting"
             there = "The base's does the same, so the fault is not this change's."
         else:
             there = f"The base's {failure.run.ending} too. {last}".strip()
     except NoBase as why:
         there = f"It was not tried on the base. {why}"
     message = f"No test ran, as `setup` {how}. {there}"
-    return Problem(message=message, remedy=remedy, excerpt=masking.last(run.log, _LOG_END))
+    return Problem(message=message, remedy=remedy, origin=origin, excerpt=masking.last(run.log, _LOG_END))

@@ -134,11 +134,13 @@ class Launcher:
     def _in_place(self, head: PreparedTree, plan: RunPlan, deadline: Deadline) -> RunResult:
         """Whatever the first run left is in plain sight, so the copy's passes are needed besides."""
         workspace = self.workspace
+        workspace.restart_services(deadline)
+        clock = time.monotonic()
         here = replace(head, paths=CheckoutPaths.in_place(self.config.home), env=self.runner.env)
         launch, folder = self._prepare(here, plan)
         with artifacts_kept(workspace.inventory, self.config.scratch, lambda: read_uses(folder)):
             result = self._perform(here, plan, launch, folder, deadline)
-        return replace(result, doubt=workspace.server_on_head(read_uses(folder)))
+        return replace(result, doubt=workspace.server_on_head(read_uses(folder)), seconds=time.monotonic() - clock)
 
     def _run(
         self, prepared: PreparedTree, plan: RunPlan, deadline: Deadline, server: ForkServer | None, fork: bool

@@ -26,7 +26,7 @@ class Slot(Protocol):
 
 
 class Scheduler:
-    """The default budget is ten minutes plus the length of the first run, and thirty for what a verdict needs.
+    """The default budget is ten minutes, or thirty for what a verdict needs, plus the first run and the controls.
 
     A `budget` that the user gave does not stretch.
     """
@@ -38,7 +38,7 @@ class Scheduler:
         self._progress = progress
         self._clock = clock
         self._start = clock()
-        self._spent = 0.0
+        self._spent = self._controls = 0.0
         self._since: float | None = None
 
     def perform(self, experiment: Experiment[T], slot: Slot) -> T:
@@ -60,6 +60,7 @@ class Scheduler:
             if spec.progress:
                 self._progress(spec.progress)
             result = slot.run(spec, self.deadline)
+            self._controls += result.seconds if spec.conditions.control else 0
             return replace(result, conditions=spec.conditions, out_of_time=self.seconds_left <= 0)
 
     @contextmanager
@@ -94,7 +95,7 @@ class Scheduler:
     def _left(self, default: float) -> float:
         spent = self._spent_so_far()
         first_run = self._clock() - self._start - spent
-        return (default + first_run if self._budget is None else self._budget) - spent
+        return (default + first_run + self._controls if self._budget is None else self._budget) - spent
 
     def _spent_so_far(self) -> float:
         return self._spent + (0.0 if self._since is None else self._clock() - self._since)

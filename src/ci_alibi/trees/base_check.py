@@ -32,7 +32,7 @@ class BaseCheck:
     begun: float
     """When the first of the change's files was written here. No older file was made from it here."""
     committed: float = inf
-    """When its first commit was made. A file in the checkout may have been made elsewhere since then."""
+    """When it can have begun. A file in the checkout may be from another machine, or from before a change of branch."""
     since: float
     """When the first run began."""
     lent: Collection[str] = ()

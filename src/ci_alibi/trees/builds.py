@@ -33,7 +33,7 @@ _LONGEST_RESTORE_S = 3600
 class SetupFailed(NoBase):
     def __init__(self, tree: Tree, run: SetupRun) -> None:
         last = masking.first(run.log.rpartition("\n")[2], 200)
-        whose = "The change's set-up, run again after the base's," if tree == HEAD else "The base's set-up"
+        whose = "The change's set-up, run again in a fresh checkout," if tree == HEAD else "The base's set-up"
         super().__init__(OUT_OF_TIME if run.status is None else f"{whose} {run.ending}. {last}".strip())
         self.run = run
 
@@ -61,12 +61,12 @@ def built(config: JobConfig, sources: Sources, python: str | None, deadline: Dea
     key = key or (sources.tree, None)
     if key not in builds:
         try:
-            builds[key] = _build(config, sources, python, deadline)
+            builds[key] = build(config, sources, python, deadline)
         except NoBase as why:
             builds[key] = why
-    if isinstance(build := builds[key], NoBase):
-        raise build
-    return build
+    if isinstance(found := builds[key], NoBase):
+        raise found
+    return found
 
 
 def take_turn(config: JobConfig, sources: Sources, python: str | None, deadline: Deadline) -> None:
@@ -75,7 +75,7 @@ def take_turn(config: JobConfig, sources: Sources, python: str | None, deadline:
     if setups.others_ran and setups.have_services:
         setups.stop_services(but=sources.tree)
         if (run := setups.latest(sources.tree)) and run.services and not run.services.processes():
-            _build(config, sources, python, deadline)
+            build(config, sources, python, deadline)
 
 
 def restore_head(config: JobConfig, sources: Sources, python: str | None) -> None:
@@ -83,13 +83,14 @@ def restore_head(config: JobConfig, sources: Sources, python: str | None) -> Non
     setups, deadline = config.setups, Deadline(time.monotonic() + _LONGEST_RESTORE_S)
     try:
         if setups.runs[-1][0] != HEAD:
-            _build(config, sources, python, deadline)
+            build(config, sources, python, deadline)
         take_turn(config, sources, python, deadline)
     except NoBase as why:
         raise AlibiError(f"{why} The rest of the command needs it. Make `setup` fit to run twice.") from None
 
 
-def _build(config: JobConfig, sources: Sources, python: str | None, deadline: Deadline) -> Build:
+def build(config: JobConfig, sources: Sources, python: str | None, deadline: Deadline) -> Build:
+    """Stop all services, and run the tree's set-up in a fresh checkout."""
     tree, setups = sources.tree, config.setups
     script = (None if tree == HEAD else config.base_setup) or config.setup
     assert script

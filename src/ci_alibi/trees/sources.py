@@ -29,7 +29,7 @@ class Sources:
     begun: float
     """When the first of the change's files was written here."""
     committed: float = inf
-    """When its first commit was made."""
+    """When the base, or the change's first commit, was made."""
     setup: str = ""
     import_path: Sequence[str] = ()
 
@@ -77,9 +77,12 @@ def read_sources(config: JobConfig, tree: Tree, inventory: Inventory, import_pat
     assert repository
     change = read_change(repository, commit, inventory, subfolder(config.copies.folder, "old"))
     written = [versions.head.lstat().st_mtime for versions in change.values() if versions.head]
-    # With no commit of its own, the change is at least no older than HEAD.
-    times = repository.ask("log", "--format=%at", f"{commit}..HEAD") or repository.ask("log", "-1", "--format=%at")
-    committed = min(map(float, (times or "0").split()))
+    # A file can be made from an edit before that is committed, but not before the commit that it edits.
+    times = [
+        repository.ask("log", "-1", "--format=%ct", commit),
+        repository.ask("log", "--format=%at", f"{commit}..HEAD"),
+    ]
+    committed = min(map(float, " ".join(filter(None, times)).split()), default=0)
     return Sources(
         tree=tree,
         commit=commit,

@@ -127,6 +127,12 @@ class Workspace:
         if self._config.setups.others_ran and isinstance(sources := self.sources(tree), Sources):
             builds.take_turn(self._config, sources, self._runner.python, deadline)
 
+    def restart_services(self, deadline: Deadline) -> None:
+        """The head's, so that they hold nothing of earlier runs. Raises NoBase."""
+        head = self._config.setups.head
+        if head and head.services and isinstance(sources := self.sources(HEAD), Sources):
+            builds.build(self._config, sources, self._runner.python, deadline)
+
     def hand_back(self) -> None:
         """The command goes on. Its next steps get the head's services, and its next runner the head's whole set-up."""
         setups = self._config.setups
@@ -177,8 +183,13 @@ class Workspace:
         return self._leftovers.on_head(uses, started, errors, others) or self.server_on_head(uses)
 
     def server_on_head(self, uses: Sequence[Use]) -> Doubt | None:
-        if self._config.setups.others_ran and (server := self._shared_server(HEAD, uses)):
+        if not (server := self._shared_server(HEAD, uses)):
+            return None
+        if self._config.setups.others_ran:
             return Doubt("setup", f"It reached the server at {server}, which the base's set-up may have altered.")
+        sources = self.sources(BASE)
+        if not (isinstance(sources, Sources) and sources.only_prose) and serves_the_change(self._config.home):
+            return Doubt("service", f"It reached the server at {server}, which may remember its earlier runs.")
         return None
 
     def _server_on_base(self, prepared: PreparedTree, uses: Sequence[Use], errors: str) -> Doubt | None:
@@ -198,8 +209,7 @@ class Workspace:
         if not (reached := addresses(uses, self._runner.env)):
             return None
         run = self._config.setups.latest(owner)
-        is_own = run and (owner != HEAD or self._config.setups.others_ran)
-        services = [*([run.services] if run and is_own else []), *([start.services] if start else [])]
+        services = [*([run.services] if run else []), *([start.services] if start else [])]
         return shared_server(reached, {process.pid for each in services for process in each.processes()})
 
     @cached_property

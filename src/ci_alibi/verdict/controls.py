@@ -93,7 +93,7 @@ def _not_in_place(evidence: Evidence) -> tuple[str, str]:
     if not last.failed:
         return f"{lead} it could not be run in the checkout itself. {last.doubt.text if last.doubt else ''}".strip(), ""
     if failures_of(evidence.in_place).resemble(evidence.first.failures):
-        remedy = "Look for what it needs of the checkout's own path, its volume, or the job's temporary folder."
+        remedy = "Look for what it needs of the checkout's path or volume, the temporary folder, or a fresh server."
         return f"{lead} it fails again in the checkout itself, so it is not flaky.", remedy
     said = last.failures[0].message.partition("\n")[0][:200] if last.failures else ""
     return f"{lead} a second run in the checkout itself fails in another way: {said}", "Have it remove what it leaves."

@@ -115,6 +115,7 @@ class _Reader:
     def __init__(self, frame: FrameType, steps: dict[str, Any]) -> None:
         self._names = {**vars(builtins), **frame.f_globals, **frame.f_locals}
         self._steps = steps
+        self._statement = source.statement(frame.f_code.co_filename, frame.f_lineno)
         self.lacks_values = bool(steps) and not any(name in self._names for name in steps)
 
     def deciding(self, node: Any) -> Iterator[str]:
@@ -134,6 +135,8 @@ class _Reader:
             yield from self._together([made.left, made.right])
         elif isinstance(made, ast.Attribute) and _is_truth(value):
             yield from [in_full(value), *self.shown(made.value)]
+        elif isinstance(made, ast.Name) and _is_truth(value):
+            yield from [in_full(value), *self._assigned(made.id)]
         elif isinstance(made, (ast.GeneratorExp, ast.ListComp)):
             yield from self.shown(node)
             for items in [loop.iter for loop in made.generators]:
@@ -146,6 +149,22 @@ class _Reader:
         value = self._value(node)
         if not (value is _UNKNOWN or re.search("function|method|generator", type(value).__name__)):
             yield in_full(value)
+
+    def _assigned(self, name: str) -> Iterator[str]:
+        """The arrays from which the line before computed a truth value, as in `ok = allclose(a, b)`."""
+        if not self._statement:
+            return
+        node, siblings = self._statement.node, getattr(self._statement.around[-1], "body", [])
+        before = siblings[siblings.index(node) - 1] if node in siblings[1:] else None
+        if isinstance(before, ast.Assign) and getattr(before.targets[0], "id", None) == name:
+            used = [each for each in ast.walk(before.value) if isinstance(each, ast.Name)]
+            yield from self._together(
+                [
+                    each
+                    for each in used
+                    if each.id != name and is_array(self._value(each)) and not _is_truth(self._value(each))
+                ]
+            )
 
     def _compared(self, node: ast.Compare) -> Iterator[str]:
         operands = [node.left, *node.comparators]
