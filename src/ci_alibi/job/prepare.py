@@ -24,14 +24,14 @@ _LOG_END = 3000
 def prepare(job: Job) -> Job | None:
     """The job with the environment that `setup` made. None if that failed, which is then written as a problem."""
     config, setups = job.config, job.config.setups
-    if config.setup:
+    if script := config.setup:
         if "RUNNER_TEMP" not in config.env:
             temp = config.closing.enter_context(scratch_folder())
             config = replace(config, env={**config.env, "RUNNER_TEMP": str(temp)})
         setups.env, setups.snapshot = config.env, take_snapshot(config.base.repository, config.scratch)
         config.closing.callback(setups.stop_services)
         folder, patience = subfolder(config.scratch, "setup"), job.scheduler.patience
-        setups.head = run = run_setup(config.setup, Path.cwd(), config.env, folder, limit=patience, shown=True)
+        setups.head = run = run_setup(script, Path.cwd(), config.env, folder, limit=patience, shown=True)
         setups.runs.append((HEAD, run))
         if run.status != 0:
             job.writer.add_problems(_failed(job, run))

@@ -1,5 +1,7 @@
 """What the probe makes of a failure in the real pytest and unittest: what happened, not how it is spelled."""
 
+import os
+import subprocess
 import sys
 from textwrap import indent
 
@@ -151,3 +153,16 @@ def test_one_draw_gives_the_same_values_except_those_that_must_be_unique(bench, 
     assert [a == b for a, b in zip(usual, other, strict=True)] == [False, True, False]
     for index in (0, 2):
         assert set(usual[index].split()[1:]).isdisjoint((other if index == 0 else again)[index].split())
+
+
+@pytest.mark.skipif("ALIBI_TEST_TORCH" not in os.environ, reason="needs `scripts/test_runners.py --install`")
+def test_a_truth_value_stands_for_the_arrays_that_it_was_made_from(bench):
+    bench.env["PYTHONPATH"] = subprocess.check_output(
+        [os.environ["ALIBI_TEST_TORCH"], "-c", "import numpy; print(numpy.__path__[0] + '/..')"],
+        text=True,
+    ).strip()
+    body = "def test_{}():\n    x = np.ones(3)\n    y = x * {}\n    ok = np.allclose(y, x)\n    assert ok\n"
+    factors = {"old": "2", "same": "2", "nan": "np.nan"}
+    bench.pull_request({"test_a.py": "import numpy as np\n" + "".join(map(body.format, factors, factors.values()))})
+    old, same, nan = (each.failures[0].values for each in bench.pytest()[1].attempts.values())
+    assert old == same != nan
