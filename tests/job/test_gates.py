@@ -36,8 +36,12 @@ def test_a_threshold_in_a_file_that_the_change_raises(bench):
 
 
 def test_a_threshold_that_the_change_passes_to_the_command(bench):
-    job = run(bench, BELOW | {"notes": "pytest --cov-fail-under 80"}, {"notes": "pytest --cov-fail-under 100"})
-    assert "sets --cov-fail-under in notes" in problems(job)
+    job = run(
+        bench,
+        BELOW | {"tests/notes.txt": "pytest --cov-fail-under 80"},
+        {"tests/notes.txt": "pytest --cov-fail-under 100"},
+    )
+    assert "sets --cov-fail-under in tests/notes.txt" in problems(job)
 
 
 def test_an_excused_gate_hides_no_other(bench):

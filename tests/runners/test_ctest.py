@@ -117,7 +117,7 @@ def preset(**execution):
 
 def test_a_pass_on_a_retry_is_investigated_as_a_failure(project):
     base = """
-        once() { [ -e $STATE/drawn ] || { touch $STATE/drawn; fail unlucky; }; }
+        once() { python3 -B "${0%/*}/once.py" || fail unlucky; }
         fresh() { true; }
         old() { fail "old bug, attempt $turn"; }
         warms() { [ $turn -gt 0 ] || fail cold; }
@@ -126,7 +126,8 @@ def test_a_pass_on_a_retry_is_investigated_as_a_failure(project):
         fresh() { [ $turn -gt 0 ] || fail "not ready"; }
         warms() { fail cold; }
     """
-    scripted(project, base, change, **preset(repeat={"mode": "until-pass", "count": 3}))
+    once = {"once.py": "import luck\nraise SystemExit(not luck.turn())"}
+    scripted(project, base, change, **once, **preset(repeat={"mode": "until-pass", "count": 3}))
     run = project.run("ctest --preset ci", "--base-setup", CONFIGURE)
     assert run.verdicts == {
         "ctest::once": FLAKY,

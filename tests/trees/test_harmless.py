@@ -4,7 +4,7 @@ import pytest
 
 from ci_alibi.trees import harmless, inherited
 from ci_alibi.trees.change import Versions
-from ci_alibi.trees.job_definition import read_job, words
+from ci_alibi.trees.job_definition import variables_for, words
 
 FILES = {"app/__init__.py"}
 IN_CI = {"GITHUB_WORKFLOW_REF": "o/r/.github/workflows/ci.yml@refs/pull/7/merge", "GITHUB_JOB": "test"}
@@ -187,7 +187,14 @@ def test_a_job_that_cannot_be_read_may_be_altered_by_any_edit_of_its_file(put):
     assert altered(put, {CI: "jobs: ["}, project={CI: "jobs: {"}, env={}) is None
 
 
-def test_the_variables_of_the_step_that_ran_the_tests():
-    job = read_job(lambda name: PROJECT.get(name, ""), IN_CI)
-    assert job.variables_of(words("bash -c pytest tests")) == {"BACKEND", "MODE"}
-    assert job.variables_of(words("make check")) == {"BACKEND", "MODE", "TOKEN"}
+@pytest.mark.parametrize(
+    ("command", "job", "names"),
+    [
+        ("bash -c pytest tests", "test", {"LEVEL", "BACKEND", "MODE"}),
+        ("bash -c pytest tests", "lint", {"LEVEL", "BACKEND", "MODE"}),
+        ("make tidy", "test", {"LEVEL", "BACKEND", "MODE", "TOKEN"}),
+        ("ruff check", "lint", {"LEVEL"}),
+    ],
+)
+def test_the_variables_of_the_step_that_ran_the_tests_in_this_job_or_another(command, job, names):
+    assert variables_for(words(command), lambda name: PROJECT.get(name, ""), IN_CI | {"GITHUB_JOB": job}) == names

@@ -33,10 +33,10 @@ def label(amount):
 
 
 def exchange_rate():
-    awake = Path(os.environ["RATES_SERVICE"], "awake")
-    if not awake.exists():
-        awake.touch()
-        raise TimeoutError("the rates service did not answer")
+    with Path(os.environ["RATES_SERVICE"], "calls").open("a") as calls:
+        calls.write(".")
+        if calls.tell() == 1:
+            raise TimeoutError("the rates service did not answer")
     return 1.1
 """
 _TESTS = """\

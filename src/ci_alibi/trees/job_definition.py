@@ -47,13 +47,6 @@ class JobDefinition:
         """Those that may name a file."""
         return words(" ".join(_texts(self.steps)))
 
-    def variables_of(self, command: set[str]) -> set[str]:
-        """Those that the step which ran a command sets for itself. That is any step with the most of its words."""
-        scripts = [(len(command & words(str(step["run"]))), step) for step in self.steps if "run" in step]
-        steps = [step for shared, step in scripts if shared == max(shared for shared, _ in scripts)]
-        given = [step["env"] for step in steps if isinstance(step.get("env"), dict)]
-        return {*(name for env in given for name in env), *_ASSIGNED.findall(" ".join(str(s["run"]) for s in steps))}
-
 
 def read_job(read: Read, env: Mapping[str, str]) -> JobDefinition | None:
     """None if the commit does not define the running job."""
@@ -66,6 +59,24 @@ def read_job(read: Read, env: Mapping[str, str]) -> JobDefinition | None:
         settings += [workflow.get("env"), workflow.get("defaults"), _telling({**job, "steps": own[last : last + 1]})]
         steps += _with_local_actions(read, own[:last], _DEEPEST_CALL)
     return JobDefinition(settings, steps) if settings else None
+
+
+def variables_for(command: set[str], read: Read, env: Mapping[str, str]) -> set[str]:
+    """Those that the workflow sets for the step that ran a command, which is any with the most of its words.
+
+    This job's steps come first. The reports may also be another job's.
+    """
+    workflow, running = _load(read(workflow_name(env))), read_job(read, env)
+    steps: list[tuple[bool, Any, dict[str, Any]]] = [(True, {}, step) for step in (running.steps if running else ())]
+    for key, job in _mapping(workflow.get("jobs")).items():
+        others = _with_local_actions(read, _mapping(job).get("steps"), _DEEPEST_CALL)
+        steps += [(False, job, step) for step in others if key != env.get("GITHUB_JOB")]
+    ranked = [((len(command & words(str(step["run"]))), own), job, step) for own, job, step in steps if "run" in step]
+    best, found = max((rank for rank, _, _ in ranked), default=None), set(_mapping(workflow.get("env")))
+    for rank, job, step in ranked:
+        if rank == best:
+            found |= {*_mapping(job.get("env")), *_mapping(step.get("env")), *_ASSIGNED.findall(str(step["run"]))}
+    return found
 
 
 def _jobs(read: Read, file: str, key: str, depth: int) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:

@@ -113,8 +113,8 @@ def lacking_variable(finding: Finding, variable: str) -> Finding:
         blocking=True,
         kind="unknown",
         alibi=None,
-        reason=f"It passed every rerun, but without {variable}, which the job's test step sets.",
-        remedy=f"Set {variable} for Alibi's step as for the tests'.",
+        reason=f"It passed every rerun, but without {variable}, which the workflow sets for its tests.",
+        remedy=f"Set {variable} for Alibi's step as for the tests'. If the tests do not have it, set it to nothing.",
     )
 
 

@@ -17,12 +17,9 @@ func TestTable(t *testing.T) {
 """
 ONCE = """
 func TestOnce(t *testing.T) {
-    if _, err := os.Stat(os.Getenv("STATE") + "/drawn"); err != nil {
-        os.WriteFile(os.Getenv("STATE")+"/drawn", nil, 0o644)
-        t.Fatal("unlucky")
-    }
-    file, _ := os.OpenFile(os.Getenv("STATE")+"/drawn", os.O_APPEND|os.O_WRONLY, 0)
+    file, _ := os.OpenFile(os.Getenv("STATE")+"/drawn", os.O_APPEND|os.O_WRONLY|os.O_CREATE, 0o644)
     file.WriteString("x")
+    if turn, _ := file.Seek(0, 1); turn == 1 { t.Fatal("unlucky") }
 }
 """
 

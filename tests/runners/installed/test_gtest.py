@@ -75,8 +75,11 @@ SHUFFLED = """
     TEST(Calc, Victim) {
         auto *run = testing::UnitTest::GetInstance();
         if (run->test_to_run_count() == 1) return;
-        std::string seed = std::to_string(run->random_seed()), first = seed, state = getenv("STATE");
-        if (!(std::ifstream(state + "/seed") >> first)) std::ofstream(state + "/seed") << seed;
+        std::string state = getenv("STATE");
+        std::ofstream kept(state + "/seed", std::ios::app);  // As its length: a file that is read is a leftover.
+        int seed = run->random_seed();
+        if (!kept.tellp()) kept << std::string(seed, '.') << std::flush;
+        int first = kept.tellp();
         std::ofstream turns(state + "/turns" + std::to_string(add(1, 1)), std::ios::app);
         turns << "." << std::flush;
         if (seed == first ? add(1, 1) != 2 : getenv("OFTEN") && turns.tellp() % 2) FAIL() << "left over";

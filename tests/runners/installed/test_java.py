@@ -33,7 +33,9 @@ ADD = """
         void adds(int b) { assertEquals(2 + b, Calc.add(2, b)); }
 
         @Test void once() throws Exception {
-            assertFalse(new java.io.File(System.getenv("STATE"), "drawn").createNewFile());
+            java.io.FileOutputStream turns = new java.io.FileOutputStream(System.getenv("STATE") + "/drawn", true);
+            turns.write(1);
+            assertFalse(turns.getChannel().size() == 1);
         }
     }
 """
