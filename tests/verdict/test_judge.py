@@ -4,7 +4,7 @@ import ast
 from pathlib import Path
 
 import pytest
-from verdict.cases import FAILED, PASSED, RETRIED, case
+from verdict.cases import FAILED, PASSED, RETRIED, SKIPPED, case
 
 import ci_alibi
 from ci_alibi.model.evidence import Listed, NotRerun
@@ -79,3 +79,12 @@ def test_only_the_verdict_package_excuses():
     files = [file for file in top.rglob("*.py") if file.parent != top / "verdict"]
     found = {file.relative_to(top).as_posix(): excuses(file.read_text(encoding="utf-8")) for file in files}
     assert {name: lines for name, lines in found.items() if lines} == {}
+
+
+@pytest.mark.parametrize(
+    "runs",
+    [{"head": [SKIPPED] * 2}, {"head": [FAILED] * 5, "base": [SKIPPED] * 2}, {"head": [FAILED], "no_base": "No."}],
+)
+def test_a_failure_that_is_neither_blamed_nor_excused_has_a_remedy(runs):
+    finding = judge(case(**runs))
+    assert (finding.blocking, finding.origin, bool(finding.remedy)) == (True, "unknown", True)

@@ -120,6 +120,8 @@ def lacking_variable(finding: Finding, variable: str) -> Finding:
 
 def with_remarks(finding: Finding, evidence: Evidence) -> Finding:
     """Adds what the reader should know, and what has no say in the verdict."""
+    if finding.blocking and finding.origin == "unknown" and not finding.remedy:
+        finding = replace(finding, remedy="Fix or disable the test, or have someone with write access accept it.")
     if evidence.listed and evidence.listed.status == "recently-fixed":
         advice = "If this branch was cut before the fix landed, merge or rebase to get the fix."
         finding = replace(
