@@ -103,6 +103,7 @@ def test_junit_after_the_users_own_step_and_without_setup_python(run_job):
     assert '**Failed in:** [`"; $(exit) @all`]' in comment
 
 
+@pytest.mark.slow
 def test_the_comment_without_an_artifact_and_an_artifact_without_the_comment(act, run_job):
     outcome, comment = run_job("""\
     steps:

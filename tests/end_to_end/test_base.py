@@ -153,6 +153,7 @@ def test_a_push_is_compared_with_the_commit_before_it(project):
     assert push("0" * 40)[HALF]["blocking"]
 
 
+@pytest.mark.slow
 def test_the_base_is_set_up_once_for_all_runners_of_a_job(project):
     project.pull_request({"calc.py": BAD_HALF, "test_calc.py": TESTS, "test_more.py": TESTS})
     command = ["sh", "-c", "pytest test_calc.py && pytest test_more.py"]

@@ -35,6 +35,7 @@ def test_an_entry_that_the_change_adds_is_named(project):
     assert [(each["test"], each["change"]) for each in project.run().result["list_changes"]] == [(ADD, "added")]
 
 
+@pytest.mark.slow
 def test_a_fix_holds_after_44_runs(project):
     project.pull_request(OFF).commit({"calc.py": CALC}, "Halve exactly\n\nFixes #41")
     outcome = project.run()

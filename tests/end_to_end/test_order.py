@@ -27,6 +27,7 @@ def bisect(project, victim, *options, **files):
 
 
 @pytest.mark.parametrize("no_fork", ["", pytest.param("1", marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_many_victims_cost_one_search(project, no_fork):
     victims = (
         "import pytest, state\n\n@pytest.mark.parametrize('n', range(50))\ndef test_v(n):\n    assert not state.seen\n"

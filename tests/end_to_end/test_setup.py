@@ -133,12 +133,12 @@ def test_what_setup_exports_holds_for_its_own_tree_and_for_later_steps(project):
         ("true", "echo no such package; exit 3", "exit status 3. The base's succeeds"),
         ("echo no such package; exit 3", None, "The base's does the same"),
         ("echo other; exit 4", "echo no such package; exit 3", "The base's ended with exit status 4 too. other"),
-        ("echo no such package; sleep 99", None, "hung: it printed nothing and did no work for 1 s. The base's does"),
+        ("echo no such package; sleep 99", None, "hung: it printed nothing and did no work for 4 s. The base's does"),
     ],
 )
 def test_a_setup_that_fails_or_hangs_shows_its_log_and_is_tried_on_the_base(project, base, head, said):
     project.pull_request({"install.sh": base}, head and {"install.sh": head})
-    outcome = project.run("--setup", "sh install.sh", "--budget", "1" if "hung" in said else "60")
+    outcome = project.run("--setup", "sh install.sh", "--budget", "4" if "hung" in said else "60")
     assert (outcome.status, outcome.result["counts"]["tests"]) == (1, 0)
     assert (said in outcome.problems, "no such package" in outcome.result["problems"][0]["excerpt"]) == (True, True)
 

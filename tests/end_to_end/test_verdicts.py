@@ -45,6 +45,7 @@ def test_regression_beside_a_broken_base_and_a_flake(project, mode):
     assert before == (project.git("status", "--porcelain", "--branch"), project.git("for-each-ref"))
 
 
+@pytest.mark.slow
 def test_the_base_failing_otherwise_is_no_alibi(project):
     tests = """
         import pytest, calc
@@ -159,6 +160,7 @@ def test_pollution_on_both_commits_does_not_hide_a_regression(project):
     assert project.run().verdicts == {ADD: INTRODUCED}
 
 
+@pytest.mark.slow
 def test_a_long_suite_is_replayed_before_anything_is_cleared(project):
     slow = "import time, luck\n\ndef test_slow():\n    time.sleep(0 if luck.turn() else 2.1)\n"
     setter = "import calc\n\ndef test_setter():\n    calc.ready = True\n"

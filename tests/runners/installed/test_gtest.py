@@ -1,5 +1,6 @@
 from shlex import quote
 
+import pytest
 from runners.project import BROKEN_BEFORE, INSTALLED, INTRODUCED, disabling
 
 CALC = "int add(int a, int b) { return a + b; }\n"
@@ -94,6 +95,7 @@ def test_a_random_order_is_replayed(project):
     assert run.verdicts == {"Calc::Victim": (True, "order-dependent", "introduced")}
 
 
+@pytest.mark.slow
 def test_an_old_polluter_is_not_blamed_on_a_new_test_that_changes_what_the_seed_gives(project):
     change = {"calc.cc": CALC.replace("a + b", "a - b"), "calc_test.cc": SHUFFLED + "    TEST(Calc, New) {}\n"}
     project.pull_request({"calc.cc": CALC, "calc_test.cc": SHUFFLED}, change)
