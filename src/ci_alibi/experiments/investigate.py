@@ -83,7 +83,7 @@ def _until_a_control_is_due(needs: Needs) -> Needs:
 
 
 def in_turns(needs: Needs) -> Needs:
-    """Each change of tree restarts services, so the head runs ahead in ever longer blocks and the base catches up."""
+    """Each change of tree restarts services, so the head runs ahead in blocks and the base catches up."""
 
     def ahead(evidence: Evidence) -> list[Need]:
         wanted = list(needs(evidence))

@@ -59,10 +59,10 @@ def _failed(job: Job, run: SetupRun) -> Problem:
             builds.built(config, base, None, job.scheduler.deadline)
         there = "The base's succeeds, so this change or a passing outage is the cause."
     except builds.SetupFailed as failure:
-        last = masking.first(failure.run.log.rpartition("\n")[2], 200)
+        last = failure.run.last_line
         if failure.run.status is None and run.status is not None:
             there = "The base's did not end within the budget."
-        elif (failure.run.status, last) == (run.status, masking.first(run.log.rpartition("\n")[2], 200)):
+        elif (failure.run.status, last) == (run.status, run.last_line):
             origin = "preexisting"
             there = "The base's does the same, so the fault is not this change's."
         else:

@@ -11,7 +11,6 @@ from pathlib import Path
 from ci_alibi.model.run import HEAD, Tree
 from ci_alibi.runners import node_modules
 from ci_alibi.runners.interface import CheckoutPaths
-from ci_alibi.system import masking
 from ci_alibi.system.errors import AlibiError
 from ci_alibi.system.process import Deadline
 from ci_alibi.system.scratch import born, subfolder
@@ -32,9 +31,8 @@ _LONGEST_RESTORE_S = 3600
 
 class SetupFailed(NoBase):
     def __init__(self, tree: Tree, run: SetupRun) -> None:
-        last = masking.first(run.log.rpartition("\n")[2], 200)
         whose = "The change's set-up, run again in a fresh checkout," if tree == HEAD else "The base's set-up"
-        super().__init__(OUT_OF_TIME if run.status is None else f"{whose} {run.ending}. {last}".strip())
+        super().__init__(OUT_OF_TIME if run.status is None else f"{whose} {run.ending}. {run.last_line}".strip())
         self.run = run
 
 

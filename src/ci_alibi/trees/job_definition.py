@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from ci_alibi.github.context import workflow_file_name
+
 _WORD = re.compile(r"""[^\s;&|()<>'"=,:`{}\[\]]+""")
 _ASSIGNED = re.compile(r"(?m)(?:^|[\s;&(])([A-Z][A-Z0-9_]*)=")
 _HARMLESS_IN_A_JOB = {"name", "if", "needs", "permissions", "concurrency", "timeout-minutes", "continue-on-error"}
@@ -27,7 +29,7 @@ def words(text: str) -> set[str]:
 
 
 def workflow_name(env: Mapping[str, str]) -> str:
-    return ".github/workflows/" + env.get("GITHUB_WORKFLOW_REF", "").partition("@")[0].rpartition("/")[2]
+    return ".github/workflows/" + workflow_file_name(env.get("GITHUB_WORKFLOW_REF", ""))
 
 
 @dataclass(frozen=True)

@@ -53,6 +53,10 @@ class SetupRun:
     def ending(self) -> str:
         return "did not end" if self.status is None else f"ended with {status_in_words(self.status)}"
 
+    @property
+    def last_line(self) -> str:
+        return masking.first(self.log.rpartition("\n")[2], 200)
+
     def applied_to(self, env: Mapping[str, str]) -> dict[str, str]:
         env = {**env, **self.variables}
         return env | {"PATH": os.pathsep.join([*self.path, *filter(None, [env.get("PATH")])])} if self.path else env

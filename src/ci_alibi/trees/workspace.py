@@ -100,11 +100,9 @@ class Workspace:
         """The files in which the head differs from `tree`."""
         if isinstance(sources := self.sources(tree), NoBase):
             return sources
-        return (
-            {name: each for name, each in sources.change.items() if name not in tree.from_head}
-            if tree.from_head
-            else sources.change
-        )
+        if not tree.from_head:
+            return sources.change
+        return {name: each for name, each in sources.change.items() if name not in tree.from_head}
 
     def sets_up(self, tree: Tree) -> bool:
         """Whether the tree gets a set-up of its own. After a change to prose alone, `setup` would do as it did."""
